@@ -1,0 +1,10 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(analyzers STATIC ${sources})
+target_include_directories(analyzers PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(analyzers PUBLIC fmt::fmt project_warnings project_sanitizers)
+
+# Pure functions over the model: no I/O, no clock, no /proc, no library but fmt.
+ddpdiag_layer(analyzers
+  ALLOW "analyzers/.*"
+  FORBID "[a-z_]+\\.h" "(analyzers/.*\\.\\.|sys|linux|nlohmann|CLI|elfutils|tool|inject)/.*"
+         "fmt/(os|ostream|chrono)\\.h" "cstdio|ctime|chrono|filesystem|fstream|iostream|thread")

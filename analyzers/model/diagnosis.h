@@ -1,0 +1,105 @@
+// The result of analysis: a verdict and findings for each job. Reports are views of this.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzers/model/snapshot.h"
+
+namespace ddpdiag {
+
+enum class Verdict : std::uint8_t { unknown, healthy, stalled, deadlock, failed };
+
+enum class Cause : std::uint8_t {
+  collective_mismatch,
+  uneven_steps,
+  skipped_collective,
+  interleaved_models,
+  unused_parameters,
+  order_cycle,
+  thread_race,
+  group_creation_mismatch,
+  fork_after_init,
+  rank_blocked,
+  rank_busy,
+  rank_stopped,
+  rank_exited,
+  rank_killed,
+  rank_absent,
+  rendezvous,
+  stale_process,
+  device_error,
+  transport_stall,
+};
+
+struct Location {
+  Rank rank = 0;
+  std::string file;
+  int line = 0;
+  std::string source;  // The line's text without indentation, if it could be read.
+};
+
+// One side of a finding's table: "ranks 0-2  all_reduce  2,359,808 x float32  train.py:61".
+struct Row {
+  RankSet ranks;
+  std::string action;
+  std::string arguments;
+  std::optional<Location> location;
+};
+
+// A collective's position in a communicator.
+struct Position {
+  std::string group;  // Communicator::name.
+  std::uint64_t seq = 0;
+};
+
+struct Finding {
+  Cause cause = Cause::rank_absent;
+  RankSet culprits;
+  RankSet victims;
+  std::string summary;
+  std::string heading;  // Of the rows: "group 0 (ranks 0-3), collective #1043".
+  std::vector<Row> rows;
+  std::vector<std::string> evidence;  // Sentences that add to the rows.
+  std::vector<Location> locations;    // At most 8 distinct lines, the most telling first.
+  std::string fix;
+  std::optional<Position> divergence;
+};
+
+// An edge of the wait-for graph, between sets of ranks that behave alike.
+struct WaitEdge {
+  RankSet waiters;
+  RankSet awaited;   // Empty when every member has made the call.
+  std::string what;  // "all_reduce #1043 in group 0".
+};
+
+struct RankProcess {
+  Rank rank = 0;
+  const Snapshot* snapshot = nullptr;
+  const Process* process = nullptr;
+};
+
+struct JobDiagnosis {
+  Verdict verdict = Verdict::unknown;
+  std::vector<Finding> findings;  // The root cause first.
+  int world_size = 0;
+  std::vector<RankProcess> ranks;  // Those that were seen, in order.
+  std::string backend;
+  std::string torch_version;
+  std::string test;  // The pytest test that started the job.
+  std::optional<Seconds> idle;
+  std::vector<WaitEdge> waits;
+  std::vector<std::string> unknowns;  // Sentences: what was not seen, and what that leaves open.
+
+  [[nodiscard]] const Finding& root_cause() const { return findings.at(0); }
+};
+
+// Points into the snapshots that it was made from, which must outlive it.
+struct Diagnosis {
+  JobDiagnosis job;  // The last job that went wrong, else the last one; `unknown` if there is none.
+  std::vector<JobDiagnosis> other_jobs;  // In order of their start.
+};
+
+}  // namespace ddpdiag

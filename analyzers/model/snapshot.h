@@ -1,0 +1,162 @@
+// Everything seen of one host at one moment, as plain data. All analysis starts here.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzers/model/trace.h"
+
+namespace ddpdiag {
+
+enum class WaitKind : std::uint8_t {
+  calls,          // Until the calls in Wait::calls finish.
+  device,         // In a blocking CUDA or NCCL function, behind the calls in Wait::calls.
+  backward,       // In backward(), which may be computing or waiting for an autograd thread.
+  store_connect,  // In the store's constructor.
+  store_key,      // Until a key is set in the store.
+  create,         // Until the other members create Wait::communicator.
+  close,          // Destroying Wait::communicator.
+};
+
+// A blocking call that the shim saw a thread enter and not leave.
+struct Wait {
+  WaitKind kind = WaitKind::calls;
+  std::vector<std::uint64_t> calls;  // By Call::order.
+  int communicator = -1;             // An index into Trace::communicators.
+  std::string detail;                // The function, or the store key.
+  bool timed = false;                // The caller gave its own timeout, and may handle it.
+  SiteId site = 0;
+  Seconds since = 0;
+};
+
+enum class Resource : std::uint8_t {
+  other,
+  timer,         // sleep, or a poll of nothing
+  private_lock,  // A futex that only this process's threads can release.
+  shared_lock,   // A futex in shared memory, such as multiprocessing's locks.
+  file,          // Also the opening of a FIFO.
+  file_lock,
+  pipe,
+  terminal,
+  socket,
+  child,
+};
+
+// The system call that a thread sleeps in.
+struct SystemCall {
+  std::string name;
+  Resource resource = Resource::other;
+  std::string target;        // A path, "stdin", or a socket's peer as "address:port".
+  std::vector<int> holders;  // Processes that could end it: a lock's holder, a pipe's other end.
+  bool timed = false;
+};
+
+enum class RunState : std::uint8_t {
+  unknown,
+  running,
+  sleeping,
+  disk_sleep,
+  stopped,
+  traced,
+  frozen,
+  gone,  // Also a zombie.
+};
+
+struct PythonException {
+  std::string type;
+  std::string message;
+  Stack raised_at;
+};
+
+struct Thread {
+  int tid = 0;
+  std::string name;
+  RunState state = RunState::unknown;
+  std::optional<double> cpu_share;  // Of one core, between two samples.
+  Stack python;
+  Stack native;  // With the Python frames in place of the interpreter's own.
+  bool holds_gil = false;
+  std::optional<PythonException> exception;  // Being handled, or carried through a `finally`.
+  std::optional<SystemCall> system_call;
+  std::optional<Wait> wait;
+  bool communicates = false;  // The shim saw it make a call at some time.
+};
+
+// A TCP socket.
+struct Socket {
+  std::string local_address;
+  int local_port = 0;
+  std::string peer_address;
+  int peer_port = 0;
+  bool listening = false;
+  bool connecting = false;
+  std::uint64_t unsent_bytes = 0;
+  std::uint64_t unread_bytes = 0;
+};
+
+// How a process ended, as far as it was seen. With neither field set, only that it is gone.
+struct Ending {
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  Seconds time = 0;
+};
+
+// The first signal that a process of the job sent to this one.
+struct SentSignal {
+  int signal = 0;
+  int sender_pid = 0;
+  Seconds time = 0;
+};
+
+struct Process {
+  int pid = 0;
+  int parent_pid = 0;   // The parent it was started by, where that is known; else the current one.
+  bool orphan = false;  // The parent that started it is gone.
+  bool forked = false;  // Made by fork(), with no exec since.
+  Seconds started_at = 0;
+  std::vector<std::string> command;
+  std::string directory;
+  std::map<std::string, std::string> environment;  // Only the variables of an allow-list.
+  std::string python_version;
+  std::string torch_version;
+
+  RunState state = RunState::unknown;
+  int tracer_pid = 0;
+  std::optional<Ending> ending;  // Also set while a process that called exit() cleans up.
+  std::optional<SentSignal> sent_signal;
+  std::string stderr_tail;
+
+  std::vector<Thread> threads;  // The main thread first.
+  bool python_stacks_read = false;
+  std::vector<Socket> sockets;
+  std::vector<std::string> gpu_files;
+  std::uint64_t oom_kills = 0;  // In its cgroup, while it was watched.
+
+  Trace trace;
+  // The time since it last started or finished a call. Without a trace: how long its stacks were
+  // seen not to change. Unknown for what was imported.
+  std::optional<Seconds> idle;
+  std::vector<std::string> gaps;  // Sentences: what could not be seen, and what would allow it.
+};
+
+// Lines of the user's files by path and number: those that frames point at, their neighbours, and
+// the headers of the blocks around them.
+using Sources = std::map<std::string, std::map<int, std::string>>;
+
+struct Snapshot {
+  std::string host;
+  Seconds taken_at = 0;
+  std::int64_t unix_time = 0;  // For display only.
+  Seconds stall_after = 0;     // How long a job must be idle to count as stalled.
+  bool interrupted = false;  // The user or a scheduler signalled the command: deaths are no faults.
+  std::vector<Process> processes;
+  Sources sources;
+  std::vector<std::string> kernel_log;  // Only the OOM killer's and the GPU driver's (Xid) lines.
+  std::map<std::string, std::vector<std::string>> addresses;  // What host names resolve to here.
+  std::vector<std::string> gaps;
+};
+
+}  // namespace ddpdiag

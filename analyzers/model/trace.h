@@ -1,0 +1,229 @@
+// What one process communicated: from its ring, or from PyTorch's Flight Recorder.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzers/model/rank_set.h"
+#include "analyzers/model/stack.h"
+
+namespace ddpdiag {
+
+// A duration, or a moment on the monotonic clock of the snapshot's host. Moments of different
+// hosts are never compared.
+using Seconds = double;
+
+// An index into Trace::sites. Site 0 is the empty stack: the call site is unknown.
+using SiteId = std::uint32_t;
+
+enum class OpKind : std::uint8_t {
+  unknown,
+  all_reduce,
+  broadcast,
+  reduce,
+  all_gather,
+  gather,
+  scatter,
+  reduce_scatter,
+  all_to_all,
+  barrier,
+  monitored_barrier,
+  send,
+  recv,
+};
+
+// The values are those of c10::ScalarType, which also has types that are not named here.
+enum class DataType : std::int8_t {
+  unknown = -1,
+  uint8 = 0,
+  int8 = 1,
+  int16 = 2,
+  int32 = 3,
+  int64 = 4,
+  float16 = 5,
+  float32 = 6,
+  float64 = 7,
+  complex64 = 9,
+  complex128 = 10,
+  boolean = 11,
+  bfloat16 = 15,
+  float8_e5m2 = 23,
+  float8_e4m3fn = 24,
+  uint32 = 28,
+  uint64 = 29,
+};
+
+// The values are those of c10d::ReduceOp.
+enum class Reduction : std::int8_t {
+  unknown = -1,
+  sum,
+  avg,
+  product,
+  min,
+  max,
+  band,
+  bor,
+  bxor,
+  premul_sum,
+};
+
+// What the ranks of a collective must agree on. Unknown and negative fields match anything.
+struct Operation {
+  OpKind kind = OpKind::unknown;
+  DataType type = DataType::unknown;
+  Reduction reduction = Reduction::unknown;
+  // Elements: of the whole output for all_gather, of the whole input for reduce_scatter and
+  // all_to_all, otherwise of one rank's tensor. -1 where ranks may differ (all_to_all with splits).
+  std::int64_t count = -1;
+  int peer = -1;  // The root, or the other end of a send or receive, as a group rank.
+
+  bool operator==(const Operation&) const = default;
+};
+
+enum class CallState : std::uint8_t {
+  pending,  // Not seen to finish. On a GPU that does not prove it unfinished.
+  finished,
+  failed,
+};
+
+// Where a call stands in its process's CUDA streams. Calls launched together share a ticket.
+struct Launch {
+  std::uint32_t ticket = 0;  // Rises with each launch; 0 when no NCCL call was seen.
+  std::uint32_t after = 0;   // The latest ticket of another stream that must finish first.
+  std::uint8_t stream = 0;
+
+  bool operator==(const Launch&) const = default;
+};
+
+struct Call {
+  // From 1: a collective's position in its communicator, or a transfer's in its Channel (0 if
+  // lost).
+  std::uint64_t seq = 0;
+  std::uint64_t order = 0;  // Rises with each call of the process, and identifies it.
+  Seconds time = 0;
+  Operation op;
+  int tag = 0;
+  SiteId site = 0;
+  int thread = 0;
+  int model = 0;           // Model::ordinal of the DDP instance that made it, or 0.
+  std::uint32_t step = 0;  // With a model: the step, from 1, that the call belongs to.
+  CallState state = CallState::pending;
+  Launch launch;
+
+  bool operator==(const Call&) const = default;
+};
+
+// How often a call site was used in a communicator, over the whole life of the process.
+struct SiteCount {
+  SiteId site = 0;
+  OpKind kind = OpKind::unknown;
+  std::uint64_t count = 0;
+  std::uint64_t first_seq = 0;
+  std::uint64_t last_seq = 0;
+};
+
+// How many sends to, or receives from, one peer were made with one tag.
+struct Channel {
+  OpKind kind = OpKind::unknown;
+  int peer = -1;
+  int tag = 0;
+  std::uint64_t count = 0;
+};
+
+// A hash of the operations of collectives 1 to `seq`.
+struct Checkpoint {
+  std::uint64_t seq = 0;
+  std::uint64_t hash = 0;
+};
+
+enum class CommunicatorState : std::uint8_t { creating, ready, closed, failed };
+
+// One process's end of a c10d group's backend, or of an NCCL communicator used without c10d.
+// Ends with equal name, backend, members and ordinal belong together.
+struct Communicator {
+  std::string name;       // c10d's group name ("0" is the default group), or NCCL's lineage in hex.
+  std::string backend;    // "gloo", "nccl".
+  int ordinal = 0;        // How many such communicators the process had made before.
+  bool is_world = false;  // Its group ranks are the job's ranks.
+  int size = 0;           // 0 when unknown.
+  int group_rank = -1;
+  std::vector<Rank> members;  // By group rank. Empty when unknown, and for a world.
+  CommunicatorState state = CommunicatorState::ready;
+  SiteId site = 0;  // Where it was created.
+  Seconds created_at = 0;
+
+  std::uint64_t collective_count = 0;  // All that were ever made; `collectives` holds the latest.
+  std::vector<Call> collectives;       // By seq.
+  std::vector<Call> transfers;         // Sends and receives, by order.
+  std::vector<SiteCount> site_counts;
+  std::vector<Channel> channels;
+  std::vector<Checkpoint> checkpoints;
+};
+
+// Something that a DDP instance failed to do in a step, and the first time it did so.
+struct Lapse {
+  std::uint32_t count = 0;
+  std::uint32_t first_step = 0;
+  SiteId site = 0;
+};
+
+// A DistributedDataParallel instance.
+struct Model {
+  int communicator = -1;    // An index into Trace::communicators.
+  int ordinal = 0;          // From 1, among the models of that communicator.
+  SiteId site = 0;          // Where it was built.
+  std::uint32_t steps = 0;  // Synchronising backward passes that were begun.
+  Lapse skipped_backward;   // A synchronising forward, at `site`, was followed by another forward.
+  Lapse unreduced;          // A backward, at `site`, returned and left buckets unreduced.
+  int bucket_count = 0;
+  int first_unreduced_bucket = 0;
+  std::vector<std::string> unused_parameters;
+};
+
+// The store that the process meets its peers through.
+struct Store {
+  std::string host;  // Or a FileStore's path, with port 0.
+  int port = 0;
+  bool is_server = false;
+  bool connected = false;
+  Rank rank = -1;  // As given to init_process_group; -1 for a store made in another way.
+  int world_size = 0;
+  SiteId site = 0;
+  Seconds time = 0;
+};
+
+struct Fork {
+  int child_pid = 0;
+  SiteId site = 0;
+  std::vector<std::string> live;  // Which of "Gloo", "NCCL" and "CUDA" had started.
+};
+
+// A call that returned an error, or that a forked child made on what it inherited.
+struct Incident {
+  std::string function;  // "all_reduce", "cudaStreamSynchronize".
+  int code = 0;          // Its cudaError_t or ncclResult_t.
+  std::string message;
+  SiteId site = 0;
+  Seconds time = 0;
+};
+
+enum class TraceSource : std::uint8_t { none, shim, flight_recorder, log };
+
+struct Trace {
+  TraceSource source = TraceSource::none;
+  std::vector<Stack> sites{Stack{}};
+  std::vector<Communicator> communicators;  // In order of creation.
+  std::vector<Model> models;
+  std::optional<Store> store;
+  std::vector<Fork> forks;                // The latest ones.
+  std::optional<Incident> inherited_use;  // The first one.
+  std::optional<Incident> device_error;   // The first one.
+  std::optional<int> cuda_device;
+  std::uint64_t nccl_calls = 0;  // Collectives and transfers seen in NCCL's own API.
+
+  [[nodiscard]] const Stack& site(SiteId id) const { return sites[id < sites.size() ? id : 0]; }
+};
+
+}  // namespace ddpdiag

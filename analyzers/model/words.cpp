@@ -1,0 +1,115 @@
+#include "analyzers/model/words.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace ddpdiag {
+namespace {
+
+template <typename Enum, std::size_t Size>
+std::string_view look_up(const std::array<const char*, Size>& names, Enum value) {
+  const auto index = static_cast<std::size_t>(value);
+  return index < Size ? names[index] : "unknown";
+}
+
+}  // namespace
+
+std::string_view name_of(Verdict verdict) {
+  return look_up(std::array{"unknown", "healthy", "stalled", "deadlock", "failed"}, verdict);
+}
+
+std::string_view name_of(Cause cause) {
+  constexpr std::array names{
+      "collective-mismatch", "uneven-steps", "skipped-collective", "interleaved-models",
+      "unused-parameters",   "order-cycle",  "thread-race",        "group-creation-mismatch",
+      "fork-after-init",     "rank-blocked", "rank-busy",          "rank-stopped",
+      "rank-exited",         "rank-killed",  "rank-absent",        "rendezvous",
+      "stale-process",       "device-error", "transport-stall"};
+  return look_up(names, cause);
+}
+
+std::string_view name_of(OpKind kind) {
+  constexpr std::array names{"unknown",    "all_reduce", "broadcast",         "reduce",
+                             "all_gather", "gather",     "scatter",           "reduce_scatter",
+                             "all_to_all", "barrier",    "monitored_barrier", "send",
+                             "recv"};
+  return look_up(names, kind);
+}
+
+std::string_view name_of(Reduction reduction) {
+  constexpr std::array names{"sum",  "avg", "product", "min",       "max",
+                             "band", "bor", "bxor",    "premul_sum"};
+  return look_up(names, reduction);
+}
+
+std::string name_of(DataType type) {
+  switch (type) {
+    case DataType::unknown:
+      return "unknown";
+    case DataType::uint8:
+      return "uint8";
+    case DataType::int8:
+      return "int8";
+    case DataType::int16:
+      return "int16";
+    case DataType::int32:
+      return "int32";
+    case DataType::int64:
+      return "int64";
+    case DataType::float16:
+      return "float16";
+    case DataType::float32:
+      return "float32";
+    case DataType::float64:
+      return "float64";
+    case DataType::complex64:
+      return "complex64";
+    case DataType::complex128:
+      return "complex128";
+    case DataType::boolean:
+      return "bool";
+    case DataType::bfloat16:
+      return "bfloat16";
+    case DataType::float8_e5m2:
+      return "float8_e5m2";
+    case DataType::float8_e4m3fn:
+      return "float8_e4m3fn";
+    case DataType::uint32:
+      return "uint32";
+    case DataType::uint64:
+      return "uint64";
+  }
+  return fmt::format("ScalarType({})", static_cast<int>(type));
+}
+
+std::string signal_name(int signal) {
+  // Linux's numbers on x86-64 and aarch64, whichever machine reads the report.
+  constexpr std::array names{"",     "HUP",  "INT",    "QUIT", "ILL",  "TRAP", "ABRT",
+                             "BUS",  "FPE",  "KILL",   "USR1", "SEGV", "USR2", "PIPE",
+                             "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP",
+                             "TTIN", "TTOU", "URG",    "XCPU", "XFSZ"};
+  if (signal < 1 || signal >= std::ssize(names)) return fmt::format("signal {}", signal);
+  return fmt::format("SIG{}", names[signal]);
+}
+
+std::string with_commas(std::uint64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, ",");
+  return digits;
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string duration_text(Seconds duration) {
+  const long seconds = std::isnan(duration) ? 0 : std::lround(std::clamp(duration, 0.0, 1e12));
+  if (seconds < 120) return fmt::format("{} s", seconds);
+  if (seconds < 7200) return fmt::format("{} min", seconds / 60);
+  return fmt::format("{} h {} min", seconds / 3600, seconds % 3600 / 60);
+}
+
+}  // namespace ddpdiag

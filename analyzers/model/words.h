@@ -1,0 +1,26 @@
+// The names and number formats that findings and reports share.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "analyzers/model/diagnosis.h"
+
+namespace ddpdiag {
+
+std::string_view name_of(Verdict verdict);
+std::string_view name_of(Cause cause);
+std::string_view name_of(OpKind kind);
+std::string_view name_of(Reduction reduction);
+std::string name_of(DataType type);
+
+// "SIGKILL".
+std::string signal_name(int signal);
+// "2,359,808".
+std::string with_commas(std::uint64_t number);
+// "1 step", "12 steps".
+std::string counted(std::uint64_t count, std::string_view noun);
+// "3 s", "12 min", "2 h 5 min".
+std::string duration_text(Seconds duration);
+
+}  // namespace ddpdiag

@@ -1,0 +1,23 @@
+# What the tool shares with the shim: the ring's format and CPython's layouts.
+add_library(inject_shared INTERFACE)
+target_include_directories(inject_shared INTERFACE "${PROJECT_SOURCE_DIR}")
+
+add_library(inject_settings INTERFACE)
+target_link_libraries(inject_settings INTERFACE inject_shared project_warnings)
+target_compile_options(inject_settings INTERFACE
+  -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -fno-rtti -ffunction-sections
+  -fdata-sections -U_FORTIFY_SOURCE
+  # A pointer to a member function with an odd address is taken for a virtual one.
+  -falign-functions=16
+  # A preloaded library may use static TLS, which never allocates.
+  -ftls-model=initial-exec)
+
+# Everything but the hooks, so that tests can link it without interposing on themselves.
+file(GLOB core_sources CONFIGURE_DEPENDS record/*.cpp python/*.cpp)
+add_library(inject_core STATIC ${core_sources})
+target_link_libraries(inject_core PUBLIC inject_settings ${CMAKE_DL_LIBS} Threads::Threads)
+
+ddpdiag_layer(inject_core
+  ALLOW "inject/.*"
+  FORBID "(inject/.*\\.\\.|fmt|nlohmann|CLI|elfutils|tool|analyzers)/.*"
+         "fstream|iostream|map|memory|mutex|string|unordered_map|vector")

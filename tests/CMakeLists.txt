@@ -1,0 +1,31 @@
+find_package(doctest REQUIRED)
+
+add_library(test_main STATIC support/main.cpp)
+target_include_directories(test_main PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_main PUBLIC doctest::doctest project_warnings project_sanitizers)
+# Tests gain nothing from optimisation, and compile several times faster without it.
+target_compile_options(test_main PUBLIC -O0)
+target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+
+# One doctest program for a folder that mirrors the tree.
+function(ddpdiag_unit_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  if(NOT sources)
+    return()
+  endif()
+  string(REPLACE "/" "_" name "${folder}_tests")
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE test_main ${ARGN})
+  add_test(NAME unit/${folder} COMMAND ${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(unit/${folder} PROPERTIES LABELS unit TIMEOUT 600)
+endfunction()
+
+ddpdiag_unit_tests(analyzers analyzers)
+ddpdiag_unit_tests(inject inject_core tool)
+ddpdiag_unit_tests(tool tool)
+
+foreach(folder programs e2e bench)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,9 @@
+# Each test_*.py is one ctest test. They share two cores badly, so ctest runs them one at a time.
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file IN LISTS files)
+  get_filename_component(name "${file}" NAME_WE)
+  string(REGEX REPLACE "^test_" "e2e/" name "${name}")
+  add_test(NAME ${name} COMMAND "${DDPDIAG_PYTHON}" -m pytest -q -p no:cacheprovider "${file}")
+  set_tests_properties(${name} PROPERTIES
+    LABELS e2e TIMEOUT 1800 RUN_SERIAL ON ENVIRONMENT "DDPDIAG_BUILD=${PROJECT_BINARY_DIR}")
+endforeach()

@@ -1,0 +1,33 @@
+// Takes snapshots of this host's processes. `run`, `attach` and `collect` all use it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "analyzers/model/snapshot.h"
+
+namespace ddpdiag {
+
+struct CollectRequest {
+  std::vector<int> pids;
+  // Processes that left a ring here are in the snapshot even when they are gone.
+  std::vector<std::string> ring_folders;
+  bool native_stacks = false;  // The one step that stops threads.
+};
+
+// CPU shares and idle times compare a snapshot with the collector's previous one.
+class Collector {
+ public:
+  Collector();
+  ~Collector();
+
+  // Never fails for one process: what could not be read is in its `gaps`.
+  Snapshot take(const CollectRequest& request);
+
+ private:
+  struct Memory;
+  std::unique_ptr<Memory> memory_;
+};
+
+}  // namespace ddpdiag

@@ -1,0 +1,27 @@
+// Reads a live process's CPython and PyTorch state from its memory, without stopping it.
+#pragma once
+
+#include <memory>
+
+#include "analyzers/model/snapshot.h"
+
+namespace ddpdiag {
+
+// Keeps what it learns about binaries, so that ranks of one job share the work.
+class PythonReader {
+ public:
+  PythonReader();
+  ~PythonReader();
+
+  // Needs `pid` and the threads' tids. Fills python_version, torch_version, python_stacks_read and
+  // each thread's python, holds_gil and exception, and adds the allow-listed variables of
+  // os.environ to `environment`. If the process has no trace, it fills `trace` and `idle` from
+  // PyTorch's Flight Recorder. What fails becomes a gap.
+  void read(Process& process);
+
+ private:
+  struct Cache;
+  std::unique_ptr<Cache> cache_;
+};
+
+}  // namespace ddpdiag
