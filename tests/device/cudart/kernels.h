@@ -1,0 +1,13 @@
+// The kernels that programs built by nvcc register when they load.
+#pragma once
+
+#include <vector_types.h>
+
+#include "core/stream.h"
+
+namespace device {
+
+// What this launch does to memory. The arguments are copied, as they are by a real launch.
+Task bind_kernel(const void* kernel, dim3 grid, void** arguments);
+
+}  // namespace device
