@@ -1,0 +1,277 @@
+// The stored fields of the model, listed once for the writer and the reader. The names are the
+// format: add to them freely, and rename none.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "analyzers/model/snapshot.h"
+
+namespace ddpdiag::stored {
+
+// `Type`, const or not.
+template <typename T, typename Type>
+concept Is = std::is_same_v<std::remove_const_t<T>, Type>;
+
+// An enum's names, in the order of its values.
+constexpr auto names(OpKind /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"unknown", "all_reduce", "broadcast", "reduce", "all_gather", "gather", "scatter",
+       "reduce_scatter", "all_to_all", "barrier", "monitored_barrier", "send", "recv"});
+}
+constexpr auto names(CommunicatorState /*tag*/) {
+  return std::to_array<std::string_view>({"creating", "ready", "closed", "failed"});
+}
+constexpr auto names(TraceSource /*tag*/) {
+  return std::to_array<std::string_view>({"none", "shim", "flight_recorder", "log"});
+}
+constexpr auto names(WaitKind /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"calls", "device", "backward", "store_connect", "store_key", "create", "close"});
+}
+constexpr auto names(Resource /*tag*/) {
+  return std::to_array<std::string_view>({"other", "timer", "private_lock", "shared_lock", "file",
+                                          "file_lock", "pipe", "terminal", "socket", "child"});
+}
+constexpr auto names(RunState /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"unknown", "running", "sleeping", "disk_sleep", "stopped", "traced", "frozen", "gone"});
+}
+
+#define FIELD(name) visit(#name, value.name)
+
+void fields(Is<Frame> auto& value, auto&& visit) {
+  FIELD(file);
+  FIELD(line);
+  FIELD(function);
+  FIELD(native);
+  FIELD(locals);
+}
+
+void fields(Is<SiteCount> auto& value, auto&& visit) {
+  FIELD(site);
+  FIELD(kind);
+  FIELD(count);
+  FIELD(first_seq);
+  FIELD(last_seq);
+}
+
+void fields(Is<Channel> auto& value, auto&& visit) {
+  FIELD(kind);
+  FIELD(peer);
+  FIELD(tag);
+  FIELD(count);
+}
+
+void fields(Is<Checkpoint> auto& value, auto&& visit) {
+  FIELD(seq);
+  FIELD(hash);
+}
+
+void fields(Is<Communicator> auto& value, auto&& visit) {
+  FIELD(name);
+  FIELD(backend);
+  FIELD(ordinal);
+  FIELD(is_world);
+  FIELD(size);
+  FIELD(group_rank);
+  FIELD(members);
+  FIELD(state);
+  FIELD(site);
+  FIELD(created_at);
+  FIELD(collective_count);
+  FIELD(collectives);
+  FIELD(transfers);
+  FIELD(site_counts);
+  FIELD(channels);
+  FIELD(checkpoints);
+}
+
+void fields(Is<Lapse> auto& value, auto&& visit) {
+  FIELD(count);
+  FIELD(first_step);
+  FIELD(site);
+}
+
+void fields(Is<Model> auto& value, auto&& visit) {
+  FIELD(communicator);
+  FIELD(ordinal);
+  FIELD(site);
+  FIELD(steps);
+  FIELD(skipped_backward);
+  FIELD(unreduced);
+  FIELD(bucket_count);
+  FIELD(first_unreduced_bucket);
+  FIELD(unused_parameters);
+}
+
+void fields(Is<Store> auto& value, auto&& visit) {
+  FIELD(host);
+  FIELD(port);
+  FIELD(is_server);
+  FIELD(connected);
+  FIELD(rank);
+  FIELD(world_size);
+  FIELD(site);
+  FIELD(time);
+}
+
+void fields(Is<Fork> auto& value, auto&& visit) {
+  FIELD(child_pid);
+  FIELD(site);
+  FIELD(live);
+}
+
+void fields(Is<Incident> auto& value, auto&& visit) {
+  FIELD(function);
+  FIELD(code);
+  FIELD(message);
+  FIELD(site);
+  FIELD(time);
+}
+
+void fields(Is<Trace> auto& value, auto&& visit) {
+  FIELD(source);
+  FIELD(sites);
+  FIELD(communicators);
+  FIELD(models);
+  FIELD(store);
+  FIELD(forks);
+  FIELD(inherited_use);
+  FIELD(device_error);
+  FIELD(cuda_device);
+  FIELD(nccl_calls);
+}
+
+void fields(Is<Wait> auto& value, auto&& visit) {
+  FIELD(kind);
+  FIELD(calls);
+  FIELD(communicator);
+  FIELD(detail);
+  FIELD(timed);
+  FIELD(site);
+  FIELD(since);
+}
+
+void fields(Is<SystemCall> auto& value, auto&& visit) {
+  FIELD(name);
+  FIELD(resource);
+  FIELD(target);
+  FIELD(holders);
+  FIELD(timed);
+}
+
+void fields(Is<PythonException> auto& value, auto&& visit) {
+  FIELD(type);
+  FIELD(message);
+  FIELD(raised_at);
+}
+
+void fields(Is<Thread> auto& value, auto&& visit) {
+  FIELD(tid);
+  FIELD(name);
+  FIELD(state);
+  FIELD(cpu_share);
+  FIELD(python);
+  FIELD(native);
+  FIELD(holds_gil);
+  FIELD(exception);
+  FIELD(system_call);
+  FIELD(wait);
+  FIELD(communicates);
+}
+
+void fields(Is<Socket> auto& value, auto&& visit) {
+  FIELD(local_address);
+  FIELD(local_port);
+  FIELD(peer_address);
+  FIELD(peer_port);
+  FIELD(listening);
+  FIELD(connecting);
+  FIELD(unsent_bytes);
+  FIELD(unread_bytes);
+}
+
+void fields(Is<Ending> auto& value, auto&& visit) {
+  FIELD(exit_code);
+  FIELD(signal);
+  FIELD(time);
+}
+
+void fields(Is<SentSignal> auto& value, auto&& visit) {
+  FIELD(signal);
+  FIELD(sender_pid);
+  FIELD(time);
+}
+
+void fields(Is<Process> auto& value, auto&& visit) {
+  FIELD(pid);
+  FIELD(parent_pid);
+  FIELD(orphan);
+  FIELD(forked);
+  FIELD(started_at);
+  FIELD(command);
+  FIELD(directory);
+  FIELD(environment);
+  FIELD(python_version);
+  FIELD(torch_version);
+  FIELD(state);
+  FIELD(tracer_pid);
+  FIELD(ending);
+  FIELD(sent_signal);
+  FIELD(stderr_tail);
+  FIELD(threads);
+  FIELD(python_stacks_read);
+  FIELD(sockets);
+  FIELD(gpu_files);
+  FIELD(oom_kills);
+  FIELD(trace);
+  FIELD(idle);
+  FIELD(gaps);
+}
+
+void fields(Is<Snapshot> auto& value, auto&& visit) {
+  FIELD(host);
+  FIELD(taken_at);
+  FIELD(unix_time);
+  FIELD(stall_after);
+  FIELD(interrupted);
+  FIELD(processes);
+  FIELD(sources);
+  FIELD(kernel_log);
+  FIELD(addresses);
+  FIELD(gaps);
+}
+
+#undef FIELD
+
+// Calls are stored by column. `visit` gets a column's name and a function from a call to its field.
+// Enums are stored as numbers here, which must then keep their meaning.
+static_assert(static_cast<int>(OpKind::recv) == 12 && static_cast<int>(CallState::failed) == 2);
+void call_columns(auto&& visit) {
+#define COLUMN(name, field) \
+  visit(                    \
+      name, [](auto& call) -> auto& { return call.field; })
+  COLUMN("seq", seq);
+  COLUMN("order", order);
+  COLUMN("time", time);
+  COLUMN("kind", op.kind);
+  COLUMN("type", op.type);
+  COLUMN("reduction", op.reduction);
+  COLUMN("count", op.count);
+  COLUMN("peer", op.peer);
+  COLUMN("tag", tag);
+  COLUMN("site", site);
+  COLUMN("thread", thread);
+  COLUMN("model", model);
+  COLUMN("step", step);
+  COLUMN("state", state);
+  COLUMN("ticket", launch.ticket);
+  COLUMN("after", launch.after);
+  COLUMN("stream", launch.stream);
+#undef COLUMN
+}
+
+}  // namespace ddpdiag::stored

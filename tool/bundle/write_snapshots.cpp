@@ -1,0 +1,170 @@
+// The writing half of snapshot_json.h. It appends text directly: a tree of a large job would cost
+// many times its size.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "tool/bundle/fields.h"
+#include "tool/bundle/snapshot_json.h"
+#include "tool/report/escape.h"
+
+namespace ddpdiag {
+namespace {
+
+// Equal JSON values, stored once and named by their index.
+class Pool {
+ public:
+  std::size_t index_of(std::string value) {
+    const auto [place, added] = indices_.try_emplace(std::move(value), indices_.size());
+    if (added) (items_ += items_.empty() ? "" : ",") += place->first;
+    return place->second;
+  }
+  [[nodiscard]] const std::string& items() const { return items_; }
+
+ private:
+  std::unordered_map<std::string, std::size_t> indices_;
+  std::string items_;
+};
+
+template <typename T>
+std::uint64_t as_integer(T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::isnan(value) ? 0 : std::llround(std::clamp(value, -9e9, 9e9) * 1e9);
+  } else {
+    return static_cast<std::int64_t>(value);
+  }
+}
+
+void close_with(std::string& out, char bracket) {
+  if (out.back() == ',') out.pop_back();
+  out += bracket;
+}
+
+// Differences between neighbours; a difference that repeats is written as [difference, times].
+std::string encode_column(const auto& items, auto field) {
+  std::string out = "[";
+  std::uint64_t previous = 0;
+  for (std::size_t first = 0; first < items.size();) {
+    const std::uint64_t step = as_integer(field(items[first])) - previous;
+    std::size_t end = first;
+    for (; end < items.size() && as_integer(field(items[end])) == previous + step; ++end) {
+      previous += step;
+    }
+    const auto difference = static_cast<std::int64_t>(step);
+    out += end - first == 1 ? std::to_string(difference)
+                            : fmt::format("[{},{}]", difference, end - first);
+    out += ',';
+    first = end;
+  }
+  close_with(out, ']');
+  return out;
+}
+
+class Writer {
+ public:
+  std::string document(std::span<const Snapshot> snapshots) {
+    std::string body;
+    write_list(body, snapshots);
+    return fmt::format(
+        R"({},"version":{},"columns":[{}],"stacks":[{}],"site_tables":[{}],"snapshots":{}}})",
+        snapshots_signature, format_version, columns_.items(), stacks_.items(),
+        site_tables_.items(), body);
+  }
+
+ private:
+  void write_list(std::string& out, const auto& items) {
+    out += '[';
+    for (const auto& item : items) {
+      write(out, item);
+      out += ',';
+    }
+    close_with(out, ']');
+  }
+
+  template <typename T>
+  void write_field(std::string& out, std::string_view name, const T& value) {
+    if constexpr (requires { value.has_value(); }) {
+      if (value) write_field(out, name, *value);
+    } else {
+      if constexpr (requires { value.empty(); }) {
+        if (value.empty()) return;
+      }
+      ((out += '"') += name) += "\":";
+      write(out, value);
+      out += ',';
+    }
+  }
+
+  template <typename T>
+  void write(std::string& out, const T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      constexpr auto names = stored::names(T{});
+      const auto index = static_cast<std::size_t>(value);
+      out += fmt::format("\"{}\"", index < names.size() ? names[index] : "unknown");
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      out += std::isfinite(static_cast<double>(value)) ? fmt::format("{}", value) : "null";
+    } else {
+      out += '{';
+      stored::fields(value, [&](const char* name, auto& field) { write_field(out, name, field); });
+      close_with(out, '}');
+    }
+  }
+
+  static void write(std::string& out, const std::string& text) { out += json_string(text); }
+
+  template <typename T>
+  void write(std::string& out, const std::vector<T>& items) {
+    write_list(out, items);
+  }
+
+  template <typename Key, typename T>
+  void write(std::string& out, const std::map<Key, T>& items) {
+    out += '{';
+    for (const auto& [key, value] : items) {
+      (out += json_string(fmt::format("{}", key))) += ':';
+      write(out, value);
+      out += ',';
+    }
+    close_with(out, '}');
+  }
+
+  void write(std::string& out, const Stack& stack) { write_pooled(out, stack, stacks_); }
+  void write(std::string& out, const std::vector<Stack>& sites) {
+    write_pooled(out, sites, site_tables_);
+  }
+  void write_pooled(std::string& out, const auto& items, Pool& pool) {
+    std::string text;
+    write_list(text, items);
+    write(out, pool.index_of(std::move(text)));
+  }
+
+  void write(std::string& out, const std::vector<int>& numbers) {
+    write(out, columns_.index_of(encode_column(numbers, [](int number) { return number; })));
+  }
+
+  void write(std::string& out, const std::vector<Call>& calls) {
+    out += '{';
+    write_field(out, "length", calls.size());
+    stored::call_columns([&](const char* name, auto field) {
+      const Call blank;
+      const auto is_set = [&](const Call& call) { return field(call) != field(blank); };
+      if (std::none_of(calls.begin(), calls.end(), is_set)) return;
+      write_field(out, name, columns_.index_of(encode_column(calls, field)));
+    });
+    close_with(out, '}');
+  }
+
+  Pool columns_;
+  Pool stacks_;
+  Pool site_tables_;
+};
+
+}  // namespace
+
+std::string snapshots_to_json(std::span<const Snapshot> snapshots) {
+  return Writer{}.document(snapshots);
+}
+
+}  // namespace ddpdiag
