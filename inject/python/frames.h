@@ -31,6 +31,7 @@ enum class Support : std::uint8_t { no_python, unknown_layout, supported };
 Support support() noexcept;
 
 // The hot path: a hash of all frames that differs between call sites. 0 when there are none.
+// One line may have a few hashes, since the interpreter rewrites calls as it specialises them.
 std::uint64_t stack_hash() noexcept;
 
 // Fills `frames`, innermost first, and returns how many there are.

@@ -1,0 +1,164 @@
+// A thread's frames cannot change while it is inside a hook, and they keep their code and locals
+// alive. The exception is finalization, which frees the frames of daemon threads.
+#include "inject/python/frames.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "inject/python/interpreter.h"
+
+namespace ddpdiag::inject::python {
+namespace {
+
+using cpython::Address;
+using cpython::Array;
+using cpython::CodeFrame;
+using View = cpython::View<OwnMemory>;
+
+constexpr OwnMemory memory;
+
+// Calls `visit(view, frame)` with each frame, until it returns false. False if they are unsound.
+template <class Visit>
+bool walk_own_stack(const Visit& visit) {
+  const Interpreter* interpreter = find_interpreter();
+  if (interpreter == nullptr) return false;
+  const View view{memory, interpreter->runtime};
+  if (view.is_finalizing()) return false;
+  const auto state = reinterpret_cast<Address>(interpreter->thread_state());
+  if (state == 0 || view.load<pthread_t>(state + view.layout().thread.pthread) != pthread_self()) {
+    return false;
+  }
+  const auto finalizing = [&] {
+    std::atomic_signal_fence(std::memory_order_acquire);  // Read the flag anew each time.
+    return view.is_finalizing();
+  };
+  const cpython::WalkEnd end = view.walk(view.innermost_frame(state), [&](const CodeFrame& frame) {
+    return visit(view, frame) && !finalizing();
+  });
+  return end != cpython::WalkEnd::broken && !finalizing();
+}
+
+std::uint64_t mix(std::uint64_t left, std::uint64_t right) {
+  const __uint128_t product = __uint128_t{left ^ 0x9e3779b97f4a7c15} * (right ^ 0xd6e8feb86659fd93);
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+}
+
+// Short contents are read from their end backwards, into the header of the object that holds them.
+std::uint64_t hash_contents(Address data, std::size_t size) {
+  const auto word = [](Address address) { return memory.load<std::uint64_t>(address); };
+  const Address end = data + size;
+  if (size < 8) return size == 0 ? 0 : word(end - 8) >> (64 - 8 * size);
+  if (size <= 16) return mix(word(data) + size, word(end - 8));
+  std::uint64_t hash = mix(word(end - 16) + size, word(end - 8));
+  for (Address at = data; at + 16 < end; at += 16)
+    hash += mix(word(at), word(at + 8) + (at - data));
+  return hash;
+}
+
+// Tells a code object from an earlier one at its address. From 3.12 each has a serial number.
+// Before, its contents must do: the whole line table for generated code, where only that may
+// differ, and its start for code from a file.
+std::uint64_t code_identity(const View& view, Address code) {
+  const cpython::CodeLayout& at = view.layout().code;
+  if (at.version != cpython::absent) {
+    if (const auto version = view.load<std::uint32_t>(code + at.version)) return version;
+  }
+  const Array file = view.known_text(view.file_of(code));
+  const Array name = view.known_text(view.name_of(code));
+  const Array lines = view.known_bytes(view.load(code + at.line_table));
+  const bool generated = view.load<char>(file.data) == '<';
+  const std::size_t sampled = generated ? lines.length : std::min<std::size_t>(lines.length, 16);
+  const std::uint64_t sizes = lines.length << 32 | view.load<std::uint32_t>(code + at.first_line);
+  return mix(hash_contents(file.data, file.length * file.width), sizes) +
+         mix(hash_contents(lines.data, sampled),
+             hash_contents(name.data, name.length * name.width));
+}
+
+std::uint64_t frame_hash(const View& view, const CodeFrame& frame) {
+  return mix(frame.code ^ (static_cast<std::uint64_t>(frame.instruction) << 44),
+             code_identity(view, frame.code));
+}
+
+void copy_text(const View& view, Address object, std::span<char> out) {
+  out[view.to_utf8(view.text(object).value_or(Array{}), out.first(out.size() - 1))] = '\0';
+}
+
+// Returns what `read(view, value)` makes of a local: an optional.
+template <class Read>
+auto read_local(Local local, const Read& read) {
+  decltype(read(std::declval<View>(), Address{})) result;
+  const bool sound = walk_own_stack([&](const View& view, const CodeFrame& frame) {
+    if (!view.equals(view.name_of(frame.code), local.function)) return true;
+    result = read(view, view.local(frame, local.name));
+    return false;
+  });
+  return sound ? result : std::nullopt;
+}
+
+}  // namespace
+
+[[gnu::flatten]] std::uint64_t stack_hash() noexcept {
+  std::uint64_t hash = 0;
+  std::size_t depth = 0;
+  const bool sound = walk_own_stack([&](const View& view, const CodeFrame& frame) {
+    hash = mix(hash, frame_hash(view, frame));
+    return ++depth < max_depth;
+  });
+  return sound && depth != 0 ? hash | 1 : 0;
+}
+
+std::size_t read_stack(std::span<RawFrame> frames) noexcept {
+  if (frames.empty()) return 0;
+  std::size_t depth = 0;
+  const bool sound = walk_own_stack([&](const View& view, const CodeFrame& frame) {
+    frames[depth++] = {reinterpret_cast<const void*>(frame.code),
+                       static_cast<std::uintptr_t>(frame.instruction), frame_hash(view, frame)};
+    return depth < std::min(frames.size(), max_depth);
+  });
+  return sound ? depth : 0;
+}
+
+void describe(const RawFrame& frame, FrameText& text) noexcept {
+  text.file[0] = text.function[0] = '\0';
+  text.line = 0;
+  const Interpreter* interpreter = find_interpreter();
+  if (interpreter == nullptr) return;
+  const View view{memory, interpreter->runtime};
+  const auto code = reinterpret_cast<Address>(frame.code);
+  if (view.is_finalizing() || !view.is_code(code)) return;
+  copy_text(view, view.file_of(code), text.file);
+  copy_text(view, view.name_of(code), text.function);
+  text.line = view.line_of(code, static_cast<std::int64_t>(frame.instruction));
+}
+
+std::optional<std::int64_t> read_integer(Local local) noexcept {
+  return read_local(local, [](const View& view, Address value) { return view.integer(value); });
+}
+
+std::optional<std::string_view> read_text(Local local) noexcept {
+  return read_local(local, [](const View& view, Address value) -> std::optional<std::string_view> {
+    const std::optional<Array> characters = view.text(value);
+    if (!characters || characters->width != 1) return std::nullopt;
+    const std::string_view text{reinterpret_cast<const char*>(characters->data),
+                                characters->length};
+    const bool ascii = std::all_of(text.begin(), text.end(), [](char c) { return (c & 128) == 0; });
+    return ascii ? std::optional{text} : std::nullopt;
+  });
+}
+
+std::optional<std::size_t> read_length(Local local) noexcept {
+  return read_local(local, [](const View& view, Address value) {
+    const std::optional<Array> items = view.items(value);
+    return items ? std::optional{items->length} : std::nullopt;
+  });
+}
+
+std::optional<std::int64_t> read_item(Local local, std::size_t index) noexcept {
+  return read_local(local, [&](const View& view, Address value) {
+    const std::optional<Array> items = view.items(value);
+    return items && index < items->length ? view.integer(view.item(*items, index)) : std::nullopt;
+  });
+}
+
+}  // namespace ddpdiag::inject::python
