@@ -7,8 +7,6 @@ execute_process(
   COMMAND ${DDPDIAG_PYTHON} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
   OUTPUT_VARIABLE nvidia_packages
   COMMAND_ERROR_IS_FATAL ANY)
-find_path(DEVICE_CUBLAS_INCLUDE cublasLt.h
-  PATHS ${nvidia_packages} PATH_SUFFIXES cu13/include NO_DEFAULT_PATH REQUIRED)
 
 # The stand-ins load into programs that have no sanitizer runtime, such as Python.
 add_library(device_settings INTERFACE)
@@ -47,6 +45,8 @@ function(add_stand_in target)
   find_file(DEVICE_REAL_${arg_NAME} lib${arg_NAME}.so.${arg_SOVERSION}
     PATHS ${nvidia_packages} PATH_SUFFIXES cu13/lib ${arg_NAME}/lib NO_DEFAULT_PATH REQUIRED)
   set(real ${DEVICE_REAL_${arg_NAME}})
+  cmake_path(GET real PARENT_PATH real_folder)
+  target_include_directories(${target} SYSTEM PRIVATE ${real_folder}/../include)
   set(generator ${CMAKE_CURRENT_SOURCE_DIR}/generate_exports.py)
   set(exports ${CMAKE_CURRENT_BINARY_DIR}/${arg_NAME}_exports)
   add_custom_command(
@@ -80,13 +80,15 @@ add_stand_in(device_driver NAME cuda SOVERSION 1 SOURCES driver/driver.cpp)
 add_stand_in(device_cublas NAME cublas SOVERSION 13 DEFAULT_RESULT 0 SOURCES math/cublas.cpp)
 add_stand_in(device_cublas_lt NAME cublasLt SOVERSION 13 DEFAULT_RESULT 0
   SOURCES math/cublas_lt.cpp)
-target_include_directories(device_cublas SYSTEM PRIVATE ${DEVICE_CUBLAS_INCLUDE})
-target_include_directories(device_cublas_lt SYSTEM PRIVATE ${DEVICE_CUBLAS_INCLUDE})
+add_stand_in(device_cudnn NAME cudnn SOVERSION 9 DEFAULT_RESULT 0 SOURCES math/cudnn.cpp)
 
 list(JOIN stand_ins : STAND_INS)
 file(READ on-device.in wrapper)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS on-device.in)
 string(CONFIGURE "${wrapper}" wrapper @ONLY)
-file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/on-device CONTENT "${wrapper}"
+set(on_device ${CMAKE_CURRENT_BINARY_DIR}/on-device)
+file(GENERATE OUTPUT ${on_device} CONTENT "${wrapper}"
   FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
                    WORLD_READ WORLD_EXECUTE)
+
+add_subdirectory(tests)

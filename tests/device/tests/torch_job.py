@@ -110,6 +110,12 @@ def check_training(rank: int) -> None:
             optimizer.zero_grad()
 
 
+def check_convolution(rank: int) -> None:
+    net = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)).cuda()
+    DistributedDataParallel(net)(torch.randn(2, 3, 8, 8).cuda()).sum().backward()
+    assert all(parameter.grad is not None for parameter in net.parameters())
+
+
 def check_join(rank: int) -> None:
     model = DistributedDataParallel(nn.Linear(8, 1).cuda())
     with model.join():
@@ -145,6 +151,7 @@ def run_rank(rank: int, store: str, eager: bool) -> None:
         check_point_to_point,
         check_groups,
         check_training,
+        check_convolution,
         check_join,
         check_graph,
     ):
