@@ -11,6 +11,14 @@ target_link_libraries(tool PUBLIC
   PkgConfig::elfutils PkgConfig::unwind PkgConfig::archive)
 ddpdiag_layer(tool ALLOW "(tool|analyzers|inject/shared)/.*" "generated/.*" FORBID ".*\\.\\./.*")
 
+# The HTML report's style sheet, as a string constant.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/html/report.css)
+file(READ report/html/report.css css)
+file(CONFIGURE OUTPUT generated/report_css.h @ONLY
+  CONTENT "#pragma once\ninline constexpr const char* report_css = R\"css(@css@)css\";\n")
+set_source_files_properties(report/html/page.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}")
+
 add_executable(ddpdiag main.cpp)
 target_compile_definitions(ddpdiag PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ddpdiag PRIVATE tool CLI11::CLI11)

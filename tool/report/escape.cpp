@@ -124,7 +124,7 @@ std::string escape_markup(std::string_view text) {
 }
 
 std::string escape_markdown(std::string_view text) {
-  constexpr std::string_view special = "\\`*_[]<>|&~#!$@:";
+  constexpr std::string_view special = "\\`*_[]<>|&~#!$@";
   const std::string line = printable(text);
   std::string out;
   for (std::size_t i = 0; i < line.size(); ++i) {
@@ -134,7 +134,9 @@ std::string escape_markdown(std::string_view text) {
     const char c = line[i];
     const bool inside_word = c == '_' && alphanumeric(i - 1) && alphanumeric(i + 1);
     const bool starts_block = i == 0 && (c == '-' || c == '+' || c == '=');
-    if (starts_block || (special.find(c) != std::string_view::npos && !inside_word)) out += '\\';
+    const bool starts_link = line.compare(i, 3, "://") == 0;
+    const bool is_special = special.find(c) != std::string_view::npos && !inside_word;
+    if (starts_block || starts_link || is_special) out += '\\';
     out += c;
   }
   return out;

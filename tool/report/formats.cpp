@@ -1,0 +1,45 @@
+#include "tool/report/formats.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "tool/report/html/page.h"
+#include "tool/report/junit.h"
+#include "tool/report/markdown.h"
+#include "tool/report/perfetto.h"
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+
+std::string render_json(const Report& report);
+
+std::span<const Format> formats() {
+  static constexpr std::array all{
+      Format{"text", "report.txt", [](const Report& report) { return render_text(report); }},
+      Format{"html", "report.html", render_html},
+      Format{"junit", "report.xml", render_junit},
+      Format{"markdown", "report.md", render_markdown},
+      Format{"perfetto", "report.perfetto.json", render_perfetto},
+      // Last, so that a script that waits for it finds the other files too.
+      Format{"json", "report.json", render_json},
+  };
+  return all;
+}
+
+std::vector<std::string> format_names() {
+  std::vector<std::string> names;
+  for (const Format& format : formats()) names.emplace_back(format.name);
+  return names;
+}
+
+std::string render(std::string_view format, const Report& report, TextStyle style) {
+  if (format == "text") return render_text(report, style);
+  for (const Format& candidate : formats()) {
+    if (candidate.name == format) return candidate.render(report);
+  }
+  throw Error{fmt::format("there is no format \"{}\": use one of {}", format,
+                          fmt::join(format_names(), ", "))};
+}
+
+}  // namespace ddpdiag

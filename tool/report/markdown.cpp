@@ -1,0 +1,78 @@
+#include "tool/report/markdown.h"
+
+#include <fmt/core.h>
+
+#include "analyzers/model/words.h"
+#include "tool/report/escape.h"
+#include "tool/report/phrases.h"
+
+namespace ddpdiag {
+namespace {
+
+// Not backticks, inside which nothing can be escaped.
+std::string code(std::string_view text) {
+  return text.empty() ? "" : fmt::format("<code>{}</code>", escape_markdown(text));
+}
+
+std::string bullets(const std::vector<std::string>& sentences) {
+  std::string out;
+  for (const std::string& sentence : sentences) out += "- " + escape_markdown(sentence) + '\n';
+  return out.empty() ? out : out + '\n';
+}
+
+std::string finding_section(const Finding& finding) {
+  std::string out =
+      fmt::format("**{}**: {}\n\n", name_of(finding.cause), escape_markdown(finding.summary));
+  if (!finding.heading.empty()) out += escape_markdown(finding.heading) + "\n\n";
+  if (!finding.rows.empty()) {
+    out += "| Ranks | Doing | With | Where |\n|---|---|---|---|\n";
+    for (const Row& row : finding.rows) {
+      out += fmt::format("| {} | {} | {} | {} |\n", row.ranks.ranges(), escape_markdown(row.action),
+                         escape_markdown(row.arguments),
+                         row.location ? code(short_place(*row.location)) : "");
+    }
+    out += '\n';
+  }
+  out += bullets(finding.evidence);
+  if (!finding.locations.empty()) {
+    out += "| Line | Rank | Source |\n|---|---|---|\n";
+    for (const Location& location : finding.locations) {
+      out += fmt::format("| {} | {} | {} |\n",
+                         code(fmt::format("{}:{}", location.file, location.line)), location.rank,
+                         code(location.source));
+    }
+    out += '\n';
+  }
+  if (!finding.fix.empty()) out += "**Fix:** " + escape_markdown(finding.fix) + "\n\n";
+  return out;
+}
+
+std::string job_section(const JobDiagnosis& job, std::string_view title) {
+  std::string out =
+      fmt::format("{}: {} ({})\n\n", title, name_of(job.verdict), escape_markdown(job_facts(job)));
+  if (!job.test.empty()) out += "In the test " + code(job.test) + "\n\n";
+  if (job.findings.empty()) out += fmt::format("{}\n\n", verdict_sentence(job.verdict));
+  for (const Finding& finding : job.findings) out += finding_section(finding);
+  if (!job.unknowns.empty()) out += "Not seen:\n\n" + bullets(job.unknowns);
+  return out;
+}
+
+}  // namespace
+
+std::string render_markdown(const Report& report) {
+  // GitHub drops a step summary of more than 1 MiB.
+  constexpr int most_jobs = 20;
+  std::string out = job_section(report.diagnosis.job, "## ddpdiag");
+  int shown = 0;
+  std::size_t left_out = report.diagnosis.other_jobs.size();
+  for (const JobDiagnosis& job : report.diagnosis.other_jobs) {
+    if ((went_wrong(job) || !job.findings.empty()) && shown++ < most_jobs) {
+      out += job_section(job, "### Another job");
+      --left_out;
+    }
+  }
+  if (left_out > 0) out += fmt::format("Not shown: {}.\n", counted(left_out, "other job"));
+  return out;
+}
+
+}  // namespace ddpdiag

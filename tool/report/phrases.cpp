@@ -1,0 +1,72 @@
+#include "tool/report/phrases.h"
+
+#include <fmt/format.h>
+
+#include "analyzers/model/words.h"
+
+namespace ddpdiag {
+
+std::vector<const JobDiagnosis*> all_jobs(const Diagnosis& diagnosis) {
+  std::vector<const JobDiagnosis*> jobs{&diagnosis.job};
+  for (const JobDiagnosis& job : diagnosis.other_jobs) jobs.push_back(&job);
+  return jobs;
+}
+
+bool went_wrong(const JobDiagnosis& job) {
+  return job.verdict != Verdict::healthy && job.verdict != Verdict::unknown;
+}
+
+std::string job_facts(const JobDiagnosis& job) {
+  std::string facts = counted(std::max<std::size_t>(job.world_size, job.ranks.size()), "rank");
+  if (!job.backend.empty()) facts += ", " + job.backend;
+  if (!job.torch_version.empty()) facts += ", torch " + job.torch_version;
+  if (job.idle && (job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled)) {
+    facts += ", no progress for " + duration_text(*job.idle);
+  }
+  return facts;
+}
+
+std::string_view verdict_sentence(Verdict verdict) {
+  if (verdict == Verdict::healthy) return "No hang and no mismatch was found.";
+  if (verdict == Verdict::unknown) return "Too little was seen to judge this job.";
+  if (verdict == Verdict::failed) return "The job ended badly, and nothing seen shows why.";
+  return "The job makes no progress, and nothing seen shows why.";
+}
+
+std::string short_place(const Location& location) {
+  return short_place(Frame{.file = location.file, .line = location.line});
+}
+
+std::vector<std::string> finding_lines(const Finding& finding) {
+  std::vector<std::string> lines{fmt::format("{}: {}", name_of(finding.cause), finding.summary)};
+  if (!finding.heading.empty()) lines.push_back(finding.heading);
+  for (const Row& row : finding.rows) {
+    std::string line = fmt::format("  {}  {}", row.ranks.text(), row.action);
+    if (!row.arguments.empty()) line += "  " + row.arguments;
+    if (row.location) line += "  " + short_place(*row.location);
+    lines.push_back(line);
+  }
+  lines.insert(lines.end(), finding.evidence.begin(), finding.evidence.end());
+  for (const Location& location : finding.locations) {
+    lines.push_back(fmt::format("{}:{}: rank {}{}{}", location.file, location.line, location.rank,
+                                location.source.empty() ? "" : ": ", location.source));
+  }
+  if (!finding.fix.empty()) lines.push_back("Fix: " + finding.fix);
+  return lines;
+}
+
+std::string operation_text(const Operation& operation) {
+  std::string text{name_of(operation.kind)};
+  if (operation.count > 0 && operation.kind != OpKind::barrier) {
+    text += " " + with_commas(operation.count);
+    text += operation.type == DataType::unknown ? " elements" : " x " + name_of(operation.type);
+  }
+  return text;
+}
+
+std::string call_place(const Trace& trace, const Call& call) {
+  const Stack frames = user_frames(trace.site(call.site));
+  return frames.empty() ? "" : short_place(frames.front());
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,34 @@
+// Plain words about a diagnosis that several formats share. Nothing here is escaped.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analyzers/model/diagnosis.h"
+
+namespace ddpdiag {
+
+// The job that the report is about, then the others.
+std::vector<const JobDiagnosis*> all_jobs(const Diagnosis& diagnosis);
+
+bool went_wrong(const JobDiagnosis& job);
+
+// "4 ranks, nccl, torch 2.10.0, no progress for 3 s".
+std::string job_facts(const JobDiagnosis& job);
+
+// What a verdict means for a job that has no finding.
+std::string_view verdict_sentence(Verdict verdict);
+
+// "train.py:61".
+std::string short_place(const Location& location);
+
+// The finding in full, a line at a time.
+std::vector<std::string> finding_lines(const Finding& finding);
+
+// "all_reduce 2,359,808 x float32".
+std::string operation_text(const Operation& operation);
+
+// The innermost of the user's frames at a call's site, as "train.py:61"; empty if there is none.
+std::string call_place(const Trace& trace, const Call& call);
+
+}  // namespace ddpdiag
