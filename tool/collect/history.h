@@ -1,0 +1,57 @@
+// What a collector remembers of processes from one snapshot to the next.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "tool/collect/proc/live_process.h"
+
+namespace ddpdiag {
+
+// A pid alone may be reused.
+struct ProcessKey {
+  int pid = 0;
+  std::uint64_t start_ticks = 0;
+
+  auto operator<=>(const ProcessKey&) const = default;
+};
+
+// How long a process's Python stacks and their locals have been seen unchanged.
+class StackClock {
+ public:
+  Seconds unchanged_for(const std::vector<Thread>& threads, Seconds now);
+
+ private:
+  std::vector<Stack> stacks_;
+  std::optional<Seconds> since_;
+};
+
+// The OOM kills of control groups, at this snapshot and at the one before.
+class OomCounters {
+ public:
+  // Call before each snapshot.
+  void advance();
+  std::uint64_t now(const Cgroups& cgroups) { return counts(cgroups).now; }
+  std::uint64_t before(const Cgroups& cgroups) { return counts(cgroups).before; }
+
+ private:
+  struct Counts {
+    std::uint64_t before = 0;
+    std::uint64_t now = 0;
+  };
+  const Counts& counts(const Cgroups& cgroups);
+
+  std::map<Cgroups, Counts> counts_;
+};
+
+struct ProcessHistory {
+  Process last;  // Without threads and sockets; with a trace only if no ring holds it.
+  Cgroups cgroups;
+  std::uint64_t oom_kills_at_first = 0;
+  CpuMeter cpu;
+  StackClock stacks;
+};
+
+}  // namespace ddpdiag

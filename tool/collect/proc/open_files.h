@@ -1,0 +1,43 @@
+// Who holds which file, pipe, socket and lock at one moment. Each table is read when first needed.
+// Only links in /proc are read: a stat of the file itself could hang on a dead file server.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tool/collect/proc/tcp_table.h"
+
+namespace ddpdiag {
+
+class OpenFiles {
+ public:
+  // What each descriptor links to: a path, "pipe:[123]", "socket:[123]".
+  const std::map<int, std::string>& descriptors(int pid);
+  std::string link(int pid, int fd);
+
+  // Of the process's network namespace.
+  const TcpTable& tcp_table(int pid);
+  std::vector<Socket> sockets(int pid);
+  std::vector<std::string> gpu_files(int pid);
+
+  // Whom a search covers. `host` reads every process's descriptors, if `known` finds nobody.
+  enum class Search : std::uint8_t { known, host };
+  std::vector<int> socket_holders(std::uint64_t inode, Search search);
+  // Other processes that hold the opposite end of the pipe.
+  std::vector<int> pipe_peers(int pid, int fd, Search search);
+
+ private:
+  template <class Accept>
+  std::vector<int> holders(const std::string& link, Search search, Accept accept);
+
+  std::map<int, std::map<int, std::string>> descriptors_;
+  std::map<std::uint64_t, TcpTable> tcp_tables_;
+};
+
+// From the text of /proc/locks: who holds a lock on the file that `waiter` is queued for.
+std::vector<int> lock_holders(std::string_view locks, int waiter);
+
+}  // namespace ddpdiag

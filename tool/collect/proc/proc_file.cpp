@@ -1,0 +1,80 @@
+#include "tool/collect/proc/proc_file.h"
+
+#include <dirent.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <memory>
+
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+
+std::string proc_path(int pid, std::string_view name) {
+  return fmt::format("/proc/{}/{}", pid, name);
+}
+
+std::string task_path(int pid, int tid, std::string_view name) {
+  return fmt::format("/proc/{}/task/{}/{}", pid, tid, name);
+}
+
+std::string read_or_empty(const std::string& path) { return read_file(path).value_or(""); }
+
+std::string link_target(const std::string& path) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t size = readlink(path.c_str(), target.data(), target.size());
+  return size > 0 ? std::string(target.data(), size) : std::string{};
+}
+
+std::vector<int> numbered_entries(const std::string& folder) {
+  std::vector<int> numbers;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing{opendir(folder.c_str()), closedir};
+  if (!listing) return numbers;
+  while (const dirent* entry = readdir(listing.get())) {
+    if (entry->d_name[0] >= '0' && entry->d_name[0] <= '9') {
+      numbers.push_back(leading_number(entry->d_name));
+    }
+  }
+  std::sort(numbers.begin(), numbers.end());
+  return numbers;
+}
+
+std::uint64_t namespace_of(int pid, std::string_view kind) {
+  return inode_in_link(link_target(fmt::format("/proc/{}/ns/{}", pid, kind)), kind);
+}
+
+int inner_id(int pid, int tid) {
+  const std::string status = read_or_empty(task_path(pid, tid, "status"));
+  const auto ids = tokens(value_after(status, "NSpid:"));
+  return ids.empty() ? tid : leading_number(ids.back());
+}
+
+std::vector<std::string_view> tokens(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> parts;
+  std::size_t start = text.find_first_not_of(separators);
+  while (start != std::string_view::npos) {
+    const std::size_t end = text.find_first_of(separators, start);
+    parts.push_back(text.substr(start, end - start));
+    start = text.find_first_not_of(separators, end);
+  }
+  return parts;
+}
+
+std::string_view value_after(std::string_view text, std::string_view key) {
+  for (std::string_view line : tokens(text, "\n")) {
+    if (!line.starts_with(key)) continue;
+    line.remove_prefix(std::min(line.find_first_not_of(" \t", key.size()), line.size()));
+    return line;
+  }
+  return {};
+}
+
+std::uint64_t inode_in_link(std::string_view link, std::string_view kind) {
+  if (!link.starts_with(kind) || !link.substr(kind.size()).starts_with(":[")) return 0;
+  return leading_number<std::uint64_t>(link.substr(kind.size() + 2));
+}
+
+}  // namespace ddpdiag

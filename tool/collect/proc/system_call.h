@@ -1,0 +1,14 @@
+// The system call that a thread sleeps in, and what it waits on. The thread is not stopped.
+#pragma once
+
+#include <optional>
+
+#include "analyzers/model/snapshot.h"
+#include "tool/collect/proc/open_files.h"
+
+namespace ddpdiag {
+
+// Nothing if the thread runs. Without ptrace access, only what the kernel's wait channel tells.
+std::optional<SystemCall> read_system_call(const Process& process, int tid, OpenFiles& files);
+
+}  // namespace ddpdiag

@@ -1,0 +1,16 @@
+// For calls that can block for ever: a name server that does not answer, a dead file server.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "analyzers/model/trace.h"
+
+namespace ddpdiag {
+
+// Runs `work` on a thread that takes no signals, and abandons it after `patience`. So `work` must
+// own everything that it uses.
+std::optional<std::string> within(Seconds patience, std::function<std::string()> work);
+
+}  // namespace ddpdiag
