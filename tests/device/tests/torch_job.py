@@ -85,24 +85,25 @@ def check_point_to_point(rank: int) -> None:
 def check_groups(rank: int) -> None:
     alone, both = dist.new_group([1]), dist.new_group([0, 1])
     value = on_device(rank + 1)
-    if rank == 1:
+    if isinstance(alone, dist.ProcessGroup):  # only on its member
         dist.all_reduce(value, group=alone)
+    assert isinstance(both, dist.ProcessGroup)
     dist.all_reduce(value, group=both)
     assert value.item() == 3
 
 
 def check_training(rank: int) -> None:
-    data = torch.randn(16, 8)
+    data = torch.utils.data.TensorDataset(torch.randn(16, 8))
     for make_optimizer, find_unused in ((torch.optim.SGD, False), (torch.optim.AdamW, True)):
         net = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Dropout(), nn.Linear(16, 1))
         net.register_buffer("owner", torch.tensor([rank + 1.0]))
         model = DistributedDataParallel(net.cuda(), find_unused_parameters=find_unused)
-        assert net.owner.item() == 1
+        assert net.get_buffer("owner").item() == 1
         optimizer = make_optimizer(model.parameters(), lr=0.1)
         loader = torch.utils.data.DataLoader(
             data, 4, num_workers=1, multiprocessing_context="fork", pin_memory=True
         )
-        for x in loader:
+        for (x,) in loader:
             with model.no_sync():
                 model(x.cuda(non_blocking=True)).sum().backward()
             model(x.cuda()).pow(2).mean().backward()
