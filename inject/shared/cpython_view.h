@@ -14,7 +14,6 @@ namespace ddpdiag::cpython {
 
 // Bits of tp_flags.
 enum class Kind : std::uint32_t {
-  managed_dict = 1U << 4,
   integer = 1U << 24,
   list = 1U << 25,
   tuple = 1U << 26,

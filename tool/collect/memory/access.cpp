@@ -11,8 +11,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "tool/collect/memory/status.h"
-#include "tool/system/file.h"
+#include "tool/collect/proc/proc_file.h"
 
 namespace ddpdiag {
 namespace {
@@ -31,22 +30,22 @@ std::string user_name(uid_t uid) {
 
 AccessFacts gather_facts(int pid) {
   AccessFacts facts;
-  const std::string path = fmt::format("/proc/{}/status", pid);
-  const std::string theirs = read_file(path).value_or("");
-  const auto uids = status_numbers(theirs, "Uid");  // Real, effective, saved, file system.
+  const std::string path = proc_path(pid, "status");
+  const std::string theirs = read_or_empty(path);
+  const auto uids = tokens(value_after(theirs, "Uid:"));  // Real, effective, saved, file system.
   if (uids.size() >= 3) {
-    facts.same_user = uids[0] == getuid() && uids[1] == getuid() && uids[2] == getuid();
-    facts.owner = user_name(static_cast<uid_t>(uids[1]));
+    const auto effective = leading_number<uid_t>(uids[1]);
+    facts.same_user = effective == getuid() && uids[0] == uids[1] && uids[2] == uids[1];
+    facts.owner = user_name(effective);
     // The kernel gives the files of an undumpable process to root.
     struct stat file {};
-    facts.dumpable = stat(path.c_str(), &file) != 0 || file.st_uid == uids[1];
+    facts.dumpable = stat(path.c_str(), &file) != 0 || file.st_uid == effective;
   }
-  const auto tracer = status_numbers(theirs, "TracerPid");
-  facts.tracer_pid = tracer.empty() ? 0 : static_cast<int>(tracer[0]);
-  const auto held = status_numbers(read_file("/proc/self/status").value_or(""), "CapEff", 16);
-  facts.may_trace_all = !held.empty() && ((held[0] >> CAP_SYS_PTRACE) & 1) != 0;
-  const std::string scope = read_file("/proc/sys/kernel/yama/ptrace_scope").value_or("0");
-  facts.yama_scope = scope.empty() ? 0 : scope[0] - '0';
+  facts.tracer_pid = leading_number(value_after(theirs, "TracerPid:"));
+  const std::string ours = read_or_empty("/proc/self/status");
+  const auto capabilities = leading_number<std::uint64_t>(value_after(ours, "CapEff:"), 16);
+  facts.may_trace_all = ((capabilities >> CAP_SYS_PTRACE) & 1) != 0;
+  facts.yama_scope = leading_number(read_or_empty("/proc/sys/kernel/yama/ptrace_scope"));
   facts.is_root = geteuid() == 0;
   facts.in_container = access("/.dockerenv", F_OK) == 0 ||
                        access("/run/.containerenv", F_OK) == 0 ||

@@ -1,0 +1,105 @@
+#include "tool/collect/python/interpreter_state.h"
+
+#include "inject/shared/environment.h"
+#include "tool/collect/python/exceptions.h"
+#include "tool/collect/python/telling_locals.h"
+
+namespace ddpdiag {
+namespace {
+
+using Items = std::vector<DictItem>;
+
+// For what the target may be changing at this moment.
+template <class Read>
+auto with_retries(const PythonHeap& heap, const Read& read) {
+  auto result = attempt(read);
+  for (int retries = 0; !result && retries < 4; ++retries) {
+    heap.memory().refresh();
+    result = attempt(read);
+  }
+  return result;
+}
+
+Items main_interpreter_dict(const PythonHeap& heap, cpython::Offset field) {
+  const std::vector<Address> interpreters = read_interpreters(heap);
+  return interpreters.empty() ? Items{} : heap.dict_items(heap.load(interpreters.back() + field));
+}
+
+Address sys_attribute(const PythonHeap& heap, std::string_view name) {
+  return heap.lookup(main_interpreter_dict(heap, heap.layout().interpreter.sysdict), name);
+}
+
+// os.environ keeps its contents in the dict posix.environ.
+std::map<std::string, std::string> read_environ(const PythonHeap& heap, Address posix) {
+  std::map<std::string, std::string> variables;
+  for (const DictItem& item : heap.dict_items(heap.lookup(heap.module_globals(posix), "environ"))) {
+    const std::string name = heap.byte_string(item.key, 256).value_or("");
+    if (is_recorded_variable(name))
+      variables[name] = heap.byte_string(item.value, 4096).value_or("");
+  }
+  return variables;
+}
+
+InterpreterState read_modules(const PythonHeap& heap) {
+  const Items modules = main_interpreter_dict(heap, heap.layout().interpreter.modules);
+  const Items torch_version = heap.module_globals(heap.lookup(modules, "torch.version"));
+  const std::string version = heap.string(sys_attribute(heap, "version"), 64).value_or("");
+  return {.python_version = version.substr(0, version.find(' ')),
+          .torch_version = heap.string(heap.lookup(torch_version, "__version__"), 64).value_or(""),
+          .environment = read_environ(heap, heap.lookup(modules, "posix")),
+          .groups = read_process_groups(
+              heap, heap.lookup(modules, "torch.distributed.distributed_c10d"))};
+}
+
+Stack read_stack(const PythonHeap& heap, const ThreadState& thread, const ProcessGroups& groups) {
+  const std::optional<FrameChain> frames = read_settled_frames(heap, thread);
+  if (!frames) throw BadMemory{};
+  Stack stack;
+  for (const cpython::CodeFrame& at : *frames) {
+    Frame frame = heap.frame_at(at.code, at.instruction);
+    if (auto locals = attempt([&] { return read_telling_locals(heap, at, frame, groups); })) {
+      frame.locals = std::move(*locals);
+    }
+    stack.push_back(std::move(frame));
+  }
+  return stack;
+}
+
+// The main thread has left the program, and joins threads or runs atexit functions.
+bool is_shutting_down(const PythonHeap& heap, const ThreadState& thread, const Stack& stack) {
+  const Address main = heap.load(heap.runtime().address + heap.layout().runtime.main_thread);
+  return thread.pthread == main &&
+         (stack.empty() ||
+          (stack.back().function != "<module>" && stack.back().function != "_run_module_as_main"));
+}
+
+std::optional<PythonException> read_exception(const PythonHeap& heap, const PythonThread& thread) {
+  Address exception = handled_exception(heap, thread.state);
+  if (exception == 0 && thread.stack && is_shutting_down(heap, thread.state, *thread.stack)) {
+    exception = sys_attribute(heap, "last_value");  // The one that ended the program.
+  }
+  return describe_exception(heap, exception);
+}
+
+}  // namespace
+
+InterpreterState read_interpreter_state(const PythonHeap& heap) {
+  InterpreterState state =
+      with_retries(heap, [&] { return read_modules(heap); }).value_or(InterpreterState{});
+  if (state.python_version.empty()) {
+    state.python_version = "3." + std::to_string(heap.layout().minor);
+  }
+  heap.memory().refresh();
+  const auto thread_states = with_retries(heap, [&] { return read_thread_states(heap); });
+  if (!thread_states) return state;
+  std::vector<PythonThread> threads;
+  for (const ThreadState& thread_state : *thread_states) {
+    PythonThread& thread = threads.emplace_back(PythonThread{.state = thread_state});
+    thread.stack = with_retries(heap, [&] { return read_stack(heap, thread_state, state.groups); });
+    thread.exception = attempt([&] { return read_exception(heap, thread); }).value_or(std::nullopt);
+  }
+  state.threads = std::move(threads);
+  return state;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,31 @@
+// Everything that a snapshot takes from one CPython, out of its memory alone.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "analyzers/model/snapshot.h"
+#include "tool/collect/python/process_groups.h"
+#include "tool/collect/python/thread_states.h"
+
+namespace ddpdiag {
+
+struct PythonThread {
+  ThreadState state;
+  std::optional<Stack> stack;  // Nothing if it could not be read.
+  std::optional<PythonException> exception;
+};
+
+struct InterpreterState {
+  std::string python_version;
+  std::string torch_version;
+  std::map<std::string, std::string> environment;  // The allow-listed part of os.environ.
+  ProcessGroups groups;
+  std::optional<std::vector<PythonThread>> threads;  // Nothing if their list could not be read.
+};
+
+// What cannot be read is left out.
+InterpreterState read_interpreter_state(const PythonHeap& heap);
+
+}  // namespace ddpdiag

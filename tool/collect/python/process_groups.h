@@ -1,0 +1,22 @@
+// The process groups that torch.distributed lists in its own Python variables.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tool/collect/python/python_heap.h"
+#include "tool/import/recorder_trace.h"
+
+namespace ddpdiag {
+
+struct ProcessGroups {
+  Rank rank = -1;
+  std::vector<RecorderGroup> groups;     // The default group first.
+  std::map<Address, std::string> names;  // By the ProcessGroup object.
+};
+
+// `module` is torch.distributed.distributed_c10d, or 0.
+ProcessGroups read_process_groups(const PythonHeap& heap, Address module);
+
+}  // namespace ddpdiag

@@ -1,0 +1,88 @@
+#include "tool/collect/python/python_heap.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr std::uint64_t max_dict_entries = 1 << 21;
+
+// The entries of a PyDictKeysObject, which follow its hash index.
+struct KeyTable {
+  Address first_key = 0;
+  std::uint64_t count = 0;
+  std::size_t stride = 24;  // Hash, key and value.
+};
+
+KeyTable key_table(const PythonHeap& heap, Address keys) {
+  if (heap.layout().minor < 11) {
+    const auto slots = heap.load<std::uint64_t>(keys + 8);
+    const std::size_t width = slots <= 0xff ? 1 : slots <= 0xffff ? 2 : 4;
+    return {keys + 40 + slots * width + 8, heap.load<std::uint64_t>(keys + 32)};
+  }
+  const auto log2_index_bytes = heap.load<std::uint8_t>(keys + 9);
+  require(log2_index_bytes < 32);
+  const Address entries = keys + 32 + (Address{1} << log2_index_bytes);
+  const auto count = heap.load<std::uint64_t>(keys + 24);
+  const bool has_hashes = heap.load<std::uint8_t>(keys + 10) == 0;  // Else all keys are strings.
+  return has_hashes ? KeyTable{entries + 8, count} : KeyTable{entries, count, 16};
+}
+
+}  // namespace
+
+std::optional<std::string> PythonHeap::string(Address object, std::size_t limit) const {
+  const std::optional<cpython::Array> characters = text(object);
+  if (!characters) return std::nullopt;
+  std::string utf8(std::min(limit, 4 * characters->length), '\0');
+  utf8.resize(to_utf8(*characters, utf8));
+  return utf8;
+}
+
+std::optional<std::string> PythonHeap::byte_string(Address object, std::size_t limit) const {
+  const std::optional<cpython::Array> contents = bytes(object);
+  if (!contents) return std::nullopt;
+  return target_.bytes(contents->data, std::min(contents->length, limit));
+}
+
+std::vector<DictItem> PythonHeap::dict_items(Address dict) const {
+  std::vector<DictItem> found;
+  if (!is(dict, cpython::Kind::dict)) return found;
+  // Only the attributes of instances keep their values apart from their keys.
+  if (field(dict, 24) != 0) return found;
+  const KeyTable table = key_table(*this, field(dict, 16));
+  require(table.count <= max_dict_entries);
+  for (std::uint64_t index = 0; index < table.count; ++index) {
+    const Address entry = table.first_key + index * table.stride;
+    const DictItem item{load(entry), load(entry + 8)};
+    if (item.key != 0 && item.value != 0) found.push_back(item);
+  }
+  return found;
+}
+
+Address PythonHeap::lookup(const std::vector<DictItem>& items, std::string_view key) const {
+  for (const DictItem& item : items) {
+    if (equals(item.key, key)) return item.value;
+  }
+  return 0;
+}
+
+std::vector<DictItem> PythonHeap::module_globals(Address module) const {
+  return has_type(module, "module") ? dict_items(field(module, 0)) : std::vector<DictItem>{};
+}
+
+Frame PythonHeap::frame_at(Address code, std::int64_t instruction) const {
+  const auto known = frames_.find({code, instruction});
+  if (known != frames_.end()) return known->second;
+  require(is_code(code));
+  const std::optional<std::string> file = string(file_of(code));
+  const std::optional<std::string> function = string(name_of(code), 1024);
+  if (!file || !function) throw BadMemory{};
+  const Frame frame{.file = *file, .line = line_of(code, instruction), .function = *function};
+  return frames_[{code, instruction}] = frame;
+}
+
+Address value_for(const std::vector<DictItem>& items, Address key) {
+  const auto found = std::find_if(items.begin(), items.end(),
+                                  [&](const DictItem& item) { return item.key == key; });
+  return found == items.end() ? 0 : found->value;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,21 @@
+// The few local variables that a snapshot may hold. They are listed by name and type, since any
+// other could be a secret or the user's data.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "tool/collect/python/process_groups.h"
+
+namespace ddpdiag {
+
+// `frame` is what `at` is known as.
+std::map<std::string, std::string> read_telling_locals(const PythonHeap& heap,
+                                                       const cpython::CodeFrame& at,
+                                                       const Frame& frame,
+                                                       const ProcessGroups& groups);
+
+// Without credentials, and without its query but for rank and world_size.
+std::string redact_url(std::string_view url);
+
+}  // namespace ddpdiag
