@@ -8,6 +8,7 @@
 
 #include "tool/collect/history.h"
 #include "tool/collect/masters.h"
+#include "tool/collect/native/native_reader.h"
 #include "tool/collect/proc/kernel_log.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/process_tree.h"
@@ -31,6 +32,7 @@ struct Knowledge {
   KernelLog kernel_log;
   Resolver resolver;
   SourceReader sources;
+  NativeReader native;
 };
 
 bool sleeps(const Thread& thread) {
@@ -49,6 +51,8 @@ class Round {
     add_vanished();
     add_rings();
     for (auto& [key, process] : processes_) read_inside(key, process);
+    // Before the bystanders are added: they are no part of the job, and are never stopped.
+    if (request_.native_stacks) add_native_stacks();
     add_bystanders();
     remember();
     return assemble();
@@ -81,6 +85,10 @@ class Round {
     } else {
       process.orphan = last.orphan || last.parent_pid != process.parent_pid;
       process.parent_pid = last.parent_pid;
+      // A dying process gives up its memory before it becomes a zombie.
+      if (process.command.empty()) process.command = last.command;
+      if (process.environment.empty()) process.environment = last.environment;
+      if (process.directory.empty()) process.directory = last.directory;
     }
     present_parents_[key] = stat->parent_pid;
     learn_ids(process);
@@ -117,16 +125,15 @@ class Round {
       if (processes_.contains(key) || history.last.pid == 0) continue;
       const bool requested = std::count(request_.pids.begin(), request_.pids.end(), key.pid) != 0;
       if (!requested && history.last.trace.communicators.empty()) continue;
-      if (!add_if_alive(key)) {
+      if (!exists(key)) {
         processes_.emplace(key, as_gone(history.last, Ending{.time = monotonic_now()}));
       }
     }
   }
 
-  bool add_if_alive(const ProcessKey& key) {
+  static bool exists(const ProcessKey& key) {
     const auto stat = read_process_stat(key.pid);
-    if (stat && stat->start_ticks == key.start_ticks) add_live(key.pid);
-    return processes_.contains(key);
+    return stat && stat->start_ticks == key.start_ticks;
   }
 
   // A process of another PID namespace that nobody asked for is known by its start and inner pid.
@@ -155,7 +162,8 @@ class Round {
 
   void add_ring(RecordedProcess ring) {
     const ProcessKey key{ring.process.pid, ring.start_ticks};
-    if (!processes_.contains(key) && !add_if_alive(key)) {
+    if (!processes_.contains(key) && exists(key)) add_live(key.pid);
+    if (!processes_.contains(key)) {
       if (ring.replaced && ring.process.trace.communicators.empty()) return;
       Process gone = as_gone(gone_history(key).last, Ending{.time = monotonic_now()});
       gone.pid = key.pid;
@@ -164,6 +172,7 @@ class Round {
     Process& process = processes_.at(key);
     if (present_parents_.contains(key)) process.parent_pid = present_parents_.at(key);
     merge_ring(process, std::move(ring.process));
+    known_.native.resolve(process, ring.native_sites);
   }
 
   // What needs ptrace access, though it stops nothing.
@@ -175,6 +184,12 @@ class Round {
     if (process.trace.source == TraceSource::none && process.python_stacks_read) {
       process.idle =
           known_.histories.at(key).stacks.unchanged_for(process.threads, monotonic_now());
+    }
+  }
+
+  void add_native_stacks() {
+    for (auto& [key, process] : processes_) {
+      if (process.state != RunState::gone && key.pid != getpid()) known_.native.read(process);
     }
   }
 

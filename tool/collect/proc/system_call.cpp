@@ -14,6 +14,7 @@
 
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/process_tree.h"
+#include "tool/collect/proc/sleep_point.h"
 #include "tool/collect/proc/system_call_table.h"
 #include "tool/system/file.h"
 
@@ -245,14 +246,10 @@ std::optional<SystemCall> without_arguments(int pid, int tid) {
 std::optional<SystemCall> read_system_call(const Process& process, int tid, OpenFiles& files) {
   const auto text = read_file(task_path(process.pid, tid, "syscall"));
   if (!text) return without_arguments(process.pid, tid);
-  // "NUMBER ARGUMENT... SP PC"; shorter when it runs or is blocked outside a system call.
-  const auto fields = tokens(*text);
-  if (fields.size() < 9) return std::nullopt;
-  const long number = leading_number<long>(fields[0]);
-  Arguments arguments{};
-  for (std::size_t index = 0; index < arguments.size(); ++index) {
-    arguments.at(index) = leading_number<std::uint64_t>(fields[index + 1], 16);
-  }
+  const auto point = parse_sleep_point(*text);
+  if (!point || point->system_call < 0) return std::nullopt;
+  const long number = point->system_call;
+  const Arguments& arguments = point->arguments;
 
   const CallInfo* info = find_system_call(number);
   // A sleep that was stopped once goes on under another number, with its arguments in place.

@@ -1,0 +1,31 @@
+#include "tool/collect/native/merge.h"
+
+#include <algorithm>
+
+namespace ddpdiag {
+
+Stack merge_stacks(const std::vector<NativeFrame>& native, const Stack& python) {
+  using Role = NativeFrame::Role;
+  const auto is_loop = [](const NativeFrame& entry) {
+    return entry.role == Role::interpreter_loop;
+  };
+  const bool one_to_one =
+      std::count_if(native.begin(), native.end(), is_loop) == std::ssize(python);
+  Stack merged;
+  auto next = python.begin();
+  for (const NativeFrame& entry : native) {
+    if (python.empty()) {
+      merged.push_back(entry.frame);
+    } else if (is_loop(entry)) {
+      if (!one_to_one) break;
+      merged.push_back(*next++);
+      if (next == python.end()) break;
+    } else if (entry.role == Role::other) {
+      merged.push_back(entry.frame);
+    }
+  }
+  merged.insert(merged.end(), next, python.end());
+  return merged;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,119 @@
+#include "tool/collect/native/native_reader.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+
+#include "analyzers/model/words.h"
+#include "tool/collect/native/merge.h"
+#include "tool/collect/native/unwinder.h"
+#include "tool/collect/proc/proc_file.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr std::size_t max_threads = 1024;
+constexpr int max_failed_stops = 4;
+
+// Stops a thread only if its stack cannot be had otherwise.
+class ThreadWalker {
+ public:
+  ThreadWalker(int pid, AddressSpace& memory) : pid_{pid}, unwinder_{memory} {}
+
+  std::vector<std::uint64_t> addresses(const Thread& thread) {
+    Unwound unwound{.lacked_registers = true};
+    if (const auto image = image_without_stopping(pid_, thread.tid)) {
+      unwound = unwinder_.unwind(*image);
+    }
+    if (!unwound.lacked_registers) return unwound.addresses;
+    if (failures_ < max_failed_stops && can_stop_unnoticed(pid_, thread)) {
+      if (const auto image = image_by_stopping(pid_, thread.tid)) {
+        return unwinder_.unwind(*image).addresses;
+      }
+      ++failures_;
+      if (errno == EPERM) ++denied_;
+    }
+    return unwound.addresses;
+  }
+
+  [[nodiscard]] bool was_denied() const { return denied_ > 0; }
+
+ private:
+  int pid_;
+  Unwinder unwinder_;
+  int failures_ = 0;
+  int denied_ = 0;
+};
+
+NativeFrame::Role role_of(const Library& library, const Frame& frame) {
+  if (!library.is_interpreter()) return NativeFrame::Role::other;
+  return frame.function.starts_with(interpreter_loop_name) ? NativeFrame::Role::interpreter_loop
+                                                           : NativeFrame::Role::interpreter;
+}
+
+std::string denial(const Process& process) {
+  if (process.tracer_pid != 0) {
+    return fmt::format(
+        "Some native stacks of process {} are missing or cut short: process {} already traces it. "
+        "Detach that debugger to see them.",
+        process.pid, process.tracer_pid);
+  }
+  return fmt::format(
+      "Some native stacks of process {} are missing or cut short: ptrace was refused. In a "
+      "container, add --cap-add SYS_PTRACE.",
+      process.pid);
+}
+
+}  // namespace
+
+Library& NativeReader::library(int pid, const std::string& name) {
+  const std::string root = proc_path(pid, "root");
+  const std::string path = link_target(root).empty() ? name : root + name;
+  struct stat status {};
+  stat(path.c_str(), &status);
+  return libraries_.try_emplace({name, status.st_dev, status.st_ino}, name, path).first->second;
+}
+
+void NativeReader::read(Process& process) {
+  AddressSpace memory{process.pid};
+  ThreadWalker walker{process.pid, memory};
+  std::map<const Module*, Library*> libraries;
+  const std::size_t count = std::min(process.threads.size(), max_threads);
+  for (Thread& thread : std::span{process.threads}.first(count)) {
+    std::vector<NativeFrame> frames;
+    for (const std::uint64_t address : walker.addresses(thread)) {
+      const Module* module = memory.module_at(address);
+      if (module == nullptr) {
+        frames.push_back({{.function = "(generated code)", .native = true}});
+        continue;
+      }
+      Library*& found = libraries[module];
+      if (found == nullptr) found = &library(process.pid, module->path);
+      for (const Frame& frame : found->frames_at(address - module->bias)) {
+        frames.push_back({frame, role_of(*found, frame)});
+      }
+    }
+    if (!frames.empty()) thread.native = merge_stacks(frames, thread.python);
+  }
+  if (walker.was_denied()) process.gaps.push_back(denial(process));
+  if (count < process.threads.size()) {
+    process.gaps.push_back(fmt::format("Process {} has {}: only the first {} have native stacks.",
+                                       process.pid, counted(process.threads.size(), "thread"),
+                                       count));
+  }
+}
+
+void NativeReader::resolve(Process& process, std::span<const NativeSite> sites) {
+  const int viewer = process.state == RunState::gone ? 0 : process.pid;
+  for (const NativeSite& site : sites) {
+    if (site.site >= process.trace.sites.size()) continue;
+    Stack& stack = process.trace.sites[site.site];
+    if (stack.empty()) continue;
+    const std::string& file = stack.front().file;
+    const std::string name = file.starts_with('/') ? file : process.directory + '/' + file;
+    stack = library(viewer, name).frames_at(site.address - 1);
+  }
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,31 @@
+// A copy of a thread's registers and stack, which is unwound after the thread has gone on.
+// This is the only code in ddpdiag that stops a thread.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "analyzers/model/snapshot.h"
+
+namespace ddpdiag {
+
+struct ThreadImage {
+  std::map<int, std::uint64_t> registers;  // The known ones, by libunwind's numbers.
+  std::uint64_t stack_address = 0;
+  std::vector<char> stack;
+};
+
+// For a thread that is not running: /proc shows two of its registers, which often suffice.
+std::optional<ThreadImage> image_without_stopping(int pid, int tid);
+
+// Whether a stop would go unnoticed. The kernel cuts some system calls short for one (epoll_wait,
+// a half-done write), and a thread in disk sleep would not stop at all.
+bool can_stop_unnoticed(int pid, const Thread& thread);
+
+// Stops the one thread through ptrace, for as long as the copy takes. Nothing, with errno set, if
+// that is denied or the thread does not stop soon.
+std::optional<ThreadImage> image_by_stopping(int pid, int tid);
+
+}  // namespace ddpdiag

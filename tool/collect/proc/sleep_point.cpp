@@ -1,0 +1,23 @@
+#include "tool/collect/proc/sleep_point.h"
+
+#include "tool/collect/proc/proc_file.h"
+
+namespace ddpdiag {
+
+std::optional<SleepPoint> parse_sleep_point(std::string_view text) {
+  // "NUMBER ARGUMENT... SP PC", "-1 SP PC" or "running".
+  const auto fields = tokens(text);
+  if (fields.size() != 3 && fields.size() != 9) return std::nullopt;
+  const auto word = [&](std::size_t index) {
+    return leading_number<std::uint64_t>(fields[index], 16);
+  };
+  SleepPoint point{.system_call = leading_number<long>(fields[0]),
+                   .stack_pointer = word(fields.size() - 2),
+                   .program_counter = word(fields.size() - 1)};
+  for (std::size_t index = 1; index + 2 < fields.size(); ++index) {
+    point.arguments.at(index - 1) = word(index);
+  }
+  return point;
+}
+
+}  // namespace ddpdiag
