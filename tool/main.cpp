@@ -1,9 +1,108 @@
 // The command line. CLI11 is slow to compile, so only this file includes it: each command has an
 // options struct and one function in commands/.
-#include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
-int main(int argc, char** argv) {
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <functional>
+#include <memory>
+
+#include "tool/commands/collect.h"
+#include "tool/commands/exit_status.h"
+#include "tool/report/escape.h"
+
+namespace ddpdiag {
+namespace {
+
+struct Command {
+  CLI::App* app;
+  std::function<int()> run;
+  int error_status = exit_error;  // For a bad flag, and for an Error that `run` throws.
+};
+
+// CLI11's own range check lets "nan" through, and its messages name C++ types.
+template <class Number>
+CLI::Validator number_in(Number low, Number high, const std::string& expected) {
+  const auto check = [=](const std::string& text) {
+    Number value{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    const bool valid = error == std::errc{} && end == text.data() + text.size() && value >= low &&
+                       value <= high && !(text.size() > 1 && text[0] == '0' && text[1] != '.');
+    return valid ? std::string{} : fmt::format("\"{}\" is not {}", text, expected);
+  };
+  return {check, ""};
+}
+
+void add_pids(CLI::App& app, std::vector<int>& pids, const std::string& help) {
+  app.add_option("PID", pids, help)->type_name("")->check(number_in(1, 1 << 30, "a process id"));
+}
+
+void add_watch(CLI::App& app, Seconds& watch) {
+  app.add_option("--watch", watch, "How long to watch for progress (default 3)")
+      ->type_name("SECONDS")
+      ->check(number_in(0.0, 86400.0, "a number of seconds from 0 to 86400"));
+}
+
+Command add_collect(CLI::App& parent) {
+  const auto options = std::make_shared<CollectOptions>();
+  CLI::App& app = *parent.add_subcommand("collect", "Print this host's snapshot for `report`");
+  add_pids(app, options->pids, "Any process of a job (default: every job on this host)");
+  add_watch(app, options->watch);
+  app.footer(R"(Example:
+  for host in node1 node2; do ssh $host ddpdiag collect > $host.json & done; wait
+  ddpdiag report node1.json node2.json)");
+  return {&app, [=] { return collect_command(*options); }};
+}
+
+int fail(std::string_view message, int status) {
+  write_all(STDERR_FILENO, fmt::format("ddpdiag: {}\n", printable(message)));
+  return status;
+}
+
+int dispatch(CLI::App& app, const std::vector<Command>& commands, int argc, char** argv) {
+  const auto chosen = [&] {
+    return std::find_if(commands.begin(), commands.end(),
+                        [](const Command& command) { return command.app->parsed(); });
+  };
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    if (chosen() == commands.end()) {
+      return fail(fmt::format("\"{}\" is not a command. See ddpdiag --help.", argv[1]), exit_error);
+    }
+    return fail(fmt::format("{}. See ddpdiag {} --help.", error.what(), chosen()->app->get_name()),
+                chosen()->error_status);
+  }
+  if (chosen() == commands.end()) {
+    write_all(STDERR_FILENO, app.help());
+    return exit_error;
+  }
+  try {
+    return chosen()->run();
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory.", chosen()->error_status);
+  } catch (const std::exception& error) {
+    return fail(error.what(), chosen()->error_status);
+  }
+}
+
+}  // namespace
+}  // namespace ddpdiag
+
+int main(int argc, char** argv) try {
+  using namespace ddpdiag;
   CLI::App app{"Explains why a distributed PyTorch job hangs.", "ddpdiag"};
   app.set_version_flag("--version", "ddpdiag " DDPDIAG_VERSION);
-  CLI11_PARSE(app, argc, argv);
+  app.require_subcommand(0, 1);
+  const std::vector<Command> commands{
+      add_collect(app),
+  };
+  app.footer(R"(Examples:
+  ddpdiag run -- torchrun --nproc-per-node 4 train.py
+  ddpdiag attach 4242)");
+  return dispatch(app, commands, argc, argv);
+} catch (const std::exception& error) {
+  return ddpdiag::fail(error.what(), ddpdiag::exit_error);
 }

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "analyzers/model/words.h"
+#include "tool/collect/memory/access.h"
 #include "tool/collect/native/merge.h"
 #include "tool/collect/native/unwinder.h"
 #include "tool/collect/proc/proc_file.h"
@@ -31,38 +32,26 @@ class ThreadWalker {
       if (const auto image = image_by_stopping(pid_, thread.tid)) {
         return unwinder_.unwind(*image).addresses;
       }
-      ++failures_;
-      if (errno == EPERM) ++denied_;
+      if (errno != ESRCH) ++failures_;
+      if (errno != ESRCH && errno != ETIMEDOUT) refusal_ = errno;
     }
     return unwound.addresses;
   }
 
-  [[nodiscard]] bool was_denied() const { return denied_ > 0; }
+  // The errno with which ptrace was refused, or 0.
+  [[nodiscard]] int refusal() const { return refusal_; }
 
  private:
   int pid_;
   Unwinder unwinder_;
   int failures_ = 0;
-  int denied_ = 0;
+  int refusal_ = 0;
 };
 
 NativeFrame::Role role_of(const Library& library, const Frame& frame) {
   if (!library.is_interpreter()) return NativeFrame::Role::other;
   return frame.function.starts_with(interpreter_loop_name) ? NativeFrame::Role::interpreter_loop
                                                            : NativeFrame::Role::interpreter;
-}
-
-std::string denial(const Process& process) {
-  if (process.tracer_pid != 0) {
-    return fmt::format(
-        "Some native stacks of process {} are missing or cut short: process {} already traces it. "
-        "Detach that debugger to see them.",
-        process.pid, process.tracer_pid);
-  }
-  return fmt::format(
-      "Some native stacks of process {} are missing or cut short: ptrace was refused. In a "
-      "container, add --cap-add SYS_PTRACE.",
-      process.pid);
 }
 
 }  // namespace
@@ -96,7 +85,11 @@ void NativeReader::read(Process& process) {
     }
     if (!frames.empty()) thread.native = merge_stacks(frames, thread.python);
   }
-  if (walker.was_denied()) process.gaps.push_back(denial(process));
+  // A process that cannot be read at all has that gap already.
+  if (walker.refusal() != 0 && (process.python_stacks_read || process.gaps.empty())) {
+    process.gaps.push_back("Native stacks are missing or cut short: " +
+                           explain_denial(process.pid, walker.refusal()));
+  }
   if (count < process.threads.size()) {
     process.gaps.push_back(fmt::format("Process {} has {}: only the first {} have native stacks.",
                                        process.pid, counted(process.threads.size(), "thread"),

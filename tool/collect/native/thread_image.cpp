@@ -100,6 +100,8 @@ int stop_and_copy(int pid, int tid, ThreadImage& image) {
   for (const Seconds deadline = monotonic_now() + stop_patience;
        ptrace(PTRACE_GETSIGINFO, tid, nullptr, &cause) != 0; usleep(20)) {
     if (monotonic_now() > deadline) return ETIMEDOUT;
+    const auto stat = read_thread_stat(pid, tid);
+    if (!stat || stat->state == RunState::gone) return ESRCH;
   }
   user_regs_struct registers{};
   iovec buffer{&registers, sizeof registers};

@@ -1,0 +1,124 @@
+#include "tool/collect/discovery/find_job.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "inject/shared/environment.h"
+#include "tool/collect/discovery/kinship.h"
+#include "tool/collect/proc/proc_file.h"
+#include "tool/collect/proc/task_stat.h"
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+namespace {
+
+void require_job(const Census& census, int pid, const std::set<int>& members) {
+  const auto stat = read_process_stat(pid);
+  if (!stat) throw Error{fmt::format("there is no process {} on this host.", pid)};
+  if (!stat->alive()) throw Error{fmt::format("process {} ({}) has ended.", pid, stat->name)};
+  const bool may_train = std::any_of(members.begin(), members.end(), [&](int member) {
+    const Resident& resident = census.at(member);
+    return resident.trains || resident.hidden || !placement_in(resident.environment).scheme.empty();
+  });
+  if (may_train) return;
+  throw Error{fmt::format(
+      "process {} ({}) is no training job: neither it nor a process that it started has loaded "
+      "PyTorch or NCCL. `ddpdiag attach` with no PID lists the jobs on this host.",
+      pid, stat->name)};
+}
+
+std::set<int> members_of(const Census& census, std::span<const int> pids) {
+  std::set<int> members;
+  for (const int pid : pids) {
+    if (!members.contains(pid)) members.merge(job_around(census, pid));
+  }
+  return members;
+}
+
+// A master that was set after exec, or passed as an argument, is only in a process's memory.
+void learn_masters(Census& census, const std::vector<int>& pids, Collector& collector) {
+  if (pids.empty()) return;
+  for (const Process& process : collector.take({.pids = pids}).processes) {
+    const auto resident = census.find(process.pid);
+    if (resident != census.end()) resident->second.masters = masters_named_by(process);
+  }
+}
+
+bool has_connection(const Resident& resident) {
+  return std::any_of(resident.sockets.begin(), resident.sockets.end(),
+                     [](const Socket& socket) { return !socket.listening && !socket.connecting; });
+}
+
+// Ranks that never reached their master share no socket. Only then are strangers' memories read.
+void add_ranks_started_apart(Census& census, std::span<const int> pids, std::set<int>& members,
+                             Collector& collector) {
+  std::vector<int> strangers;
+  bool any_stranger = false;
+  for (const auto& [pid, resident] : census) {
+    if (!resident.trains || members.contains(pid)) continue;
+    any_stranger = true;
+    if (!has_connection(resident)) strangers.push_back(pid);
+  }
+  if (!any_stranger) return;
+  learn_masters(census, {members.begin(), members.end()}, collector);
+  const auto any_member = [&](auto condition) {
+    return std::any_of(members.begin(), members.end(),
+                       [&](int pid) { return condition(census.at(pid)); });
+  };
+  if (any_member([](const Resident& member) { return !member.masters.empty(); }) &&
+      !any_member(reaches_master)) {
+    learn_masters(census, strangers, collector);
+  }
+  members.merge(members_of(census, pids));
+}
+
+// A container's folder is reached through its root. Each folder is listed once.
+std::vector<std::string> ring_folders_of(const Census& census, const std::set<int>& members) {
+  std::vector<std::string> folders;
+  std::error_code ignored;
+  for (const int pid : members) {
+    const std::string name = variable(census.at(pid).environment, ring_folder_variable);
+    if (name.empty()) continue;
+    const std::string inside = proc_path(pid, name.starts_with('/') ? "root" : "cwd/") + name;
+    const auto is_same = [&](const std::string& other) {
+      return std::filesystem::equivalent(inside, other, ignored);
+    };
+    if (std::filesystem::is_directory(inside, ignored) &&
+        std::none_of(folders.begin(), folders.end(), is_same)) {
+      folders.push_back(is_same(name) ? name : inside);
+    }
+  }
+  return folders;
+}
+
+}  // namespace
+
+int process_of(int id) {
+  const int pid = leading_number(value_after(read_or_empty(proc_path(id, "status")), "Tgid:"));
+  return pid > 0 ? pid : id;
+}
+
+CollectRequest find_jobs(std::span<const int> pids, Collector& collector) {
+  Census census = take_census();
+  std::set<int> members;
+  for (const int pid : pids) {
+    std::set<int> job = job_around(census, pid);
+    require_job(census, pid, job);
+    members.merge(job);
+  }
+  if (pids.empty()) {
+    std::vector<int> trainers;
+    for (const auto& [pid, resident] : census) {
+      if (resident.trains) trainers.push_back(pid);
+    }
+    members = members_of(census, trainers);
+  } else {
+    add_ranks_started_apart(census, pids, members, collector);
+  }
+  return {.pids = {members.begin(), members.end()},
+          .ring_folders = ring_folders_of(census, members)};
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,37 @@
+// Looks at running jobs again and again for a few seconds, as `attach` and `collect` do.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "tool/collect/collector.h"
+
+namespace ddpdiag {
+
+inline constexpr Seconds default_watch = 3;
+
+class JobWatch {
+ public:
+  // Finds the jobs around `pids`, or all of this host. Throws Error as find_jobs does.
+  JobWatch(std::span<const int> pids, Seconds duration);
+
+  // Waits for the next sampling moment. In the result, a job counts as stalled once it has been
+  // idle for the whole duration.
+  Snapshot look();
+  // Adds native stacks. What we may not read is asked of the job's `run`, if it has one.
+  Snapshot look_closely();
+
+  [[nodiscard]] bool is_over() const;
+
+ private:
+  Snapshot take(bool native_stacks);
+  void follow_children();
+
+  Collector collector_;
+  CollectRequest request_;
+  Seconds duration_;
+  std::optional<Seconds> first_look_;
+  Seconds last_look_ = 0;
+};
+
+}  // namespace ddpdiag

@@ -1,0 +1,101 @@
+#include "tool/commands/attach.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzers/diagnose.h"
+#include "tool/bundle/redact.h"
+#include "tool/collect/discovery/find_job.h"
+#include "tool/commands/exit_status.h"
+#include "tool/report/escape.h"
+#include "tool/report/formats.h"
+#include "tool/report/job_list.h"
+#include "tool/report/output_folder.h"
+
+namespace ddpdiag {
+namespace {
+
+bool has_rank(const JobDiagnosis& job, const std::vector<int>& pids) {
+  return std::any_of(job.ranks.begin(), job.ranks.end(), [&](const RankProcess& rank) {
+    return std::find(pids.begin(), pids.end(), rank.process->pid) != pids.end();
+  });
+}
+
+// A snapshot can hold several jobs. The one whose rank was named comes first.
+Diagnosis diagnose_for(const Snapshot& snapshot, const std::vector<int>& pids) {
+  Diagnosis diagnosis = diagnose({&snapshot, 1});
+  for (JobDiagnosis& other : diagnosis.other_jobs) {
+    if (!has_rank(diagnosis.job, pids) && has_rank(other, pids)) std::swap(diagnosis.job, other);
+  }
+  return diagnosis;
+}
+
+// Without rings, nothing says how a process ended: a job that finished would look as if it died.
+void require_something_left(const Snapshot& snapshot, int pid) {
+  const bool any =
+      std::any_of(snapshot.processes.begin(), snapshot.processes.end(), [](const Process& process) {
+        return process.state != RunState::gone || process.trace.source == TraceSource::shim;
+      });
+  if (!any) throw Error{fmt::format("the job of process {} ended while it was being read.", pid)};
+}
+
+Snapshot watch_job(const AttachOptions& options, const std::vector<int>& pids) {
+  JobWatch watch{pids, options.watch};
+  const auto verdict = [&](const Snapshot& snapshot) {
+    require_something_left(snapshot, pids.front());
+    return diagnose_for(snapshot, pids).job.verdict;
+  };
+  for (bool doubted = false;;) {
+    const bool over = watch.is_over();
+    Snapshot snapshot = watch.look();
+    const Verdict seen = verdict(snapshot);
+    if (over) {
+      // A healthy job's threads are not stopped for stacks that nobody will read.
+      if (seen == Verdict::healthy && !options.verbose && options.out.empty()) return snapshot;
+      snapshot = watch.look_closely();
+      require_something_left(snapshot, pids.front());
+      return snapshot;
+    }
+    if (seen == Verdict::deadlock && !doubted) {
+      snapshot = watch.look_closely();
+      if (verdict(snapshot) == Verdict::deadlock) return snapshot;
+      doubted = true;
+    }
+  }
+}
+
+int list_jobs(const AttachOptions& options) {
+  if (!options.out.empty() || (options.format != "text" && options.format != "json")) {
+    throw Error{"a report needs a PID. With none, attach lists the jobs, as text or json."};
+  }
+  Collector collector;
+  Snapshot snapshot = collector.take(find_jobs({}, collector));
+  redact({&snapshot, 1});
+  const Diagnosis diagnosis = diagnose({&snapshot, 1});
+  print_result(options.format == "json" ? job_list_json(snapshot, diagnosis)
+                                        : job_list_text(snapshot, diagnosis));
+  return exit_healthy;
+}
+
+}  // namespace
+
+int attach_command(const AttachOptions& options) {
+  if (options.pids.empty()) return list_jobs(options);
+  if (!options.out.empty()) prepare_output_folder(options.out);
+  std::vector<int> pids = options.pids;
+  std::transform(pids.begin(), pids.end(), pids.begin(), process_of);
+
+  Snapshot snapshot = watch_job(options, pids);
+  redact({&snapshot, 1});
+  const Diagnosis diagnosis = diagnose_for(snapshot, pids);
+  const Report report{{&snapshot, 1}, diagnosis};
+  print_result(render(options.format, report, style_for(STDOUT_FILENO, options.verbose)));
+  if (!options.out.empty()) {
+    const std::string path = write_output_folder(options.out, report);
+    if (options.format == "text") print_result(fmt::format("\nFull report: {}\n", printable(path)));
+  }
+  return exit_status_of(diagnosis.job);
+}
+
+}  // namespace ddpdiag

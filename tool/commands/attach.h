@@ -1,0 +1,22 @@
+// `ddpdiag attach`: explains a job that is already running, or lists the jobs of this host.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tool/collect/job_watch.h"
+
+namespace ddpdiag {
+
+struct AttachOptions {
+  std::vector<int> pids;
+  Seconds watch = default_watch;
+  std::string format = "text";
+  std::string out;
+  bool verbose = false;
+};
+
+// Returns the exit status. Throws Error.
+int attach_command(const AttachOptions& options);
+
+}  // namespace ddpdiag

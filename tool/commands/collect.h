@@ -1,0 +1,18 @@
+// `ddpdiag collect`: prints this host's snapshot, for `ddpdiag report` to read with other hosts'.
+#pragma once
+
+#include <vector>
+
+#include "tool/collect/job_watch.h"
+
+namespace ddpdiag {
+
+struct CollectOptions {
+  std::vector<int> pids;
+  Seconds watch = default_watch;
+};
+
+// Returns the exit status. Throws Error.
+int collect_command(const CollectOptions& options);
+
+}  // namespace ddpdiag
