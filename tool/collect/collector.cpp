@@ -32,6 +32,7 @@ struct Knowledge {
   KernelLog kernel_log;
   Resolver resolver;
   SourceReader sources;
+  PythonReader python;
   NativeReader native;
 };
 
@@ -181,6 +182,7 @@ class Round {
     for (Thread& thread : process.threads) {
       if (sleeps(thread)) thread.system_call = read_system_call(process, thread.tid, files_);
     }
+    known_.python.read(process);
     if (process.trace.source == TraceSource::none && process.python_stacks_read) {
       process.idle =
           known_.histories.at(key).stacks.unchanged_for(process.threads, monotonic_now());
