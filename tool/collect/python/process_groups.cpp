@@ -35,15 +35,14 @@ std::vector<std::string> backends_in(std::string_view configuration) {
 
 // Only the C++ object behind a group knows our place in it. Its rank and size are neighbours, after
 // a header that differs between versions; the size, which we know, shows where.
-int own_group_rank(const PythonHeap& heap, Address group, std::size_t size) {
+Address find_own_rank(const PythonHeap& heap, Address group, std::size_t size) {
   const Address object = heap.field(group, 0);
-  for (const Address offset : {24, 32}) {
-    const auto rank = heap.load<std::uint32_t>(object + offset);
-    if (heap.load<std::uint32_t>(object + offset + 4) == size && rank < size) {
-      return static_cast<int>(rank);
+  for (const Address rank : {object + 24, object + 32}) {
+    if (heap.load<std::uint32_t>(rank + 4) == size && heap.load<std::uint32_t>(rank) < size) {
+      return rank;
     }
   }
-  return -1;
+  return 0;
 }
 
 }  // namespace
@@ -64,9 +63,11 @@ ProcessGroups read_process_groups(const PythonHeap& heap, Address module) {
                         .is_world = found.groups.empty(),
                         .backends = backends_in(configuration)};
     if (group.is_world) {
-      found.rank = attempt([&, world = object] {
-                     return own_group_rank(heap, world, group.members.size());
-                   }).value_or(-1);
+      const auto find = [&, world = object] {
+        return find_own_rank(heap, world, group.members.size());
+      };
+      found.rank_address = attempt(find).value_or(0);
+      if (found.rank_address != 0) found.rank = heap.load<Rank>(found.rank_address);
     }
     found.names[object] = group.name;
     found.groups.push_back(std::move(group));

@@ -111,16 +111,24 @@ void add_destroyed_groups(RecorderContents& contents, const std::vector<Recorder
   }
 }
 
-// A fork copies the groups and the recorder, but not the threads that Gloo and NCCL started.
-bool has_only_inherited_groups(const Process& process) {
-  const auto is_backends = [](const Thread& thread) {
-    const auto named = [&](const char* part) {
-      return thread.name.find(part) != std::string::npos;
-    };
-    return named("gloo") || named("nccl") || named("NCCL");
-  };
-  return process.forked &&
-         std::none_of(process.threads.begin(), process.threads.end(), is_backends);
+// Its parent has the same default group, with the same rank, at the same address.
+bool shares_rank_with_parent(const Process& process, const TargetMemory& memory, Address rank) {
+  ProcessMemory source{process.parent_pid};
+  const TargetMemory parent{source};
+  const auto compare = [&] { return parent.bytes(rank - 8, 16) == memory.bytes(rank - 8, 16); };
+  return rank != 0 && attempt(compare).value_or(false);
+}
+
+// A fork copies the groups and the recorder, but not the threads that a backend started. Not every
+// backend names its threads, and a rank may itself have been forked before it joined.
+bool has_only_inherited_groups(const Process& process, bool has_parents_state) {
+  if (!process.forked) return false;
+  bool has_native_thread = false;
+  for (const Thread& thread : process.threads) {
+    if (thread.name.starts_with("pt_gloo") || thread.name.starts_with("pt_nccl")) return false;
+    has_native_thread |= thread.tid != process.pid && thread.python.empty();
+  }
+  return has_parents_state || !has_native_thread;
 }
 
 bool is_at(const Process& process, const Stack& site) {
@@ -195,9 +203,11 @@ void read_live_trace(Process& process, const std::vector<Address>& recorders,
   std::optional<RecorderBuffer> read = read_all(heap.memory(), recorders);
   const bool understood = read.has_value();
   RecorderBuffer buffer = std::move(read).value_or(RecorderBuffer{});
+  bool has_parents_state = false;
   if (process.forked) {
-    std::erase_if(buffer.entries,
-                  [&](const BufferEntry& found) { return found.entry.time < process.started_at; });
+    const auto is_older = [&](const auto& found) { return found.entry.time < process.started_at; };
+    has_parents_state = std::erase_if(buffer.entries, is_older) > 0 ||
+                        shares_rank_with_parent(process, heap.memory(), groups.rank_address);
   }
   if (groups.groups.empty() && buffer.entries.empty()) return;
   std::optional<Seconds> last_change;
@@ -206,7 +216,7 @@ void read_live_trace(Process& process, const std::vector<Address>& recorders,
   }
   RecorderContents contents{.rank = groups.rank, .groups = std::move(groups.groups)};
   add_entries(contents, std::move(buffer.entries), heap, ids);
-  if (has_only_inherited_groups(process)) {
+  if (has_only_inherited_groups(process, has_parents_state)) {
     note_inherited_use(process, contents);
     return;
   }
