@@ -284,6 +284,12 @@ void validate(Process& process) {
 
 }  // namespace
 
+void check_version(std::uint64_t version) {
+  if (version <= format_version) return;
+  throw Error{fmt::format("it has format version {}, and this ddpdiag reads up to {}: upgrade it",
+                          version, format_version)};
+}
+
 std::vector<Snapshot> snapshots_from_json(std::string_view text, std::size_t& allowance) {
   check_depth(text);
   const Json root = Json::parse(text, nullptr, /*allow_exceptions=*/false);
@@ -292,10 +298,7 @@ std::vector<Snapshot> snapshots_from_json(std::string_view text, std::size_t& al
       !root.contains("version") || !root["version"].is_number_unsigned()) {
     throw Error{"it does not hold ddpdiag's snapshots"};
   }
-  if (const auto version = root["version"].get<std::uint64_t>(); version > format_version) {
-    throw Error{fmt::format("it has format version {}, and this ddpdiag reads up to {}: upgrade it",
-                            version, format_version)};
-  }
+  check_version(root["version"].get<std::uint64_t>());
   std::size_t left = allowance;
   std::vector<Snapshot> snapshots = Reader{left}.document(root);
   for (Snapshot& snapshot : snapshots) {

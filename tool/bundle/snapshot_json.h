@@ -26,6 +26,9 @@ inline std::string snapshot_to_json(const Snapshot& snapshot) {
   return snapshots_to_json({&snapshot, 1});
 }
 
+// Throws Error for a format that is newer than this program.
+void check_version(std::uint64_t version);
+
 // Missing fields keep their defaults, and unknown ones are ignored. Throws Error. The memory that
 // the result takes is subtracted from `allowance`.
 std::vector<Snapshot> snapshots_from_json(std::string_view text, std::size_t& allowance);

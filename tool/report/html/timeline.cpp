@@ -41,8 +41,8 @@ void add_end(Group& group, const JobDiagnosis& job, const End& end) {
   const Communicator& communicator = *end.communicator;
   const auto& calls = communicator.collectives;
   group.ends.push_back(end);
-  group.last = std::max({group.last, communicator.collective_count,  //
-                         calls.empty() ? 0 : calls.back().seq});
+  group.last =
+      std::max({group.last, communicator.collective_count, calls.empty() ? 0 : calls.back().seq});
   group.has_culprit |= holds_culprit(job, {end.rank});
   if (const auto call = std::find_if(calls.begin(), calls.end(), is_unfinished);
       call != calls.end()) {

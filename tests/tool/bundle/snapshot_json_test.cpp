@@ -1,0 +1,156 @@
+#include "tool/bundle/snapshot_json.h"
+
+#include <doctest/doctest.h>
+
+#include <random>
+#include <utility>
+
+#include "tool/bundle/fields.h"
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+namespace {
+
+using doctest::Contains;
+
+std::string document(const std::string& process, const std::string& tables = "") {
+  return R"({"format":"ddpdiag-snapshots","version":1,)" + tables +
+         R"("snapshots":[{"processes":[)" + process + "]}]}";
+}
+
+Process trainer(int steps) {
+  Process process;
+  process.trace.sites.push_back({{"train.py", 61, "step"}});
+  Communicator& world = process.trace.communicators.emplace_back();
+  for (std::uint64_t seq = 1; std::cmp_less_equal(seq, steps); ++seq) {
+    const Operation op{.kind = OpKind::all_reduce, .count = seq % 3 == 0 ? 1024 : 77};
+    world.collectives.push_back({.seq = seq, .order = seq, .op = op, .site = 1});
+  }
+  return process;
+}
+
+struct Anything {
+  template <typename T>
+  operator T() const;
+};
+
+template <typename T, typename... Fields>
+constexpr int field_count() {
+  if constexpr (requires { T{Fields{}..., Anything{}}; }) {
+    return field_count<T, Fields..., Anything>();
+  } else {
+    return sizeof...(Fields);
+  }
+}
+
+TEST_CASE("a snapshot comes back as it was written") {
+  Snapshot snapshot{.host = "node1", .taken_at = 12.25, .interrupted = true};
+  snapshot.sources["train.py"][61] = "  loss.backward()  # \"é\" ##[x]";
+  Process& process = snapshot.processes.emplace_back(trainer(5));
+  process.environment["RANK"] = "3";
+  process.ending = {.exit_code = 0};
+  process.threads.push_back(
+      {.state = RunState::frozen,
+       .python = {{"a.py", 2, "f", false, {{"x", "1"}}}},
+       .wait = Wait{.kind = WaitKind::close, .calls = {5}, .communicator = 0}});
+  process.trace.communicators[0].size = 4;
+  process.trace.communicators[0].members = {3, 11, 19, 2};
+  process.trace.communicators[0].checkpoints = {{4, UINT64_MAX}};
+
+  const Snapshot back = snapshots_from_json(snapshot_to_json(snapshot)).at(0);
+
+  CHECK(snapshot_to_json(back) == snapshot_to_json(snapshot));
+  CHECK(back.sources == snapshot.sources);
+  const Process& read = back.processes.at(0);
+  REQUIRE(read.ending);
+  CHECK(read.ending.value_or(Ending{}).exit_code == 0);
+  CHECK(read.threads.at(0).state == RunState::frozen);
+  CHECK(read.threads.at(0).python == process.threads[0].python);
+  CHECK(read.trace.sites == process.trace.sites);
+  CHECK(read.trace.communicators.at(0).members == std::vector{3, 11, 19, 2});
+  CHECK(read.trace.communicators.at(0).checkpoints.at(0).hash == UINT64_MAX);
+}
+
+TEST_CASE("any history comes back as it was written") {
+  std::mt19937_64 random{1};
+  for (int round = 0; round < 50; ++round) {
+    Snapshot snapshot{.processes = {trainer(0)}};
+    std::vector<Call>& calls = snapshot.processes[0].trace.communicators[0].transfers;
+    calls.resize(random() % 40);
+    const auto pick = [&] { return random() % 4 == 0 ? random() : random() % 2; };
+    for (Call& call : calls) {
+      call = {.seq = pick(),
+              .order = pick(),
+              .time = static_cast<double>(pick() % 4096) / 8,
+              .op = {OpKind::recv, DataType(pick() % 8), Reduction(pick() % 4),
+                     static_cast<std::int64_t>(pick()), static_cast<int>(pick())},
+              .tag = static_cast<int>(pick()),
+              .site = static_cast<SiteId>(pick() % 2),
+              .thread = static_cast<int>(pick()),
+              .model = static_cast<int>(pick()),
+              .step = static_cast<std::uint32_t>(pick()),
+              .state = CallState(pick() % 3),
+              .launch = {static_cast<std::uint32_t>(pick()), static_cast<std::uint32_t>(pick()),
+                         static_cast<std::uint8_t>(pick())}};
+    }
+    const auto back = snapshots_from_json(snapshot_to_json(snapshot));
+    CHECK(back.at(0).processes.at(0).trace.communicators.at(0).transfers == calls);
+  }
+}
+
+TEST_CASE_TEMPLATE("every field of the model is stored", T, Snapshot, Process, Thread, Wait,
+                   SystemCall, PythonException, Socket, Ending, SentSignal, Trace, Communicator,
+                   Model, Lapse, Store, Fork, Incident, Frame, SiteCount, Channel, Checkpoint) {
+  T value;
+  int stored_count = 0;
+  stored::fields(value, [&](const char*, auto&) { ++stored_count; });
+  CHECK(stored_count == field_count<T>());
+}
+
+TEST_CASE("equal histories are stored once") {
+  const auto size = [](int ranks, int steps) {
+    return snapshot_to_json({.processes = std::vector(ranks, trainer(steps))}).size();
+  };
+  CHECK(size(100, 2000) - size(100, 1000) == size(1, 2000) - size(1, 1000));
+}
+
+TEST_CASE("invalid UTF-8 is replaced") {
+  CHECK(snapshots_from_json(snapshot_to_json({.host = "a\xff\x1b"})).at(0).host == "a\uFFFD\x1b");
+}
+
+TEST_CASE("missing fields take their defaults, and unknown ones are ignored") {
+  const auto snapshots = snapshots_from_json(document(R"({"pid":7,"new":[1],"state":"novel"})"));
+  const Process& process = snapshots.at(0).processes.at(0);
+  CHECK(process.pid == 7);
+  CHECK(process.state == RunState::unknown);
+  CHECK(process.trace.sites.size() == 1);
+}
+
+TEST_CASE("a bad document is refused with its cause") {
+  const auto communicator = [](const std::string& fields, const std::string& columns) {
+    return document(R"({"trace":{"communicators":[{)" + fields + "}]}}",
+                    R"("columns":[)" + columns + "],");
+  };
+  const std::pair<std::string, const char*> cases[] = {
+      {document("{}").substr(0, 50), "cut short"},
+      {"[]", "does not hold"},
+      {R"({"format":"ddpdiag-snapshots","version":2})", "version 2"},
+      {std::string(100, '['), "nested"},
+      {document(R"({"pid":"7"})"), "\"pid\" is not an integer"},
+      {document(R"({"pid":4294967296})"), "\"pid\" is not an integer"},
+      {document(R"({"trace":{"sites":0}})"), "\"sites\" is not the index"},
+      {document(R"({"threads":[{"wait":{"communicator":0}}]})"), "not there"},
+      {document(R"({"trace":{"models":[{"communicator":-2}]}})"), "not there"},
+      {communicator(R"("size":2,"group_rank":2)", ""), "do not agree"},
+      {communicator(R"("size":2,"members":0)", "[1]"), "do not agree"},
+      {communicator(R"("collectives":{"length":2,"seq":0})", "[5,-1]"), "do not agree"},
+      {communicator(R"("collectives":{"length":2,"seq":0})", "[[1,3]]"), "one length"},
+      {communicator(R"("collectives":{"length":4000000000})", ""), "expands to more"},
+      {communicator(R"("members":0)", "[[1,4000000000]]"), "expands to more"}};
+  for (const auto& bad : cases) {
+    CHECK_THROWS_WITH_AS(snapshots_from_json(bad.first), Contains{bad.second}, Error);
+  }
+}
+
+}  // namespace
+}  // namespace ddpdiag

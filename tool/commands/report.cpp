@@ -1,0 +1,49 @@
+#include "tool/commands/report.h"
+
+#include <fmt/core.h>
+
+#include "analyzers/diagnose.h"
+#include "analyzers/model/words.h"
+#include "tool/bundle/redact.h"
+#include "tool/commands/exit_status.h"
+#include "tool/import/import.h"
+#include "tool/report/ci.h"
+#include "tool/report/escape.h"
+#include "tool/report/formats.h"
+#include "tool/report/output_folder.h"
+
+namespace ddpdiag {
+namespace {
+
+void tell(std::string_view message) {
+  write_all(STDERR_FILENO, fmt::format("ddpdiag: {}\n", printable(message)));
+}
+
+void tell_problems(const std::vector<std::string>& problems, bool all) {
+  constexpr std::size_t most = 10;
+  const std::size_t shown = all ? problems.size() : std::min(problems.size(), most);
+  for (std::size_t i = 0; i < shown; ++i) tell(problems[i] + ".");
+  if (shown < problems.size()) {
+    tell(fmt::format("--verbose names {} like this.",
+                     counted(problems.size() - shown, "more file")));
+  }
+}
+
+}  // namespace
+
+int report_command(const ReportOptions& options) {
+  if (!options.out.empty()) prepare_output_folder(options.out);
+  Imported imported = import_paths(options.paths);
+  tell_problems(imported.problems, options.verbose);
+  if (imported.snapshots.empty()) throw Error{"there is nothing to analyse."};
+  redact(imported.snapshots);
+
+  const Diagnosis diagnosis = diagnose(imported.snapshots);
+  const Report report{imported.snapshots, diagnosis};
+  print_result(render(options.format, report, style_for(STDOUT_FILENO, options.verbose)));
+  if (!options.out.empty()) tell("full report: " + write_output_folder(options.out, report));
+  publish_to_ci(report);
+  return exit_status_of(diagnosis.job);
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,19 @@
+// `ddpdiag report`: explains a job from what it left behind.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ddpdiag {
+
+struct ReportOptions {
+  std::vector<std::string> paths;
+  std::string format = "text";
+  std::string out;
+  bool verbose = false;
+};
+
+// Returns the exit status. Throws Error.
+int report_command(const ReportOptions& options);
+
+}  // namespace ddpdiag

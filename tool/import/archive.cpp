@@ -1,0 +1,97 @@
+#include "tool/import/archive.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::size_t max_ratio = 1000;
+constexpr std::size_t always_allowed = 256 << 20;
+constexpr std::size_t header_size = 512;
+
+using Archive = std::unique_ptr<archive, decltype(&archive_read_free)>;
+
+[[noreturn]] void damaged(archive* reader) {
+  const char* cause = archive_error_string(reader);
+  throw Error{fmt::format("it is cut short or damaged ({})", cause ? cause : "no detail")};
+}
+
+void charge(std::size_t& allowance, std::size_t bytes) {
+  if (bytes > allowance) {
+    throw Error{fmt::format("it unpacks to more than {} times its size", max_ratio)};
+  }
+  allowance -= bytes;
+}
+
+Archive open_archive(std::string_view bytes) {
+  Archive reader{archive_read_new(), archive_read_free};
+  for (const auto support : {archive_read_support_filter_gzip, archive_read_support_filter_zstd,
+                             archive_read_support_filter_xz, archive_read_support_filter_bzip2,
+                             archive_read_support_format_tar, archive_read_support_format_zip,
+                             archive_read_support_format_raw, archive_read_support_format_empty}) {
+    support(reader.get());
+  }
+  if (archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) < ARCHIVE_WARN) {
+    damaged(reader.get());
+  }
+  return reader;
+}
+
+// False if the member ends early.
+bool read_member(archive* reader, std::size_t& allowance, std::string& content) {
+  constexpr std::size_t chunk = 1 << 16;
+  for (content.clear();;) {
+    const std::size_t size = content.size();
+    if (size > max_file_size) {
+      throw Error{fmt::format("it holds a file of more than {} GiB", max_file_size >> 30)};
+    }
+    content.resize(size + chunk);
+    const la_ssize_t got = archive_read_data(reader, content.data() + size, chunk);
+    content.resize(size + std::max<la_ssize_t>(got, 0));
+    if (got <= 0) return got == 0;
+    charge(allowance, got);
+  }
+}
+
+}  // namespace
+
+bool is_packed(std::string_view bytes) {
+  constexpr std::string_view signatures[] = {"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd\x37zXZ\0"sv,
+                                             "BZh", "PK\x03\x04"};
+  return std::any_of(std::begin(signatures), std::end(signatures),
+                     [&](std::string_view signature) { return bytes.starts_with(signature); }) ||
+         (bytes.size() >= header_size && bytes.substr(257, 5) == "ustar");
+}
+
+std::size_t unpack_allowance(std::size_t file_size) {
+  return std::max(always_allowed, max_ratio * file_size);
+}
+
+void unpack(std::string_view bytes, std::size_t& allowance,
+            const std::function<void(const std::string&, std::string_view)>& visit) {
+  const Archive reader = open_archive(bytes);
+  std::string content;
+  for (;;) {
+    archive_entry* entry = nullptr;
+    const int status = archive_read_next_header(reader.get(), &entry);
+    if (status == ARCHIVE_EOF) return;
+    if (status != ARCHIVE_OK && status != ARCHIVE_WARN) damaged(reader.get());
+    charge(allowance, header_size);
+    const bool whole = read_member(reader.get(), allowance, content);
+    const char* path = archive_entry_pathname(entry);
+    const bool named = path != nullptr && archive_format(reader.get()) != ARCHIVE_FORMAT_RAW;
+    if (!content.empty()) visit(named ? path : "", content);
+    if (!whole) damaged(reader.get());
+  }
+}
+
+}  // namespace ddpdiag

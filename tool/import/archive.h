@@ -1,0 +1,24 @@
+// Compressed files and archives, unpacked in memory. A member's path is only ever a label.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace ddpdiag {
+
+inline constexpr std::size_t max_file_size = std::size_t{1} << 30;
+
+// gzip, zstd, xz, bzip2, tar or zip, by its first bytes.
+bool is_packed(std::string_view bytes);
+
+// How much a file of this size may unpack to, with all that is nested in it.
+std::size_t unpack_allowance(std::size_t file_size);
+
+// Visits each regular member; a lone compressed file has an empty name. Throws Error, but first
+// visits what was read of a member that is cut short.
+void unpack(std::string_view bytes, std::size_t& allowance,
+            const std::function<void(const std::string& name, std::string_view content)>& visit);
+
+}  // namespace ddpdiag

@@ -1,0 +1,242 @@
+#include "tool/import/dump/dump.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "tool/bundle/snapshot_json.h"
+#include "tool/import/recorder_trace.h"
+#include "tool/import/scan.h"
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr std::string_view digits = "0123456789";
+constexpr std::size_t max_expansion = 256;
+
+// The number after "rank" in the file's name, else its last number, else that of a "rank" folder.
+std::size_t rank_position(std::string_view path) {
+  const std::size_t name = path.rfind('/') + 1;
+  std::size_t labelled = path.rfind("rank");
+  if (labelled != npos) labelled = path.find_first_not_of("_-=.", labelled + 4);
+  if (labelled != npos && digits.find(path[labelled]) == npos) labelled = npos;
+  if (labelled != npos && labelled >= name) return labelled;
+  if (path.ends_with(".bz2")) path.remove_suffix(4);
+  const std::size_t last = path.find_last_of(digits);
+  return last != npos && last >= name ? path.find_last_not_of(digits, last) + 1 : labelled;
+}
+
+void identify(Dump& dump, const std::string& path) {
+  const std::size_t at = rank_position(path);
+  const auto rank = at == npos ? std::nullopt : leading_rank(std::string_view{path}.substr(at));
+  if (!rank) {
+    throw Error{"it is a Flight Recorder dump, but its name holds no rank: name it like trace_3"};
+  }
+  dump.rank = *rank;
+  dump.series = path.substr(0, at) + "N" +
+                path.substr(std::min(path.find_first_not_of(digits, at), path.size()));
+}
+
+// "[0, 1, 2]".
+std::vector<Rank> parse_members(std::string_view text) {
+  std::vector<Rank> members;
+  for (auto at = text.find_first_of(digits); at != npos;
+       at = text.find_first_of(digits, text.find_first_not_of(digits, at))) {
+    const auto rank = leading_rank(text.substr(at));
+    if (!rank || members.size() == max_world_size) {
+      throw Error{fmt::format("it has a group of more than {} ranks", max_world_size)};
+    }
+    members.push_back(*rank);
+  }
+  return members;
+}
+
+class DumpReader {
+ public:
+  DumpReader(const Tree& tree, std::size_t file_size)
+      : tree_{tree}, allowance_{max_expansion * file_size} {}
+
+  void read(Value root, Dump& dump) {
+    contents_.rank = dump.rank;
+    const std::span<const Value> entries = items(tree_.field(root, "entries"));
+    charge(entries.size() * 2 * sizeof(RecorderEntry));
+    contents_.entries.reserve(entries.size());
+    for (const Value entry : entries) read_entry(entry, contents_.entries.emplace_back());
+    fields(tree_.field(root, "pg_config"),
+           [&](std::string_view name, Value config) { read_group(name, config, dump); });
+    dump.entry_count = entries.size();
+    if (!entries.empty()) {
+      dump.from_start = contents_.entries.front().record_id == 0;
+      dump.first_time = contents_.entries.front().time;
+      dump.last_time = contents_.entries.back().time;
+    }
+    dump.trace = recorder_trace(std::move(contents_));
+  }
+
+ private:
+  void charge(std::size_t bytes) {
+    if (bytes > allowance_) {
+      throw Error{fmt::format("it expands to more than {} times its size", max_expansion)};
+    }
+    allowance_ -= bytes;
+  }
+
+  std::span<const Value> items(Value list) {
+    charge(tree_.items(list).size());
+    return tree_.items(list);
+  }
+
+  std::string_view text(Value value) {
+    charge(value.text().size());
+    return value.text();
+  }
+
+  void fields(Value dict, auto visit) {
+    charge(tree_.items(dict).size());
+    tree_.for_each_field(dict, visit);
+  }
+
+  void read_entry(Value dict, RecorderEntry& entry) {
+    DataType output_type = DataType::unknown;
+    fields(dict, [&](std::string_view key, Value value) {
+      // clang-format off
+      if (key == "record_id") entry.record_id = value.integer();
+      else if (key == "pg_id") entry.pg_id = value.integer();
+      else if (key == "process_group") read_group_name(value, entry);
+      else if (key == "collective_seq_id" || key == "seq_id") entry.collective_seq_id = value.integer();
+      else if (key == "p2p_seq_id") entry.p2p_seq_id = value.integer();
+      else if (key == "profiling_name") entry.profiling_name = text(value);
+      else if (key == "input_sizes") entry.input_counts = counts(value);
+      else if (key == "output_sizes") entry.output_counts = counts(value);
+      else if (key == "input_dtypes") entry.type = first_type(value);
+      else if (key == "output_dtypes") output_type = first_type(value);
+      else if (key == "time_created_ns") entry.time = static_cast<Seconds>(value.integer()) / 1e9;
+      else if (key == "thread_id") entry.thread = thread_number(text(value));
+      else if (key == "frames") entry.site = site(value);
+      else if (key == "retired") entry.retired = value.integer() != 0;
+      else if (key == "state") entry.completed = value.text() == "completed";
+      // clang-format on
+    });
+    if (entry.profiling_name.empty()) throw Error{"it has an entry that names no operation"};
+    if (entry.type == DataType::unknown) entry.type = output_type;
+    if (entry.group_name.empty()) entry.group_name = std::to_string(entry.pg_id);
+    used_groups_.insert(entry.group_name);
+  }
+
+  void read_group_name(Value pair, RecorderEntry& entry) {
+    const std::span<const Value> names = items(pair);
+    if (!names.empty()) entry.group_name = text(names[0]);
+    if (names.size() > 1) entry.group_description = text(names[1]);
+  }
+
+  std::vector<std::int64_t> counts(Value tensors) {
+    std::vector<std::int64_t> result;
+    for (const Value tensor : items(tensors)) {
+      charge(sizeof(std::int64_t));
+      sizes_.clear();
+      for (const Value size : items(tensor)) sizes_.push_back(size.integer());
+      result.push_back(element_count(sizes_));
+    }
+    return result;
+  }
+
+  DataType first_type(Value names) {
+    const std::span<const Value> all = items(names);
+    return all.empty() ? DataType::unknown : recorded_type(all.front().text());
+  }
+
+  // The dump has a pthread_t, which tells threads apart but is no tid.
+  int thread_number(std::string_view id) {
+    return threads_.try_emplace(id, static_cast<int>(threads_.size()) + 1).first->second;
+  }
+
+  struct FrameView {
+    std::string_view file;
+    std::string_view function;
+    int line = 0;
+  };
+
+  SiteId site(Value frames) {
+    views_.clear();
+    key_.clear();
+    for (const Value dict : items(frames)) {
+      charge(sizeof(Frame));
+      FrameView& view = views_.emplace_back();
+      fields(dict, [&](std::string_view key, Value value) {
+        if (key == "filename") view.file = text(value);
+        if (key == "name") view.function = text(value);
+        if (key == "line") view.line = static_cast<int>(value.integer());
+      });
+      key_.append(view.file).append(1, '\0').append(view.function).append(1, '\0');
+      key_.append(reinterpret_cast<const char*>(&view.line), sizeof view.line);
+    }
+    if (views_.empty()) return 0;
+    const auto [place, is_new] =
+        site_ids_.try_emplace(key_, static_cast<SiteId>(contents_.sites.size()));
+    if (is_new) {
+      Stack& stack = contents_.sites.emplace_back();
+      for (const auto& [file, function, line] : views_) {
+        stack.push_back({std::string{file}, line, std::string{function}});
+      }
+    }
+    return place->second;
+  }
+
+  void read_group(std::string_view name, Value config, Dump& dump) {
+    // Before 2.15 Gloo files every group under "", each overwriting the last.
+    if (name.empty()) return;
+    charge(name.size() + 2 * tree_.items(config).size() + sizeof(Communicator));
+    const std::string_view ranks = text(tree_.field(config, "ranks"));
+    RecorderGroup group{.name = std::string{name},
+                        .members = parse_members(ranks),
+                        .is_world = tree_.field(config, "desc").text() == "default_pg"};
+    if (group.is_world) dump.world_size = static_cast<int>(group.members.size());
+    if (group.members.empty()) return;
+    if (std::find(group.members.begin(), group.members.end(), dump.rank) == group.members.end()) {
+      if (!group.is_world) return;
+      throw Error{fmt::format("its name says rank {}, but it is a dump of a job of {} ranks",
+                              dump.rank, dump.world_size)};
+    }
+    dump.group_hashes[group.name] = std::hash<std::string_view>{}(ranks);
+    if (!used_groups_.contains(group.name)) group.backends = {""};
+    contents_.groups.push_back(std::move(group));
+  }
+
+  const Tree& tree_;
+  std::size_t allowance_;
+  RecorderContents contents_;
+  std::set<std::string> used_groups_;
+  std::map<std::string_view, int> threads_;
+  std::unordered_map<std::string, SiteId> site_ids_;
+  // Scratch space, kept between entries.
+  std::vector<std::int64_t> sizes_;
+  std::vector<FrameView> views_;
+  std::string key_;
+};
+
+}  // namespace
+
+bool is_dump(const Tree& tree, Value root) {
+  return tree.field(root, "version").kind == Value::Kind::string &&
+         (tree.field(root, "entries").is_container() ||
+          tree.field(root, "pg_config").is_container());
+}
+
+Dump read_dump(const Tree& tree, Value root, const std::string& path, std::size_t file_size) {
+  const std::string_view version = tree.field(root, "version").text();
+  if (leading_number(version) > 2) {
+    throw Error{
+        fmt::format("it is a Flight Recorder dump of version {}, and this ddpdiag reads up "
+                    "to 2.x: upgrade it",
+                    version.substr(0, 20))};
+  }
+  Dump dump;
+  identify(dump, path);
+  DumpReader{tree, file_size}.read(root, dump);
+  return dump;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,83 @@
+// Plain data parsed from a pickle or from JSON. A dump has a million small values, so they lie in
+// two arrays that are reused from file to file, and strings point into the file.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ddpdiag {
+
+struct Value {
+  // Booleans are integers, tuples are lists, and numbers that fit no integer are `none`.
+  enum class Kind : std::uint8_t { none, integer, string, list, dict };
+
+  Kind kind = Kind::none;
+  std::uint32_t size = 0;  // Of a string.
+  union {
+    std::int64_t number = 0;  // An integer, or which container of the Tree this is.
+    const char* characters;
+  };
+
+  static Value of(std::int64_t integer) { return {.kind = Kind::integer, .number = integer}; }
+  static Value of(std::string_view text) {
+    return {.kind = Kind::string,
+            .size = static_cast<std::uint32_t>(text.size()),
+            .characters = text.data()};
+  }
+
+  [[nodiscard]] bool is_container() const { return kind >= Kind::list; }
+  [[nodiscard]] std::int64_t integer() const { return kind == Kind::integer ? number : 0; }
+  [[nodiscard]] std::string_view text() const {
+    return kind == Kind::string ? std::string_view{characters, size} : std::string_view{};
+  }
+};
+
+// A pickle can make a container hold itself: walk a tree only to a fixed depth.
+class Tree {
+ public:
+  static constexpr std::size_t max_values = 1 << 25;
+  static constexpr std::size_t max_depth = 64;
+
+  void clear();
+  Value make(Value::Kind kind);
+  void append(Value container, std::span<const Value> values);
+  Value keep(std::string text);
+
+  // A dict's items are its keys and values in turn. Other values have none.
+  [[nodiscard]] std::span<const Value> items(Value value) const {
+    if (!value.is_container()) return {};
+    const Container& container = containers_[value.number];
+    return {values_.data() + container.first, container.size};
+  }
+
+  void for_each_field(Value dict, auto visit) const {
+    if (dict.kind != Value::Kind::dict) return;
+    const std::span<const Value> all = items(dict);
+    for (std::size_t i = 0; i + 1 < all.size(); i += 2) visit(all[i].text(), all[i + 1]);
+  }
+
+  // `none` if it is not there.
+  [[nodiscard]] Value field(Value dict, std::string_view name) const;
+
+ private:
+  struct Container {
+    std::uint32_t first = 0;
+    std::uint32_t size = 0;
+    std::uint32_t capacity = 0;
+  };
+
+  std::vector<Container> containers_;
+  std::vector<Value> values_;
+  std::deque<std::string> strings_;
+};
+
+// Both replace the tree's contents and throw Error. The result points into `bytes`.
+// A pickle is only read: one that names a class or a function is refused.
+Value parse_pickle(std::string_view bytes, Tree& tree);
+Value parse_json(std::string_view bytes, Tree& tree);
+
+}  // namespace ddpdiag

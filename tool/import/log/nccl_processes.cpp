@@ -1,0 +1,88 @@
+#include "tool/import/log/nccl_processes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tool/import/recorder_trace.h"
+#include "tool/import/scan.h"
+
+namespace ddpdiag {
+namespace {
+
+// Members are known when every one of them was seen. A call that some member has not made is the
+// only kind that is known to be unfinished.
+void relate_ends(ImportedJob& job) {
+  std::map<std::string, std::vector<std::pair<Rank, Communicator*>>> by_name;
+  for (auto& [rank, imported] : job.ranks) {
+    for (Communicator& end : imported.process.trace.communicators) {
+      by_name[end.name].emplace_back(rank, &end);
+    }
+  }
+  for (auto& [name, ends] : by_name) {
+    std::map<int, Rank> members;
+    std::uint64_t made_by_all = UINT64_MAX;
+    for (const auto& [rank, end] : ends) {
+      members[end->group_rank] = rank;
+      made_by_all = std::min(made_by_all, end->collective_count);
+    }
+    for (const auto& [rank, end] : ends) {
+      if (!end->is_world && std::ssize(members) == end->size) {
+        for (const auto& [group_rank, member] : members) end->members.push_back(member);
+      }
+      for (Call& call : end->collectives) {
+        if (call.seq > made_by_all) call.state = CallState::pending;
+      }
+    }
+  }
+}
+
+void add_rank(ImportedJob& job, Rank rank, NcclProcess process) {
+  ImportedRank& imported = job.ranks[rank];
+  imported.host = std::move(process.host);
+  imported.process.pid = process.pid;
+  if (process.dead) imported.process.ending.emplace();
+  if (process.silent) {
+    imported.process.gaps.emplace_back("It did not answer ncclras.");
+    return;
+  }
+  if (!process.warning.empty()) imported.process.gaps.push_back("NCCL warned: " + process.warning);
+  Trace& trace = imported.process.trace;
+  trace.source = TraceSource::log;
+  trace.device_error = std::move(process.error);
+  trace.communicators = std::move(process.communicators);
+  std::erase_if(trace.communicators,
+                [](const Communicator& end) { return end.name.empty() && !end.is_world; });
+}
+
+}  // namespace
+
+std::vector<ImportedJob> jobs_of_nccl_processes(std::vector<NcclProcess> processes) {
+  std::vector<ImportedJob> jobs;
+  std::map<std::pair<std::string, int>, std::size_t> by_world;
+  for (NcclProcess& process : processes) {
+    const auto world = std::max_element(
+        process.communicators.begin(), process.communicators.end(),
+        [](const Communicator& a, const Communicator& b) { return a.size < b.size; });
+    if (world == process.communicators.end()) continue;
+    world->is_world = true;
+    const Rank rank = world->group_rank;
+    std::size_t& index =
+        by_world.try_emplace({world->name, world->size}, jobs.size()).first->second;
+    if (index == jobs.size() || jobs[index].ranks.contains(rank)) {
+      index = jobs.size();
+      jobs.push_back({.world_size = world->size});
+    }
+    add_rank(jobs[index], rank, std::move(process));
+  }
+  for (ImportedJob& job : jobs) relate_ends(job);
+  return jobs;
+}
+
+OpKind nccl_kind(std::string_view name) {
+  std::string lower{name};
+  for (char& c : lower) c = static_cast<char>(c | 0x20);
+  return recorded_operation({.profiling_name = "nccl:" + lower}, {}).kind;
+}
+
+}  // namespace ddpdiag
