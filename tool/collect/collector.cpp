@@ -183,10 +183,7 @@ class Round {
       if (sleeps(thread)) thread.system_call = read_system_call(process, thread.tid, files_);
     }
     known_.python.read(process);
-    if (process.trace.source == TraceSource::none && process.python_stacks_read) {
-      process.idle =
-          known_.histories.at(key).stacks.unchanged_for(process.threads, monotonic_now());
-    }
+    process.idle = known_.histories.at(key).stacks.idle(process, monotonic_now());
   }
 
   void add_native_stacks() {

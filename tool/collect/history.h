@@ -18,13 +18,16 @@ struct ProcessKey {
   auto operator<=>(const ProcessKey&) const = default;
 };
 
-// How long a process's Python stacks and their locals have been seen unchanged.
+// Tells how long a process without the shim has been idle, by how long its Python stacks and their
+// locals have been seen unchanged.
 class StackClock {
  public:
-  Seconds unchanged_for(const std::vector<Thread>& threads, Seconds now);
+  std::optional<Seconds> idle(const Process& process, Seconds now);
 
  private:
   std::vector<Stack> stacks_;
+  std::uint64_t transfer_sleeps_ = 0;
+  bool makes_transfers_ = false;
   std::optional<Seconds> since_;
 };
 

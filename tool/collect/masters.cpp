@@ -44,10 +44,8 @@ std::set<Master> masters_named_by(const Process& process) {
   if (const auto& store = process.trace.store) add(masters, store->host, store->port);
   for (const Thread& thread : process.threads) {
     for (const Frame& frame : thread.python) {
-      for (const char* host : {"hostname", "host", "master_addr"}) {
-        for (const char* port : {"port", "master_port"}) {
-          add(masters, variable(frame.locals, host), leading_number(variable(frame.locals, port)));
-        }
+      for (const char* host : {"hostname", "host"}) {
+        add(masters, variable(frame.locals, host), leading_number(variable(frame.locals, "port")));
       }
     }
   }

@@ -1,0 +1,71 @@
+#include "tool/collect/sources.h"
+
+#include <doctest/doctest.h>
+#include <sys/stat.h>
+
+#include "tests/support/child.h"
+
+using namespace ddpdiag;
+using ddpdiag::testing::WorkFolder;
+
+namespace {
+
+constexpr const char* script = R"(def train():
+    unrelated = 1
+    for step in range(9):
+        if (rank == 0 and
+                step > 3):
+            text = """
+if this were code, it would be a header:
+"""
+        elif rank == 1:
+            pass
+        else:
+# a comment at the margin, with a (
+            pass
+            pass
+            dist.all_reduce(
+                a,
+                b,
+                c,
+                d,
+            )
+)";
+
+}  // namespace
+
+TEST_CASE("an excerpt has the statement, the blocks around it and their earlier branches") {
+  std::map<int, std::string> lines;
+  SourceFile{script, SourceFile::Language::python}.excerpt(19, lines);
+
+  std::vector<int> numbers;
+  numbers.reserve(lines.size());
+  for (const auto& line : lines) numbers.push_back(line.first);
+  CHECK(numbers == std::vector{1, 3, 4, 5, 9, 11, 15, 16, 17, 18, 19, 20});
+  CHECK(lines[9] == "        elif rank == 1:");
+}
+
+TEST_CASE("lines outside the file give nothing, and a long line is cut") {
+  const SourceFile file{std::string(100'000, 'x'), SourceFile::Language::python};
+  std::map<int, std::string> lines;
+  for (const int number : {-1, 0, 2, 1 << 30}) file.excerpt(number, lines);
+  CHECK(lines.empty());
+  file.excerpt(1, lines);
+  CHECK(lines[1].size() == 400);
+}
+
+TEST_CASE("a traceback in stderr brings source lines, of source files only") {
+  const WorkFolder folder;
+  folder.write("train.py", "raise ValueError\n");
+  folder.write("secrets.env", "TOKEN=1\n");
+  REQUIRE(mkfifo((folder / "fifo.py").c_str(), 0600) == 0);
+  Process process{.directory = folder.path(), .state = RunState::gone};
+  for (const char* name : {"train.py", "secrets.env", "fifo.py", "missing.py"}) {
+    process.stderr_tail += std::string{"[rank0]:   File \""} + name + "\", line 1, in <module>\n";
+  }
+  Sources sources;
+
+  SourceReader{}.add_lines(process, sources);
+
+  CHECK(sources == Sources{{"train.py", {{1, "raise ValueError"}}}});
+}
