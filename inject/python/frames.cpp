@@ -56,23 +56,47 @@ std::uint64_t hash_contents(Address data, std::size_t size) {
   return hash;
 }
 
-// Tells a code object from an earlier one at its address. From 3.12 each has a serial number.
-// Before, its contents must do: the whole line table for generated code, where only that may
-// differ, and its start for code from a file.
-std::uint64_t code_identity(const View& view, Address code) {
+std::uint64_t hash_text(const Array& characters) {
+  return hash_contents(characters.data, characters.length * characters.width);
+}
+
+// Generated code shares its file name, so only the whole of its line table tells it apart.
+[[gnu::noinline]] std::uint64_t hash_code_text(const View& view, Address code) {
   const cpython::CodeLayout& at = view.layout().code;
-  if (at.version != cpython::absent) {
-    if (const auto version = view.load<std::uint32_t>(code + at.version)) return version;
-  }
   const Array file = view.known_text(view.file_of(code));
   const Array name = view.known_text(view.name_of(code));
   const Array lines = view.known_bytes(view.load(code + at.line_table));
   const bool generated = view.load<char>(file.data) == '<';
   const std::size_t sampled = generated ? lines.length : std::min<std::size_t>(lines.length, 16);
   const std::uint64_t sizes = lines.length << 32 | view.load<std::uint32_t>(code + at.first_line);
-  return mix(hash_contents(file.data, file.length * file.width), sizes) +
-         mix(hash_contents(lines.data, sampled),
-             hash_contents(name.data, name.length * name.width));
+  return mix(hash_text(file), sizes) + mix(hash_contents(lines.data, sampled), hash_text(name));
+}
+
+// Tells a code object from an earlier one at its address. From 3.12 each has a serial number.
+// Before, its contents must do. For a function in a file, those are the end of the path, its first
+// line and the size of its line table. Modules and generated code are freed far more often, and
+// get a closer look.
+std::uint64_t code_identity(const View& view, Address code) {
+  const cpython::CodeLayout& at = view.layout().code;
+  if (at.version != cpython::absent) {
+    const auto version = view.load<std::uint32_t>(code + at.version);
+    return version != 0 ? version : hash_code_text(view, code);
+  }
+  constexpr std::uint32_t is_function = 1;  // CO_OPTIMIZED
+  constexpr std::uint32_t compact_ascii = 0x60;
+  constexpr Address length = 16, state = 32, text = 48;  // In a str or bytes before 3.12.
+  const Address file = view.file_of(code);
+  if ((view.load<std::uint32_t>(code + at.flags) & is_function) == 0 ||
+      (view.load<std::uint32_t>(file + state) & compact_ascii) != compact_ascii ||
+      view.load<char>(file + text) == '<') {
+    return hash_code_text(view, code);
+  }
+  // For a short path this takes in the string's header, though never its reference count.
+  const Address end = file + text + view.load(file + length);
+  const std::uint64_t lines = view.load(view.load(code + at.line_table) + length) << 32 |
+                              view.load<std::uint32_t>(code + at.first_line);
+  return mix(view.load(end - 8), view.load(end - 16)) +
+         mix(view.load(end - 24), view.load(end - 32)) + lines;
 }
 
 std::uint64_t frame_hash(const View& view, const CodeFrame& frame) {

@@ -53,7 +53,8 @@ struct CodeLayout {  // PyCodeObject
   Offset file;
   Offset name;
   Offset line_table;
-  Offset local_names;  // co_varnames before 3.11, then co_localsplusnames.
+  Offset local_names;     // co_varnames before 3.11, then co_localsplusnames.
+  Offset flags = absent;  // Only needed where there is no `version`.
   Offset cell_names = absent;
   Offset free_names = absent;
   Offset bytecode = absent;
@@ -91,7 +92,7 @@ inline constexpr Layout layouts[] = {
      .thread = {.frame = 24, .pthread = 176, .exc_info = 144},
      .frame = {.previous = 24, .code = 32, .globals = 48, .instruction = 104, .locals = 360},
      .code = {.first_line = 40, .file = 104, .name = 112, .line_table = 120, .local_names = 72,
-              .cell_names = 88, .free_names = 80},
+              .flags = 36, .cell_names = 88, .free_names = 80},
      .object = {.ascii_text = 32, .compact_text = 56}},
     {.minor = 10,
      .runtime = {.finalizing = 16, .interpreters = 32, .main_thread = 72},
@@ -100,7 +101,7 @@ inline constexpr Layout layouts[] = {
      .thread = {.frame = 24, .pthread = 176, .exc_info = 144},
      .frame = {.previous = 24, .code = 32, .globals = 48, .instruction = 96, .locals = 352},
      .code = {.first_line = 40, .file = 104, .name = 112, .line_table = 120, .local_names = 72,
-              .cell_names = 88, .free_names = 80},
+              .flags = 36, .cell_names = 88, .free_names = 80},
      .object = {.ascii_text = 32, .compact_text = 56}},
     {.minor = 11,
      .runtime = {.finalizing = 24, .interpreters = 40, .main_thread = 80},
@@ -111,7 +112,7 @@ inline constexpr Layout layouts[] = {
      .frame = {.previous = 48, .code = 32, .globals = 8, .instruction = 56, .locals = 72,
                .owner = 69},
      .code = {.first_line = 72, .file = 112, .name = 120, .line_table = 136, .local_names = 96,
-              .bytecode = 184, .first_traceable = 168},
+              .flags = 48, .bytecode = 184, .first_traceable = 168},
      .object = {.ascii_text = 32, .compact_text = 56}},
     {.minor = 12,
      .runtime = {.finalizing = 24, .interpreters = 40, .main_thread = 64},

@@ -9,6 +9,7 @@ import traceback
 
 library = ctypes.CDLL(sys.argv[1])
 library.stack_text.restype = library.local_text.restype = ctypes.c_char_p
+library.innermost_hash.restype = ctypes.c_uint64
 library.stack_hash.restype = library.stack_hash_on_native_thread.restype = ctypes.c_uint64
 
 
@@ -71,9 +72,11 @@ def hashes():
     # Each code object is freed before the next is made, so addresses repeat.
     sources = [("x = 1\n" * 20 + "\n" * n + "found = probe()", "<string>") for n in range(50)]
     sources += [("found = probe()", f"/{n:02}/package/module.py") for n in range(50)]
+    function = "def call():\n return probe()\nfound = call()\ndel call"
+    sources += [(function, f"/{n:02}/package/function.py") for n in range(50)]
     found = set()
     for source, name in sources:
-        scope = {"probe": library.stack_hash}
+        scope = {"probe": library.innermost_hash}
         exec(compile(source, name, "exec"), scope)
         found.add(scope["found"])
     assert len(found) == len(sources)

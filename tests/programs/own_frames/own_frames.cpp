@@ -25,6 +25,11 @@ extern "C" {
 
 std::uint64_t stack_hash() { return python::stack_hash(); }
 
+std::uint64_t innermost_hash() {
+  std::array<python::RawFrame, 1> frames;
+  return python::read_stack(frames) == 1 ? frames[0].hash : 0;
+}
+
 // A line "file|line|function" for each frame.
 const char* stack_text() {
   std::array<python::RawFrame, python::max_depth> frames;

@@ -75,13 +75,15 @@ class TargetMemory {
   // Later reads see the target as it is then.
   void refresh() const;
 
+  // Counts other work against the budget: one for each word that is copied.
+  void spend(std::uint64_t cost) const;
+
  private:
   static constexpr std::size_t page_size = 4096;
   using Page = std::array<char, page_size>;
 
   void copy(Address address, std::span<char> out) const;
   const Page& page_at(Address start) const;
-  void spend(std::uint64_t cost) const;
 
   MemorySource& source_;
   mutable std::uint64_t budget_;

@@ -70,7 +70,10 @@ std::vector<DictItem> PythonHeap::module_globals(Address module) const {
 
 Frame PythonHeap::frame_at(Address code, std::int64_t instruction) const {
   const auto known = frames_.find({code, instruction});
-  if (known != frames_.end()) return known->second;
+  if (known != frames_.end()) {
+    target_.spend((sizeof(Frame) + known->second.file.size() + known->second.function.size()) / 8);
+    return known->second;
+  }
   require(is_code(code));
   const std::optional<std::string> file = string(file_of(code));
   const std::optional<std::string> function = string(name_of(code), 1024);

@@ -157,18 +157,6 @@ void note_inherited_use(Process& process, const RecorderContents& contents) {
   }
 }
 
-// Before 2.15 Gloo records no send or receive: a rank that makes them is not idle for that.
-bool makes_unrecorded_transfers(const Process& process) {
-  const std::vector<Communicator>& all = process.trace.communicators;
-  const auto transfers = [](const Thread& thread) {
-    return find_frame(thread.python, "distributed_c10d.py", "send") != nullptr ||
-           find_frame(thread.python, "distributed_c10d.py", "recv") != nullptr;
-  };
-  return std::all_of(all.begin(), all.end(),
-                     [](const auto& one) { return one.transfers.empty(); }) &&
-         std::any_of(process.threads.begin(), process.threads.end(), transfers);
-}
-
 std::string missing_calls_gap(const Process& process, bool found, bool understood) {
   const char* reason = !found ? "it has no Flight Recorder that ddpdiag can find"
                        : !understood
@@ -225,7 +213,7 @@ void read_live_trace(Process& process, const std::vector<Address>& recorders,
   if (!buffer.enabled) {
     process.trace.source = TraceSource::none;
     process.gaps.push_back(missing_calls_gap(process, !recorders.empty(), understood));
-  } else if (last_change && !makes_unrecorded_transfers(process)) {
+  } else if (last_change) {
     process.idle = std::max(0.0, monotonic_now() - *last_change);
   }
 }
