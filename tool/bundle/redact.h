@@ -3,7 +3,6 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "analyzers/model/snapshot.h"
 
@@ -13,11 +12,5 @@ namespace ddpdiag {
 // source lines. The values of this process's own secret variables, which a job under `run`
 // inherits, are removed wherever they appear. Doing it twice changes nothing more.
 void redact(std::span<Snapshot> snapshots);
-
-inline std::vector<Snapshot> redacted(std::span<const Snapshot> snapshots) {
-  std::vector<Snapshot> copy{snapshots.begin(), snapshots.end()};
-  redact(copy);
-  return copy;
-}
 
 }  // namespace ddpdiag

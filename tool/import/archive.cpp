@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "tool/import/files.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {

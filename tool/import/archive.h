@@ -8,8 +8,6 @@
 
 namespace ddpdiag {
 
-inline constexpr std::size_t max_file_size = std::size_t{1} << 30;
-
 // gzip, zstd, xz, bzip2, tar or zip, by its first bytes.
 bool is_packed(std::string_view bytes);
 

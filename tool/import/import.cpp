@@ -1,77 +1,83 @@
 #include "tool/import/import.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <atomic>
+#include <future>
 #include <set>
+#include <thread>
 
 #include "tool/bundle/bundle.h"
 #include "tool/bundle/snapshot_json.h"
 #include "tool/import/archive.h"
 #include "tool/import/dump/dump.h"
+#include "tool/import/files.h"
 #include "tool/import/log/lines.h"
 #include "tool/import/log/logs.h"
 #include "tool/import/scan.h"
-#include "tool/report/formats.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr int max_folder_depth = 8;
+constexpr std::size_t max_threads = 8;
 constexpr int max_archive_depth = 3;
-
-// Unlike read_file it takes pipes, since the user named this one.
-void read_input(const std::string& path, std::string& bytes) {
-  const Descriptor file{path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0) throw errno_error("cannot open it");
-  std::size_t size = 0;
-  for (std::size_t room = status.st_size + 1;; room = std::max(room, size + (1 << 16))) {
-    if (std::max<std::size_t>(size, status.st_size) > max_file_size) {
-      throw Error{fmt::format("it is larger than {} GiB; of a log, give the end (tail -c 500M)",
-                              max_file_size >> 30)};
-    }
-    bytes.resize(room);
-    const ssize_t got = read(file.get(), bytes.data() + size, room - size);
-    if (got == 0) break;
-    if (got < 0 && errno != EINTR) throw errno_error("cannot read it");
-    size += std::max<ssize_t>(got, 0);
-  }
-  bytes.resize(size);
-}
-
-// Reports quote logs, and would be read as logs.
-bool is_rendered_report(const fs::path& path) {
-  const auto all = formats();
-  return std::any_of(all.begin(), all.end(),
-                     [&](const Format& format) { return path.filename() == format.file_name; });
-}
 
 // An object with a first key, unlike a log line such as "{'loss': 2.3}".
 bool starts_like_json(std::string_view text) {
   return text.starts_with('{') && trimmed(text.substr(1)).starts_with('"');
 }
 
+bool is_pickle(std::string_view bytes) {
+  return bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
+}
+
+// Thousands of dumps are the usual input, so they are read on several cores. Any other file, and
+// any that fails, is left for the one path that handles everything.
+std::vector<std::optional<Dump>> read_pickled_dumps(const std::vector<std::string>& files) {
+  std::vector<std::optional<Dump>> dumps(files.size());
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    std::string bytes;
+    Tree tree;
+    for (std::size_t i = next++; i < files.size(); i = next++) {
+      try {
+        if (!is_pickle(read_file(files[i], 2).value_or(""))) continue;
+        read_input(files[i], bytes);
+        const Value root = parse_pickle(bytes, tree);
+        if (is_dump(tree, root)) dumps[i] = read_dump(tree, root, files[i], bytes.size());
+      } catch (const std::exception&) {
+        dumps[i].reset();
+      }
+    }
+  };
+  const auto threads =
+      std::min<std::size_t>({std::thread::hardware_concurrency(), files.size(), max_threads});
+  std::vector<std::future<void>> helpers;
+  for (std::size_t i = 1; i < threads; ++i) helpers.push_back(std::async(work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+  return dumps;
+}
+
 class Importer {
  public:
-  void add_path(const std::string& path, int depth = 0) {
-    attempt(path, [&] {
-      std::error_code error;
-      if (const fs::path real = fs::canonical(path, error); !error && !seen_.insert(real).second) {
-        return;
+  void add_paths(std::span<const std::string> paths) {
+    const std::vector<std::string> files = list_files(paths, result_.problems);
+    std::vector<std::optional<Dump>> dumps = read_pickled_dumps(files);
+    std::string bytes;
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      if (std::optional<Dump>& dump = dumps[i]) {
+        dumps_.push_back(std::move(*dump));
+        continue;
       }
-      if (fs::is_directory(path, error)) return add_folder(path, depth);
-      read_input(path, bytes_);
-      unpack_allowance_ = unpack_allowance(bytes_.size());
-      add_content(path, bytes_, 0);
-    });
+      attempt(files[i], [&] {
+        read_input(files[i], bytes);
+        unpack_allowance_ = unpack_allowance(bytes.size());
+        add_content(files[i], bytes, 0);
+      });
+    }
   }
 
   Imported finish() && {
@@ -110,32 +116,10 @@ class Importer {
     absorb(job, std::move(log));
   }
 
-  void add_folder(const fs::path& folder, int depth) {
-    if (depth > max_folder_depth) {
-      throw Error{fmt::format("it lies more than {} folders deep", max_folder_depth)};
-    }
-    std::error_code error;
-    const bool is_output = fs::exists(folder / bundle_file_name, error);
-    std::vector<std::string> paths;
-    for (fs::directory_iterator entry{folder, error}; !error && entry != fs::directory_iterator{};
-         entry.increment(error)) {
-      const fs::path& path = entry->path();
-      std::error_code ignored;
-      const bool is_data = entry->is_regular_file(ignored) ||
-                           (entry->is_directory(ignored) && !entry->is_symlink(ignored));
-      const bool is_aside = path.filename().native().starts_with('.') || path.extension() == ".tmp";
-      if (is_data && !is_aside && !(is_output && is_rendered_report(path))) paths.push_back(path);
-    }
-    if (error) throw Error{"cannot list it: " + error.message()};
-    if (paths.empty() && depth == 0) throw Error{"it holds no file"};
-    std::sort(paths.begin(), paths.end());
-    for (const std::string& path : paths) add_path(path, depth + 1);
-  }
-
   void add_content(const std::string& name, std::string_view bytes, int depth) {
     if (bytes.empty()) throw Error{"it is empty"};
     if (is_packed(bytes)) return add_archive(name, bytes, depth + 1);
-    if (bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5) {
+    if (is_pickle(bytes)) {
       const Value root = parse_pickle(bytes, tree_);
       if (!is_dump(tree_, root)) throw Error{"it is a pickle, but no Flight Recorder dump"};
       return dumps_.push_back(read_dump(tree_, root, name, bytes.size()));
@@ -203,12 +187,9 @@ class Importer {
   Imported result_;
   std::vector<Dump> dumps_;
   LogReader logs_;
-  std::set<fs::path> seen_;
   std::set<std::size_t> document_hashes_;
   std::size_t unpack_allowance_ = 0;
   std::size_t memory_allowance_ = max_expanded_size;
-  // Reused from file to file.
-  std::string bytes_;
   Tree tree_;
 };
 
@@ -216,7 +197,7 @@ class Importer {
 
 Imported import_paths(std::span<const std::string> paths) {
   Importer importer;
-  for (const std::string& path : paths) importer.add_path(path);
+  importer.add_paths(paths);
   return std::move(importer).finish();
 }
 

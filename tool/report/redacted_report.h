@@ -3,8 +3,6 @@
 
 #include <vector>
 
-#include "analyzers/diagnose.h"
-#include "tool/bundle/redact.h"
 #include "tool/report/report.h"
 
 namespace ddpdiag {
@@ -13,8 +11,7 @@ namespace ddpdiag {
 // bundle gives the same findings as the files beside it.
 class RedactedReport {
  public:
-  explicit RedactedReport(const Report& report)
-      : snapshots_{redacted(report.snapshots)}, diagnosis_{diagnose(snapshots_)} {}
+  explicit RedactedReport(const Report& report);
   RedactedReport(const RedactedReport&) = delete;
   RedactedReport& operator=(const RedactedReport&) = delete;
 

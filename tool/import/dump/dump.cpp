@@ -186,15 +186,16 @@ class DumpReader {
   }
 
   void read_group(std::string_view name, Value config, Dump& dump) {
-    // Before 2.15 Gloo files every group under "", each overwriting the last.
-    if (name.empty()) return;
     charge(name.size() + 2 * tree_.items(config).size() + sizeof(Communicator));
     const std::string_view ranks = text(tree_.field(config, "ranks"));
     RecorderGroup group{.name = std::string{name},
                         .members = parse_members(ranks),
                         .is_world = tree_.field(config, "desc").text() == "default_pg"};
     if (group.is_world) dump.world_size = static_cast<int>(group.members.size());
-    if (group.members.empty()) return;
+    for (const Rank member : group.members)
+      dump.highest_member = std::max(dump.highest_member, member);
+    // Up to 2.14 Gloo files every group under "", each overwriting the last.
+    if (name.empty() || group.members.empty()) return;
     if (std::find(group.members.begin(), group.members.end(), dump.rank) == group.members.end()) {
       if (!group.is_world) return;
       throw Error{fmt::format("its name says rank {}, but it is a dump of a job of {} ranks",

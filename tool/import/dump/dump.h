@@ -14,6 +14,7 @@ struct Dump {
   std::string series;  // Its path, with N for the rank.
   Rank rank = 0;
   int world_size = 0;                               // 0 when the dump does not say.
+  Rank highest_member = 0;                          // Of any group.
   std::map<std::string, std::size_t> group_hashes;  // Of each group's members.
   std::size_t entry_count = 0;
   bool from_start = false;  // It holds the first call that the process made.

@@ -128,12 +128,14 @@ std::string missing_sentence(const Run& run, int world_size) {
 }
 
 ImportedJob job_of(Run run) {
-  ImportedJob job{.world_size = std::max(run.world_size, run.dumps.rbegin()->first + 1),
-                  .taken_at = run.last_time};
+  ImportedJob job{.world_size = run.world_size, .taken_at = run.last_time};
+  for (const auto& [rank, dump] : run.dumps) {
+    job.world_size = std::max({job.world_size, rank + 1, dump.highest_member + 1});
+  }
   if (run.world_size == 0) {
     job.gaps.insert(
         "These dumps do not state the world size: ranks above the highest one that "
-        "left a dump would go unnoticed.");
+        "they show would go unnoticed.");
   }
   if (std::string missing = missing_sentence(run, job.world_size); !missing.empty()) {
     job.gaps.insert(std::move(missing));

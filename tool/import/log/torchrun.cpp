@@ -84,7 +84,8 @@ void TorchrunReader::read_summary(std::string_view text) {
     std::string& tail = job_.ranks[*entry.rank].process.stderr_tail;
     if (holds(tail, traceback_start)) return;
     append_line(tail, traceback_start);
-    entry.traceback_column = traceback->prefix.size();
+    entry.in_traceback = true;
+    traceback_column_ = traceback->prefix.size();
   } else {
     continue_traceback(text);
   }
@@ -109,15 +110,13 @@ void TorchrunReader::read_exit(Rank rank, std::string_view value) {
 }
 
 void TorchrunReader::continue_traceback(std::string_view text) {
-  const auto latest = entries_.find(latest_writer_);
-  if (latest == entries_.end() || latest->second.traceback_column == 0) return;
-  const std::size_t column = latest->second.traceback_column;
-  if (text.size() <= column) return;
+  const std::size_t column = traceback_column_;
+  if (column == 0 || text.size() <= column) return;
   Entry& entry = entry_for(text.substr(0, column), false);
-  if (!entry.rank || entry.traceback_column == 0) return;
+  if (!entry.rank || !entry.in_traceback) return;
   // A traceback is indented like the entry's fields, and what ends the entry is not.
   if (text[column - 1] != ' ') {
-    entry.traceback_column = 0;
+    entry.in_traceback = false;
   } else {
     append_line(job_.ranks[*entry.rank].process.stderr_tail, text.substr(column));
   }

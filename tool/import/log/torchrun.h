@@ -22,7 +22,7 @@ class TorchrunReader {
   struct Entry {
     std::string host;
     std::optional<Rank> rank;
-    std::size_t traceback_column = 0;  // Not 0 while its traceback goes on.
+    bool in_traceback = false;
   };
 
   void read_rank_output(Rank rank, std::string_view text);
@@ -34,6 +34,7 @@ class TorchrunReader {
   ImportedJob job_;
   std::map<std::string, Entry> entries_;  // By writer.
   std::string latest_writer_;
+  std::size_t traceback_column_ = 0;
   std::map<int, int> closing_signals_;  // By pid.
   std::set<Rank> summarised_;
   int endings_ = 0;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t most_groups = 3;
 constexpr std::size_t most_lanes = 10;
-constexpr std::uint64_t most_columns = 7;
+constexpr std::uint64_t most_columns = 6;
 
 struct End {
   Rank rank = 0;
