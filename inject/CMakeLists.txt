@@ -20,4 +20,16 @@ target_link_libraries(inject_core PUBLIC inject_settings ${CMAKE_DL_LIBS} Thread
 ddpdiag_layer(inject_core
   ALLOW "inject/.*"
   FORBID "(inject/.*\\.\\.|fmt|nlohmann|CLI|elfutils|tool|analyzers)/.*"
-         "fstream|iostream|map|memory|mutex|string|unordered_map|vector")
+         "fstream|iostream|map|memory|mutex|string|unordered_map")
+
+file(GLOB hook_sources CONFIGURE_DEPENDS hooks/*.cpp)
+add_library(shim SHARED ${hook_sources})
+target_link_libraries(shim PRIVATE inject_core nvidia_headers)
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+# libgcc stays shared: with a static one, an exception that c10d throws through a hook aborts.
+target_link_options(shim PRIVATE
+  -static-libstdc++ -shared-libgcc "LINKER:--version-script=${exports}"
+  LINKER:--no-undefined,--gc-sections,--as-needed,-Bsymbolic,-z,now,-z,nodelete)
+set_target_properties(shim PROPERTIES
+  OUTPUT_NAME ddpdiag LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}" LINK_DEPENDS "${exports}")
+install(TARGETS shim LIBRARY DESTINATION lib/ddpdiag)

@@ -26,6 +26,9 @@ struct RecordedProcess {
   std::vector<NativeSite> native_sites;
 };
 
+struct RingImage;
+RecordedProcess read_ring(const RingImage& image);
+
 // Every ring in `folder`. One that cannot be read adds a sentence to `gaps`.
 std::vector<RecordedProcess> read_rings(const std::string& folder, std::vector<std::string>& gaps);
 

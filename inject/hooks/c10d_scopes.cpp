@@ -1,0 +1,158 @@
+#include "inject/hooks/c10d_scopes.h"
+
+#include "inject/python/frames.h"
+#include "inject/record/batch.h"
+#include "inject/record/lifecycle.h"
+
+namespace ddpdiag::inject {
+namespace {
+
+ring::Group* group_of(Recorder* recorder, const void* backend) {
+  const GroupRef* known = recorder ? recorder->groups.by_backend.find(key_of(backend)) : nullptr;
+  return known != nullptr ? known->get() : nullptr;
+}
+
+bool is_inherited(const void* backend) {
+  Recorder* parents = parent_recorder();
+  return parents != nullptr && parents->groups.by_backend.find(key_of(backend)) != nullptr;
+}
+
+bool is_nccl(const ring::Group& group) { return group.backend == ring::Backend::nccl; }
+
+// A backend learns its name and members only after its constructor, which may never return. Its
+// Python caller has them. Without one, the store's prefix is a name that every rank agrees on.
+void name_group(NewGroup& group) {
+  constexpr std::string_view helper = "_new_process_group_helper";
+  const auto name = python::read_text({helper, "group_name"});
+  if (!name) {
+    const auto split_name = python::read_text({"split_group", "group_name"});
+    group.name = split_name.value_or(this_thread().store_prefix);
+    return;
+  }
+  group.name = *name;
+  const python::Local members{helper, "global_ranks_in_group"};
+  const auto length = python::read_length(members);
+  group.is_world = length == 0;
+  if (length != static_cast<std::size_t>(group.size)) return;
+  for (int index = 0; index < group.size; ++index) {
+    const auto rank = python::read_item(members, index);
+    if (!rank) return void(group.members = {});
+    group.members.append(static_cast<std::int32_t>(*rank));
+  }
+}
+
+}  // namespace
+
+ring::Group* CallScope::group_to_record(const void* backend, const char* method,
+                                        const void* caller) noexcept {
+  if (this_thread().c10d.call != 0) return nullptr;
+  if (ring::Group* group = group_of(recorder(), backend)) return group;
+  if (is_inherited(backend)) {
+    note_inherited_use(method, "process group", caller);
+  } else if (Recorder* started = start_recorder()) {
+    started->flag(ring::unknown_group);
+  }
+  return nullptr;
+}
+
+void CallScope::begin(ring::Group& group, const Described& described) noexcept {
+  recorder_ = recorder();
+  ThreadState& thread = this_thread();
+  NewCall call{described.op, described.tag, current_site(*recorder_), thread.model};
+  if (call.op.peer >= group.size) call.op.peer = -1;
+  const CallNumber number = begin_call(*recorder_, group, call);
+  // A communication hook's later calls may run on any thread, so only its first is the model's.
+  if (thread.model.one_call_only) thread.model = {};
+  thread.c10d = {.group = &group, .call = number};
+  if (is_nccl(group)) {
+    batch::open(batch::Holder::c10d);
+    batch::add(number);
+  }
+  const bool timed = call.op.kind == ring::Kind::monitored_barrier;
+  wait_.emplace(
+      recorder_,
+      ring::Wait{.kind = ring::WaitKind::call, .timed = timed, .site = call.site, .call = number});
+}
+
+void CallScope::succeed(const void* work) noexcept {
+  succeeded_ = true;
+  if (recorder_ == nullptr) return;
+  const C10dContext& context = this_thread().c10d;
+  if (context.group == nullptr)
+    return;  // The thread forked inside the call, and this is the child.
+  if (work != nullptr) {
+    bind_work(*recorder_, work, context.call);
+  } else if (!is_nccl(*context.group)) {
+    end_call(*recorder_, context.call, ring::State::finished);
+  }
+}
+
+CallScope::~CallScope() {
+  if (recorder_ == nullptr) return;
+  const C10dContext context = std::exchange(this_thread().c10d, {});
+  if (context.group == nullptr) return;
+  if (is_nccl(*context.group)) batch::close(batch::Holder::c10d);
+  if (succeeded_) return;
+  const ring::Call* call = pending_call(*recorder_, context.call);
+  if (call != nullptr && (context.reached_peers || ring::is_transfer(call->op.kind))) {
+    end_call(*recorder_, context.call, ring::State::failed);
+  } else {
+    withdraw_call(*recorder_, context.call);
+  }
+}
+
+GroupScope::GroupScope(const void* backend, const Constructor& constructor) noexcept {
+  note_live(constructor.backend == ring::Backend::gloo ? ring::gloo_live : ring::nccl_live);
+  Recorder* started = start_recorder();
+  if (started == nullptr) return;
+  NewGroup made{.backend = constructor.backend,
+                .size = constructor.size,
+                .group_rank = constructor.group_rank,
+                .site = current_site(*started)};
+  name_group(made);
+  ring::Group* group = open_group(*started, made);
+  GroupRef* entry = started->groups.by_backend.claim(
+      key_of(backend), [](const GroupRef& other) { return other.get() == nullptr; });
+  if (entry != nullptr) *entry = GroupRef::to(group);
+  if (group == nullptr) return;
+  creating_ = true;
+  enter(*group, {.kind = ring::WaitKind::create, .site = made.site});
+}
+
+GroupScope::GroupScope(const void* backend, Method method) noexcept {
+  Recorder* running = recorder();
+  ring::Group* group = group_of(running, backend);
+  if (group == nullptr) return;
+  if (method == Method::destructor) running->groups.by_backend.erase(key_of(backend));
+  if (this_thread().c10d.group != nullptr) return;
+  ring::Wait wait{.site = current_site(*running)};
+  if (method == Method::connect) {
+    creating_ = true;
+    set_group_state(*running, group, ring::GroupState::creating);
+    wait.kind = ring::WaitKind::create;
+  } else if (method == Method::flush) {
+    wait.call = batch::last_call();
+    wait.kind = wait.call != 0 ? ring::WaitKind::call : ring::WaitKind::none;
+  } else {
+    set_group_state(*running, group, ring::GroupState::closed);
+    wait.kind = ring::WaitKind::close;
+  }
+  enter(*group, wait);
+}
+
+void GroupScope::enter(ring::Group& group, ring::Wait wait) noexcept {
+  recorder_ = recorder();
+  outer_ = std::exchange(this_thread().c10d, {.group = &group, .call = wait.call});
+  wait.group_serial = load(group.serial);
+  wait_.emplace(recorder_, wait);
+}
+
+GroupScope::~GroupScope() {
+  if (recorder_ == nullptr) return;
+  ring::Group* group = std::exchange(this_thread().c10d, outer_).group;
+  if (!creating_) return;
+  set_group_state(*recorder_, group,
+                  succeeded_ ? ring::GroupState::ready : ring::GroupState::failed);
+}
+
+}  // namespace ddpdiag::inject

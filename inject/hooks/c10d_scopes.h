@@ -1,0 +1,62 @@
+// What is recorded around a method of a c10d backend. A scope that is left without `succeed` was
+// left by an exception. Inside another scope it records nothing: backends call their own methods.
+#pragma once
+
+#include <optional>
+
+#include "inject/hooks/c10d_operations.h"
+#include "inject/record/recorder.h"
+
+namespace ddpdiag::inject {
+
+// A collective, a send or a receive.
+class CallScope {
+ public:
+  template <typename Describe>
+  CallScope(const void* backend, const char* method, const void* caller, Describe describe) {
+    if (ring::Group* group = group_to_record(backend, method, caller)) begin(*group, describe());
+  }
+  CallScope(const CallScope&) = delete;
+  ~CallScope();
+
+  // With a null `work`, a Gloo call has finished.
+  void succeed(const void* work) noexcept;
+
+ private:
+  ring::Group* group_to_record(const void* backend, const char* method,
+                               const void* caller) noexcept;
+  void begin(ring::Group& group, const Described& described) noexcept;
+
+  Recorder* recorder_ = nullptr;
+  bool succeeded_ = false;
+  std::optional<WaitScope> wait_;
+};
+
+// A method that sets a group up or takes it down.
+class GroupScope {
+ public:
+  struct Constructor {
+    ring::Backend backend;
+    int group_rank;
+    int size;
+  };
+  enum class Method : std::uint8_t { connect, flush, close, destructor };
+
+  GroupScope(const void* backend, const Constructor& constructor) noexcept;
+  GroupScope(const void* backend, Method method) noexcept;
+  GroupScope(const GroupScope&) = delete;
+  ~GroupScope();
+
+  void succeed() noexcept { succeeded_ = true; }
+
+ private:
+  void enter(ring::Group& group, ring::Wait wait) noexcept;
+
+  Recorder* recorder_ = nullptr;
+  bool succeeded_ = false;
+  bool creating_ = false;
+  C10dContext outer_;
+  std::optional<WaitScope> wait_;
+};
+
+}  // namespace ddpdiag::inject

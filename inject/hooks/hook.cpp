@@ -1,0 +1,67 @@
+#include "inject/hooks/hook.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <iterator>
+
+#include "inject/record/symbols.h"
+
+namespace ddpdiag::inject {
+namespace {
+
+struct Segment {
+  std::uintptr_t start;
+  std::uintptr_t size;
+};
+
+// Generated code is in no library. Its page stands for one.
+Segment segment_around(const void* code) {
+  constexpr std::uintptr_t page = 4096;
+  struct Search {
+    std::uintptr_t address;
+    Segment found;
+  };
+  const auto address = reinterpret_cast<std::uintptr_t>(code);
+  Search search{address, {address & ~(page - 1), page}};
+  const auto visit = [](dl_phdr_info* library, size_t, void* data) {
+    auto& wanted = *static_cast<Search*>(data);
+    for (int index = 0; index < library->dlpi_phnum; ++index) {
+      const auto& header = library->dlpi_phdr[index];
+      const Segment segment{library->dlpi_addr + header.p_vaddr, header.p_memsz};
+      if (header.p_type != PT_LOAD || wanted.address - segment.start >= segment.size) continue;
+      wanted.found = segment;
+      return 1;
+    }
+    return 0;
+  };
+  dl_iterate_phdr(visit, &search);
+  return search.found;
+}
+
+}  // namespace
+
+void* NextFunction::resolve(const char* name, const void* caller) noexcept {
+  void* function = find_next(name, caller);
+  function_.store(function, std::memory_order_release);
+  return function;
+}
+
+void* NextFunction::resolve(const void* hook, const void* caller) noexcept {
+  Dl_info info{};
+  return dladdr(hook, &info) != 0 ? resolve(info.dli_sname, caller) : nullptr;
+}
+
+void* NextPerCaller::resolve(const char* name, const void* caller) noexcept {
+  void* function = find_next(name, caller);
+  if (function == nullptr || count_ >= std::size(bindings_)) return function;
+  const Segment segment = segment_around(caller);
+  if (const unsigned index = count_++; index < std::size(bindings_)) {
+    bindings_[index].start = segment.start;
+    bindings_[index].size = segment.size;
+    bindings_[index].function.store(function, std::memory_order_release);
+  }
+  return function;
+}
+
+}  // namespace ddpdiag::inject

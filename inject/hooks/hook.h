@@ -1,0 +1,86 @@
+// What every hook needs: export, and the real function to forward to.
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+#define DDPDIAG_EXPORT __attribute__((visibility("default")))
+#define DDPDIAG_CALLER __builtin_return_address(0)
+
+// Defines the C++ function whose mangled name is `symbol`. The body finds the real one in `next`.
+#define DDPDIAG_CXX_HOOK(Result, name, symbol, parameters, ...)             \
+  DDPDIAG_EXPORT Result name parameters __asm__(symbol);                    \
+  Result name parameters {                                                  \
+    static constinit ::ddpdiag::inject::NextFunction found;                 \
+    const auto next = found.get<decltype(&(name))>(symbol, DDPDIAG_CALLER); \
+    __VA_ARGS__;                                                            \
+  }
+
+namespace ddpdiag::inject {
+
+// The real function behind one hook, looked up at the first call.
+class NextFunction {
+ public:
+  template <typename Pointer>
+  Pointer get(const char* name, const void* caller) noexcept {
+    void* function = function_.load(std::memory_order_acquire);
+    return reinterpret_cast<Pointer>(function != nullptr ? function : resolve(name, caller));
+  }
+
+  // For a method that the compiler mangled: its name is read from the shim's own symbol table.
+  template <typename Class, typename Result, typename... Parameters>
+  auto get(Result (Class::*hook)(Parameters...), const void* caller) noexcept {
+    struct MemberPointer {
+      void* address;
+      std::ptrdiff_t adjustment;
+    };
+    void* function = function_.load(std::memory_order_acquire);
+    if (function == nullptr) function = resolve(std::bit_cast<MemberPointer>(hook).address, caller);
+    return reinterpret_cast<Result (*)(Class*, Parameters...)>(function);
+  }
+
+ private:
+  void* resolve(const char* name, const void* caller) noexcept;
+  void* resolve(const void* hook, const void* caller) noexcept;
+
+  std::atomic<void*> function_{};
+};
+
+// The same for each calling library, since two of them may be bound to different CUDA runtimes or
+// copies of NCCL. Null when no library defines the function.
+class NextPerCaller {
+ public:
+  template <typename Pointer>
+  Pointer get(const char* name, const void* caller) noexcept {
+    const auto address = reinterpret_cast<std::uintptr_t>(caller);
+    for (const Binding& binding : bindings_) {
+      void* function = binding.function.load(std::memory_order_acquire);
+      if (function == nullptr) break;
+      if (address - binding.start < binding.size) return reinterpret_cast<Pointer>(function);
+    }
+    return reinterpret_cast<Pointer>(resolve(name, caller));
+  }
+
+ private:
+  struct Binding {
+    std::atomic<void*> function{};
+    std::uintptr_t start = 0;
+    std::uintptr_t size = 0;
+  };
+
+  void* resolve(const char* name, const void* caller) noexcept;
+
+  // Further callers pay for a look-up at each call.
+  Binding bindings_[64];
+  std::atomic<unsigned> count_{};
+};
+
+// What a hook of a C API knows about the call that it is in.
+struct Entry {
+  const char* function;
+  const void* caller;
+  bool per_thread_stream = false;
+};
+
+}  // namespace ddpdiag::inject

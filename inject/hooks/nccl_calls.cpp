@@ -1,0 +1,182 @@
+// NCCL's collectives, sends, receives and groups. Inside a c10d call they only give it its stream.
+#include <array>
+
+#include "inject/hooks/nccl.h"
+#include "inject/record/batch.h"
+
+namespace ddpdiag::inject {
+namespace {
+
+using ring::Kind;
+
+// By ncclDataType_t and ncclRedOp_t, in the numbers of c10::ScalarType and c10d::ReduceOp.
+constexpr std::array<std::int8_t, 12> scalar_types{1, 0, 3, 28, 4, 29, 5, 6, 7, 15, 24, 23};
+constexpr std::array<std::int8_t, 5> reductions{0, 2, 4, 3, 1};
+constexpr std::int8_t premultiplied_sum = 8;
+constexpr int no_reduction = -1;
+
+static_assert(ncclFloat32 == 7 && ncclBfloat16 == 9 && ncclAvg == 4);
+
+struct Request {
+  Kind kind;
+  std::size_t count;
+  ncclDataType_t type;
+  ncclComm_t communicator;
+  cudaStream_t stream;
+  int peer = -1;
+  int reduction = no_reduction;
+};
+
+ring::Operation operation_of(const Request& request, int size) {
+  const bool counts_whole = request.kind == Kind::all_gather ||
+                            request.kind == Kind::reduce_scatter ||
+                            request.kind == Kind::all_to_all;
+  ring::Operation op{.count = static_cast<std::int64_t>(request.count * (counts_whole ? size : 1)),
+                     .peer = request.peer,
+                     .kind = request.kind};
+  const auto type = static_cast<std::size_t>(request.type);
+  const auto reduction = static_cast<std::size_t>(request.reduction);
+  if (type < scalar_types.size()) op.type = scalar_types[type];
+  if (request.reduction != no_reduction) {
+    op.reduction = reduction < reductions.size() ? reductions[reduction] : premultiplied_sum;
+  }
+  return op;
+}
+
+// Only NCCL knows a rank's place in a split. These queries read two fields, and are safe here: a
+// communicator must be ready before it is given work.
+[[gnu::noinline]] void learn_place(const Entry& entry, ncclComm_t pointer, ring::Group& group) {
+  static constinit NextPerCaller count;
+  static constinit NextPerCaller user_rank;
+  const auto get_count = count.get<decltype(&ncclCommCount)>("ncclCommCount", entry.caller);
+  const auto get_rank =
+      user_rank.get<decltype(&ncclCommUserRank)>("ncclCommUserRank", entry.caller);
+  if (get_count != nullptr && get_rank != nullptr) {
+    get_rank(pointer, &group.group_rank);
+    get_count(pointer, &group.size);
+  }
+}
+
+// Records a call that c10d did not make. Returns the wait for it.
+ring::Wait begin_own_call(Recorder& recorder, const Entry& entry, const Request& request,
+                          const NcclCommunicator& communicator) {
+  ring::Group* group = communicator.group.get();
+  // NCCL drops empty collectives, so ranks need not agree on them.
+  if (group == nullptr || (request.count == 0 && !ring::is_transfer(request.kind))) return {};
+  if (load(group->state) == ring::GroupState::creating) {
+    set_group_state(recorder, group, ring::GroupState::ready);
+  }
+  if (group->size == 0) learn_place(entry, request.communicator, *group);
+  const ring::Site site = current_site(recorder, entry.caller);
+  const CallNumber call =
+      begin_call(recorder, *group, {operation_of(request, group->size), 0, site});
+  batch::add(call);
+  return {.kind = ring::WaitKind::call, .site = site, .call = call};
+}
+
+template <typename Real>
+ncclResult_t enqueue(const Entry& entry, const Request& request, Real real) {
+  NcclCommunicator* communicator = communicator_in_use(entry, request.communicator);
+  Recorder* running = recorder();
+  if (running == nullptr) return real();
+  store(running->header().nccl_calls, load(running->header().nccl_calls) + 1);
+  C10dContext& c10d = this_thread().c10d;
+  ring::Wait wait;
+  if (c10d.call != 0) {
+    c10d.reached_peers = true;
+    if (communicator != nullptr && communicator->group.slot == nullptr) {
+      communicator->group = GroupRef::to(c10d.group);
+    }
+  } else if (communicator != nullptr && c10d.group == nullptr) {
+    wait = begin_own_call(*running, entry, request, *communicator);
+  }
+  if (c10d.call == 0 && wait.call == 0) return checked(entry, real());
+
+  const int device = communicator != nullptr ? communicator->device : this_thread().device;
+  batch::assign_stream(stream_key_on(device, request.stream), device);
+  const WaitScope scope{running, wait};
+  const ncclResult_t result = real();
+  batch::launch(*running, is_accepted(result));
+  return checked(entry, result);
+}
+
+template <typename Real>
+ncclResult_t start_group(Real real) {
+  const ncclResult_t result = real();
+  if (result == ncclSuccess) batch::open(batch::Holder::nccl_group);
+  return result;
+}
+
+ring::Wait wait_at_group_end() {
+  if (this_thread().c10d.group != nullptr) return {};
+  if (const CallNumber call = batch::last_call())
+    return {.kind = ring::WaitKind::call, .call = call};
+  return wait_for_grouped_creations();
+}
+
+template <typename Real>
+ncclResult_t end_group(const Entry& entry, Real real) {
+  Recorder* running = recorder();
+  const WaitScope scope{running, wait_at_group_end()};
+  const ncclResult_t result = real();
+  batch::close(batch::Holder::nccl_group);
+  if (running == nullptr || batch::in_nccl_group()) return checked(entry, result);
+  batch::launch(*running, is_accepted(result));
+  end_grouped_creations(result);
+  return checked(entry, result);
+}
+
+// The group's calls are only timed, never launched.
+template <typename Real>
+ncclResult_t end_simulated_group(Real real) {
+  const ncclResult_t result = real();
+  batch::close(batch::Holder::nccl_group);
+  if (Recorder* running = recorder()) batch::withdraw(*running);
+  return result;
+}
+
+}  // namespace
+}  // namespace ddpdiag::inject
+
+using namespace ddpdiag::inject;
+
+#define UNPACK(...) __VA_ARGS__
+
+// From 2.32 most collectives have a twin that also takes a configuration.
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 32, 0)
+using CollectiveConfig = ncclCollConfig_t;
+#else
+using CollectiveConfig = void;
+#endif
+
+#define CALL_HOOK(name, kind, parameters, arguments, ...)          \
+  DDPDIAG_NCCL_HOOK(name, (UNPACK parameters), (UNPACK arguments), \
+                    enqueue(entry, {Kind::kind, count, type, comm, stream, __VA_ARGS__}, real))
+
+#define COLLECTIVE_HOOKS(name, kind, parameters, arguments, ...)                                \
+  CALL_HOOK(name, kind, (BUFFERS, UNPACK parameters), (in, out, count, type, UNPACK arguments), \
+            __VA_ARGS__)                                                                        \
+  CALL_HOOK(name##Config, kind, (BUFFERS, UNPACK parameters, const CollectiveConfig* config),   \
+            (in, out, count, type, UNPACK arguments, config), __VA_ARGS__)
+
+#define BUFFERS const void *in, void *out, size_t count, ncclDataType_t type
+#define WHERE ncclComm_t comm, cudaStream_t stream
+
+// clang-format off
+COLLECTIVE_HOOKS(ncclAllReduce, all_reduce, (ncclRedOp_t op, WHERE), (op, comm, stream), -1, op)
+COLLECTIVE_HOOKS(ncclReduceScatter, reduce_scatter, (ncclRedOp_t op, WHERE), (op, comm, stream), -1, op)
+COLLECTIVE_HOOKS(ncclReduce, reduce, (ncclRedOp_t op, int root, WHERE), (op, root, comm, stream), root, op)
+COLLECTIVE_HOOKS(ncclBroadcast, broadcast, (int root, WHERE), (root, comm, stream), root)
+COLLECTIVE_HOOKS(ncclGather, gather, (int root, WHERE), (root, comm, stream), root)
+COLLECTIVE_HOOKS(ncclScatter, scatter, (int root, WHERE), (root, comm, stream), root)
+COLLECTIVE_HOOKS(ncclAllGather, all_gather, (WHERE), (comm, stream), -1)
+COLLECTIVE_HOOKS(ncclAlltoAll, all_to_all, (WHERE), (comm, stream), -1)
+
+CALL_HOOK(ncclBcast, broadcast, (void* data, size_t count, ncclDataType_t type, int root, WHERE), (data, count, type, root, comm, stream), root)
+CALL_HOOK(ncclSend, send, (const void* data, size_t count, ncclDataType_t type, int peer, WHERE), (data, count, type, peer, comm, stream), peer)
+CALL_HOOK(ncclRecv, recv, (void* data, size_t count, ncclDataType_t type, int peer, WHERE), (data, count, type, peer, comm, stream), peer)
+
+DDPDIAG_NCCL_HOOK(ncclGroupStart, (), (), start_group(real))
+DDPDIAG_NCCL_HOOK(ncclGroupEnd, (), (), end_group(entry, real))
+DDPDIAG_NCCL_HOOK(ncclGroupSimulateEnd, (ncclSimInfo_t* info), (info), end_simulated_group(real))
+// clang-format on

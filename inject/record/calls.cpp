@@ -1,0 +1,150 @@
+#include "inject/record/calls.h"
+
+#include "inject/record/clock.h"
+#include "inject/record/recorder.h"
+
+namespace ddpdiag::inject {
+namespace {
+
+using ring::make_stamp;
+using ring::State;
+
+std::uint32_t hash_of(const ring::Operation& op, std::uint64_t seq) {
+  // Equal all_to_all splits may be spelled out on one rank and left out on another.
+  const std::int64_t count = op.kind == ring::Kind::all_to_all ? 0 : op.count;
+  const std::uint64_t small =
+      static_cast<std::uint64_t>(op.peer) << 24 | static_cast<std::uint8_t>(op.kind) << 16 |
+      static_cast<std::uint8_t>(op.type) << 8 | static_cast<std::uint8_t>(op.reduction);
+  return static_cast<std::uint32_t>(mix(mix(seq, count), small));
+}
+
+// A key holds its group's slot, so that the counts of a group that is gone can be recognised.
+bool is_stale(const ring::File& file, const ring::Count& count, std::uint64_t key) {
+  const ring::Group& group = file.groups[key % ring::group_capacity];
+  const std::uint32_t serial = load(count.group_serial);
+  return serial != 0 && load(group.serial) != serial;
+}
+
+// The count of the call's site, or of its channel. Null when the table is crowded.
+ring::Count* count_for(Recorder& recorder, const ring::Call& call) {
+  constexpr std::size_t window = 16;
+  ring::File& file = *recorder.file;
+  const bool transfer = ring::is_transfer(call.op.kind);
+  const std::uint32_t serial = load(file.groups[call.group].serial);
+  const std::uint64_t subject = transfer ? mix(call.op.peer, call.tag_or_step) : call.site;
+  const std::uint64_t hash = mix(mix(serial, static_cast<int>(call.op.kind)), subject);
+  const std::uint64_t key = (hash | 1) * ring::group_capacity + call.group;
+  ring::Count* table = transfer ? file.channels : file.site_counts;
+
+  for (std::size_t probe = 0; probe < 2 * window; ++probe) {
+    ring::Count& count = table[(hash + probe % window) % ring::count_capacity];
+    const std::uint64_t holder = load(count.key);
+    if (holder == key) return &count;
+    if (holder != 0 && (probe < window || !is_stale(file, count, holder))) continue;
+    if (!replace(count.key, holder, key)) {
+      if (load(count.key) == key) return &count;
+      continue;
+    }
+    if (holder != 0) store(count.count, 0);
+    count.site = transfer ? 0 : call.site;
+    count.peer = call.op.peer;
+    count.tag = call.tag_or_step;
+    count.kind = call.op.kind;
+    store(count.group_serial, serial);
+    return &count;
+  }
+  recorder.flag(ring::counts_full);
+  return nullptr;
+}
+
+std::uint64_t take_seq(Recorder& recorder, ring::Group& group, const ring::Call& call) {
+  ring::Count* count = count_for(recorder, call);
+  const std::uint64_t nth = count != nullptr ? add(count->count, 1) : 0;
+  if (ring::is_transfer(call.op.kind)) return nth;
+  const std::uint64_t seq = add(group.collective_count, 1);
+  add(group.interval_hashes[ring::interval_of(seq)], hash_of(call.op, seq));
+  if (nth == 1) store(count->first_seq, seq);
+  if (nth != 0) store(count->last_seq, seq);
+  return seq;
+}
+
+// A writer that was held up for a whole lap still owns its slot, so that slot is passed over.
+CallNumber claim_slot(ring::File& file) {
+  for (;;) {
+    const CallNumber number = add(file.header.call_count, 1);
+    std::uint64_t& stamp = file.calls[number % ring::call_capacity].stamp;
+    const std::uint64_t old = load(stamp);
+    if (ring::state_of(old) != State::writing && ring::number_of(old) < number &&
+        replace(stamp, old, make_stamp(number, State::writing))) {
+      return number;
+    }
+  }
+}
+
+}  // namespace
+
+CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& call) noexcept {
+  ring::File& file = *recorder.file;
+  ThreadState& thread = this_thread();
+  if (ring::Thread* shown = thread_slot(recorder)) shown->communicates = true;
+
+  const CallNumber number = claim_slot(file);
+  ring::Call& slot = file.calls[number % ring::call_capacity];
+  const std::uint64_t time = now();
+  store(slot.launch, 0);
+  slot.time = time;
+  slot.op = call.op;
+  slot.site = call.site;
+  slot.tid = thread.tid;
+  slot.tag_or_step = ring::is_transfer(call.op.kind) ? call.tag : static_cast<int>(call.model.step);
+  slot.group = static_cast<std::uint16_t>(&group - file.groups);
+  slot.model = call.model.ordinal;
+  slot.seq = take_seq(recorder, group, slot);
+  store(slot.stamp, make_stamp(number, State::pending));
+
+  store(file.header.progress_at, time);
+  thread.last_group = &group;
+  return number;
+}
+
+ring::Call* pending_call(Recorder& recorder, CallNumber number) noexcept {
+  ring::Call& slot = recorder.file->calls[number % ring::call_capacity];
+  return load(slot.stamp) == make_stamp(number, State::pending) ? &slot : nullptr;
+}
+
+void end_call(Recorder& recorder, CallNumber number, State state) noexcept {
+  std::uint64_t& stamp = recorder.file->calls[number % ring::call_capacity].stamp;
+  const bool ended = replace(stamp, make_stamp(number, State::pending), make_stamp(number, state));
+  if (ended && state == State::finished) recorder.note_progress();
+}
+
+void withdraw_call(Recorder& recorder, CallNumber number) noexcept {
+  const ring::Call* call = pending_call(recorder, number);
+  if (call == nullptr) return;
+  ring::Group& group = recorder.file->groups[call->group];
+  if (!ring::is_transfer(call->op.kind)) {
+    // If another thread has taken the next number, this one cannot be given back.
+    if (!replace(group.collective_count, call->seq, call->seq - 1)) {
+      return end_call(recorder, number, State::failed);
+    }
+    add(group.interval_hashes[ring::interval_of(call->seq)], -hash_of(call->op, call->seq));
+  }
+  if (ring::Count* count = count_for(recorder, *call)) add(count->count, -1);
+  end_call(recorder, number, State::withdrawn);
+}
+
+void bind_work(Recorder& recorder, const void* work, CallNumber number) noexcept {
+  const auto is_over = [&](const CallNumber& bound) {
+    return pending_call(recorder, load(bound)) == nullptr;
+  };
+  if (CallNumber* entry = recorder.calls.by_work.claim(key_of(work), is_over)) {
+    store(*entry, number);
+  }
+}
+
+CallNumber call_of_work(Recorder& recorder, const void* work) noexcept {
+  const CallNumber* entry = recorder.calls.by_work.find(key_of(work));
+  return entry != nullptr ? load(*entry) : 0;
+}
+
+}  // namespace ddpdiag::inject

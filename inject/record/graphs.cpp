@@ -1,0 +1,82 @@
+#include "inject/record/graphs.h"
+
+#include "inject/record/recorder.h"
+
+namespace ddpdiag::inject {
+namespace {
+
+void bind(Recorder& recorder, const void* handle, const Capture* capture) {
+  recorder.graphs.by_handle.erase(key_of(handle));
+  if (capture == nullptr || capture->first == capture->end) return;
+  Capture* entry = recorder.graphs.by_handle.claim(key_of(handle));
+  if (entry == nullptr) return recorder.flag(ring::graphs_full);
+  *entry = *capture;
+}
+
+}  // namespace
+
+void note_capture_begins(Recorder& recorder, StreamKey stream) noexcept {
+  const std::uint32_t id = add(recorder.graphs.capture_count, 1);
+  Capture* capture = recorder.graphs.open.claim(id);
+  if (capture == nullptr) return recorder.flag(ring::graphs_full);
+  *capture = {id, load(recorder.graphs.call_count), 0};
+  begin_stream_capture(recorder, stream, id);
+}
+
+void note_capture_ends(Recorder& recorder, StreamKey stream, const void* graph) noexcept {
+  const std::uint32_t id = capture_of(recorder, stream);
+  Capture* capture = recorder.graphs.open.find(id);
+  if (capture == nullptr) return;
+  capture->end = load(recorder.graphs.call_count);
+  bind(recorder, graph, capture);
+  recorder.graphs.open.erase(id);
+  end_stream_capture(recorder, id);
+}
+
+bool is_capturing(Recorder& recorder, std::uint32_t capture) noexcept {
+  return recorder.graphs.open.find(capture) != nullptr;
+}
+
+void capture_calls(Recorder& recorder, std::uint32_t capture,
+                   std::span<const CallNumber> calls) noexcept {
+  for (const CallNumber number : calls) {
+    const ring::Call* call = pending_call(recorder, number);
+    if (call == nullptr) continue;
+    const std::uint64_t index = add(recorder.graphs.call_count, 1) - 1;
+    const int tag = ring::is_transfer(call->op.kind) ? call->tag_or_step : 0;
+    recorder.graphs.calls[index % GraphTables::capacity] = {
+        capture, GroupRef::to(&recorder.file->groups[call->group]), {call->op, tag, call->site}};
+  }
+  // Numbers can only be given back last first.
+  for (std::size_t index = calls.size(); index-- > 0;) withdraw_call(recorder, calls[index]);
+}
+
+void note_graph_copied(Recorder& recorder, const void* graph, const void* copy) noexcept {
+  bind(recorder, copy, recorder.graphs.by_handle.find(key_of(graph)));
+}
+
+void note_graph_destroyed(Recorder& recorder, const void* handle) noexcept {
+  recorder.graphs.by_handle.erase(key_of(handle));
+}
+
+void note_graph_launched(Recorder& recorder, const void* executable, StreamKey stream) noexcept {
+  const Capture* capture = recorder.graphs.by_handle.find(key_of(executable));
+  if (capture == nullptr) return;
+  if (load(recorder.graphs.call_count) - capture->first > GraphTables::capacity) {
+    return recorder.flag(ring::graphs_full);
+  }
+  // A graph's branches may run side by side, so its calls share a ticket, as many as fit.
+  CallNumber numbers[256];
+  std::size_t count = 0;
+  for (std::uint64_t index = capture->first; index < capture->end; ++index) {
+    const CapturedCall& captured = recorder.graphs.calls[index % GraphTables::capacity];
+    ring::Group* group = captured.capture == capture->id ? captured.group.get() : nullptr;
+    if (group != nullptr) numbers[count++] = begin_call(recorder, *group, captured.call);
+    if (count > 0 && (count == std::size(numbers) || index + 1 == capture->end)) {
+      note_launch(recorder, stream, this_thread().device, {numbers, count});
+      count = 0;
+    }
+  }
+}
+
+}  // namespace ddpdiag::inject

@@ -1,0 +1,64 @@
+// The ring's table of groups: c10d backends, and NCCL communicators used without c10d.
+#pragma once
+
+#include <string_view>
+
+#include "inject/record/handle_map.h"
+#include "inject/shared/ring_format.h"
+
+namespace ddpdiag::inject {
+
+struct Recorder;
+
+// A group that stays recognisable after its slot is reused.
+struct GroupRef {
+  ring::Group* slot;
+  std::uint32_t serial;
+
+  static GroupRef to(ring::Group* group) noexcept {
+    return {group, group != nullptr ? load(group->serial) : 0};
+  }
+  [[nodiscard]] ring::Group* get() const noexcept {
+    return slot != nullptr && load(slot->serial) == serial ? slot : nullptr;
+  }
+};
+
+struct GroupTables {
+  HandleMap<GroupRef, 4 * ring::group_capacity> by_backend;
+  bool has_world;
+};
+
+// Global ranks, kept as runs. Too irregular a list becomes "unknown".
+class Members {
+ public:
+  Members() = default;
+  explicit Members(const ring::Group& group) noexcept;
+
+  void append(std::int32_t rank) noexcept;
+  [[nodiscard]] std::span<const ring::RankRun> runs() const noexcept {
+    return {runs_, overflowed_ ? 0 : count_};
+  }
+
+ private:
+  decltype(ring::Group::runs) runs_ = {};
+  std::size_t count_ = 0;
+  bool overflowed_ = false;
+};
+
+struct NewGroup {
+  std::string_view name;
+  ring::Backend backend = ring::Backend::gloo;
+  bool is_world = false;
+  int size = 0;
+  int group_rank = -1;
+  Members members;
+  ring::Site site = 0;
+};
+
+// In the state `creating`. Null when every slot holds an open group.
+ring::Group* open_group(Recorder& recorder, const NewGroup& group) noexcept;
+
+// Does nothing to null, or to a group that is closed already.
+void set_group_state(Recorder& recorder, ring::Group* group, ring::GroupState state) noexcept;
+
+}  // namespace ddpdiag::inject

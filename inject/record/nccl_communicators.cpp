@@ -1,0 +1,55 @@
+#include "inject/record/nccl_communicators.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "inject/record/recorder.h"
+
+namespace ddpdiag::inject {
+namespace {
+
+NcclCommunicator* bind(Recorder& recorder, const void* pointer, const NcclCommunicator& made) {
+  NcclCommunicator* entry = recorder.nccl.by_pointer.claim(key_of(pointer));
+  if (entry != nullptr) *entry = made;
+  return entry;
+}
+
+// The program may have freed the variable since, so the kernel does the reading.
+const void* read_result(const void* const* result) {
+  const KeptErrno kept;
+  const void* value = nullptr;
+  const iovec local{static_cast<void*>(&value), sizeof value};
+  const iovec remote{const_cast<void*>(static_cast<const void*>(result)), sizeof value};
+  process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
+  return value;
+}
+
+}  // namespace
+
+void bind_communicator(Recorder& recorder, const void* const* result,
+                       const NcclCommunicator& communicator) noexcept {
+  if (const void* pointer = load(*result)) {
+    bind(recorder, pointer, communicator);
+    return;
+  }
+  for (ExpectedCommunicator& expected : recorder.nccl.expected) {
+    if (load(expected.result) == result || replace(expected.result, nullptr, result)) {
+      expected.communicator = communicator;
+      return;
+    }
+  }
+}
+
+NcclCommunicator* find_communicator(Recorder& recorder, const void* pointer) noexcept {
+  if (pointer == nullptr) return nullptr;
+  if (NcclCommunicator* known = recorder.nccl.by_pointer.find(key_of(pointer))) return known;
+  for (ExpectedCommunicator& expected : recorder.nccl.expected) {
+    const void* const* result = load(expected.result);
+    if (result == nullptr || read_result(result) != pointer) continue;
+    const NcclCommunicator made = expected.communicator;
+    if (replace(expected.result, result, nullptr)) return bind(recorder, pointer, made);
+  }
+  return nullptr;
+}
+
+}  // namespace ddpdiag::inject

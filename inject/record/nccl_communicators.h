@@ -1,0 +1,37 @@
+// NCCL communicators by pointer. Their names come from the unique id and the lineage of splits, so
+// that they are equal on every rank.
+#pragma once
+
+#include "inject/record/groups.h"
+
+namespace ddpdiag::inject {
+
+struct NcclCommunicator {
+  std::uint64_t lineage;
+  GroupRef group;  // Its own, or that of the c10d backend that it serves.
+  bool serves_c10d;
+  int device;
+  std::uint32_t children;  // Splits, shrinks and grows so far.
+};
+
+// A non-blocking or grouped split writes its result later, from another thread.
+struct ExpectedCommunicator {
+  const void* const* result;  // Null for a free slot.
+  NcclCommunicator communicator;
+};
+
+struct NcclTables {
+  HandleMap<NcclCommunicator, 4 * ring::group_capacity> by_pointer;
+  ExpectedCommunicator expected[32];
+  bool seen;            // False for good when NCCL is linked statically.
+  std::uint64_t world;  // The lineage of the world, in a program without c10d.
+};
+
+// After a call that creates a communicator has returned. `*result` may still be null.
+void bind_communicator(Recorder& recorder, const void* const* result,
+                       const NcclCommunicator& communicator) noexcept;
+
+// Null if its creation was not seen.
+NcclCommunicator* find_communicator(Recorder& recorder, const void* pointer) noexcept;
+
+}  // namespace ddpdiag::inject

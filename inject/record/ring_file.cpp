@@ -1,0 +1,128 @@
+#include "inject/record/ring_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <climits>
+#include <cstdio>
+
+#include "inject/record/clock.h"
+#include "inject/record/primitives.h"
+
+namespace ddpdiag::inject {
+namespace {
+
+char ring_folder[PATH_MAX];
+
+// Raw system calls: libc's open and close are cancellation points, and these functions are
+// noexcept.
+class OpenFile {
+ public:
+  OpenFile(int folder, const char* name, int flags)
+      : fd_{static_cast<int>(syscall(SYS_openat, folder, name,
+                                     flags | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK, 0600))} {}
+  OpenFile(const OpenFile&) = delete;
+  ~OpenFile() {
+    if (fd_ >= 0) syscall(SYS_close, fd_);
+  }
+
+  [[nodiscard]] int fd() const { return fd_; }
+
+  [[nodiscard]] bool is_private() const {
+    struct stat status {};
+    return fd_ >= 0 && fstat(fd_, &status) == 0 && status.st_uid == geteuid() &&
+           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  }
+
+ private:
+  int fd_;
+};
+
+// "<pid><middle><number><end>", without the stdio that a signal handler must not use.
+class FileName {
+ public:
+  FileName(pid_t pid, std::string_view middle, std::uint64_t number = 0,
+           std::string_view end = {}) {
+    char* out = std::to_chars(text_, text_ + 16, pid).ptr;
+    out = std::copy(middle.begin(), middle.end(), out);
+    if (number != 0) out = std::to_chars(out, out + 24, number).ptr;
+    std::copy(end.begin(), end.end(), out);
+  }
+
+  [[nodiscard]] const char* c_str() const { return text_; }
+
+ private:
+  char text_[72] = {};
+};
+
+// Returns 0 or an errno. Touching a page that the file system cannot back would raise SIGBUS, and
+// growing a file past RLIMIT_FSIZE would raise SIGXFSZ.
+int reserve(int fd) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(ring::File)) return EFBIG;
+  int error = EINTR;
+  for (int tries = 0; error == EINTR && tries < 100; ++tries) {
+    error = posix_fallocate(fd, 0, sizeof(ring::File));
+  }
+  return error;
+}
+
+ring::File* map_new_file(int folder, const FileName& name) {
+  const OpenFile file{folder, name.c_str(), O_RDWR | O_CREAT | O_EXCL};
+  if (file.fd() < 0) return nullptr;
+  errno = reserve(file.fd());
+  if (errno != 0) return nullptr;
+  void* memory =
+      mmap(nullptr, sizeof(ring::File), PROT_READ | PROT_WRITE, MAP_SHARED, file.fd(), 0);
+  return memory == MAP_FAILED ? nullptr : static_cast<ring::File*>(memory);
+}
+
+}  // namespace
+
+void set_ring_folder(const char* path) noexcept {
+  copy_text(ring_folder, path != nullptr ? path : "");
+}
+
+ring::File* create_ring_file() noexcept {
+  if (ring_folder[0] == '\0') return nullptr;
+  const KeptErrno kept;
+  const OpenFile folder{AT_FDCWD, ring_folder, O_RDONLY | O_DIRECTORY};
+  if (!folder.is_private()) return nullptr;
+  const pid_t pid = getpid();
+  const FileName name{pid, ring::suffix};
+  renameat(folder.fd(), name.c_str(), folder.fd(), FileName{pid, "-", now(), ring::suffix}.c_str());
+  if (ring::File* file = map_new_file(folder.fd(), name)) return file;
+
+  const FileName failure{pid, ring::failure_infix, static_cast<std::uint64_t>(errno)};
+  unlinkat(folder.fd(), name.c_str(), 0);
+  const OpenFile marker{folder.fd(), failure.c_str(), O_WRONLY | O_CREAT | O_EXCL};
+  return nullptr;
+}
+
+void note_in_ring_of(pid_t pid, ring::LifeEvent ring::Header::*event, int value) noexcept {
+  if (ring_folder[0] == '\0') return;
+  const KeptErrno kept;
+  const OpenFile folder{AT_FDCWD, ring_folder, O_RDONLY | O_DIRECTORY};
+  if (!folder.is_private()) return;
+  const OpenFile file{folder.fd(), FileName{pid, ring::suffix}.c_str(), O_RDWR};
+  ring::Header header{};
+  if (!file.is_private() ||
+      syscall(SYS_pread64, file.fd(), &header, sizeof header, 0) != sizeof header) {
+    return;
+  }
+  // A ring that was reaped belongs to an earlier holder of this pid.
+  if (header.magic != ring::magic || header.version != ring::version || header.reaped.time != 0 ||
+      (header.*event).time != 0) {
+    return;
+  }
+  const ring::LifeEvent happened{now(), value, getpid()};
+  const auto offset = reinterpret_cast<char*>(&(header.*event)) - reinterpret_cast<char*>(&header);
+  syscall(SYS_pwrite64, file.fd(), &happened, sizeof happened, offset);
+}
+
+}  // namespace ddpdiag::inject

@@ -1,0 +1,80 @@
+#include "inject/record/threads.h"
+
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "inject/record/clock.h"
+#include "inject/record/recorder.h"
+
+namespace ddpdiag::inject {
+
+constinit thread_local ThreadState detail::thread_state;
+
+namespace {
+
+pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
+pthread_key_t exit_key;
+bool has_exit_key;
+
+void release_slot(void*) {
+  ThreadState& thread = this_thread();
+  if (thread.slot == nullptr) return;
+  thread.slot->communicates = false;
+  store(thread.slot->tid, 0);
+  thread.slot = nullptr;
+}
+
+[[gnu::noinline]] ring::Thread* claim_slot(Recorder& recorder) {
+  ThreadState& thread = this_thread();
+  if (thread.tid == 0) thread.identify();
+  pthread_once(&exit_key_once,
+               [] { has_exit_key = pthread_key_create(&exit_key, release_slot) == 0; });
+  for (ring::Thread& slot : recorder.file->threads) {
+    if (load(slot.tid) != 0 || !replace(slot.tid, 0, thread.tid)) continue;
+    if (has_exit_key) pthread_setspecific(exit_key, &slot);
+    return thread.slot = &slot;
+  }
+  return nullptr;
+}
+
+void show(ring::Thread& slot, const ring::Wait& wait, std::uint64_t since,
+          std::string_view detail) {
+  const std::uint32_t version = slot.version;
+  add(slot.version, 1);
+  slot.wait = wait;
+  slot.wait.since = since;
+  if (!detail.empty()) copy_text(slot.detail, detail);
+  store(slot.version, version + 2);
+}
+
+}  // namespace
+
+void ThreadState::identify() noexcept {
+  tid = static_cast<std::int32_t>(syscall(SYS_gettid));
+  char name[16] = {};
+  prctl(PR_GET_NAME, name);
+  autograd = std::string_view{name}.starts_with("pt_autograd");
+}
+
+ring::Thread* thread_slot(Recorder& recorder) noexcept {
+  ring::Thread* slot = this_thread().slot;
+  return slot != nullptr ? slot : claim_slot(recorder);
+}
+
+void forget_thread_state() noexcept { this_thread() = ThreadState{}; }
+
+WaitScope::WaitScope(Recorder* recorder, const ring::Wait& wait, std::string_view detail) noexcept {
+  if (recorder == nullptr || wait.kind == ring::WaitKind::none) return;
+  slot_ = thread_slot(*recorder);
+  if (slot_ == nullptr) return;
+  outer_ = slot_->wait;
+  show(*slot_, wait, rough_now(), detail);
+}
+
+WaitScope::~WaitScope() {
+  if (slot_ != nullptr) show(*slot_, outer_, outer_.since, {});
+}
+
+}  // namespace ddpdiag::inject

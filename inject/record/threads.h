@@ -1,0 +1,73 @@
+// What the calling thread is in the middle of, and the blocking wait that the ring shows for it.
+#pragma once
+
+#include <string_view>
+
+#include "inject/shared/ring_format.h"
+
+namespace ddpdiag::inject {
+
+struct Recorder;
+
+// Marks calls as made by a DDP instance.
+struct ModelTag {
+  std::uint16_t ordinal = 0;
+  std::uint32_t step = 0;
+  bool one_call_only = false;
+};
+
+// The c10d method that a thread is inside. Hooks that it reaches add to it and record nothing new.
+struct C10dContext {
+  bool reached_peers = false;    // It did something that other ranks may have seen.
+  ring::Group* group = nullptr;  // Null outside c10d.
+  std::uint64_t call = 0;
+};
+
+// Constant-initialised and small: it takes static TLS in every thread of every process.
+struct ThreadState {
+  std::int32_t tid = 0;
+  ring::Thread* slot = nullptr;
+  bool autograd = false;
+  int device = 0;
+  C10dContext c10d;
+  ModelTag model;
+  ring::Group* last_group = nullptr;
+  ring::Group* model_group = nullptr;  // Of the DDP constructor that is running.
+  bool in_backward = false;
+  bool inside_nccl = false;
+  bool connecting_store = false;
+  char store_prefix[64] = {};
+
+  bool is_autograd() noexcept {
+    if (tid == 0) identify();
+    return autograd;
+  }
+  void identify() noexcept;
+};
+
+namespace detail {
+extern constinit thread_local ThreadState thread_state;
+}
+
+inline ThreadState& this_thread() noexcept { return detail::thread_state; }
+
+// The thread's place in the ring. Null if more threads than fit have one.
+ring::Thread* thread_slot(Recorder& recorder) noexcept;
+
+// In a forked child.
+void forget_thread_state() noexcept;
+
+// Shows a wait for as long as it lives, then the wait that it interrupted. A null recorder or a
+// wait of kind `none` shows nothing.
+class WaitScope {
+ public:
+  WaitScope(Recorder* recorder, const ring::Wait& wait, std::string_view detail = {}) noexcept;
+  WaitScope(const WaitScope&) = delete;
+  ~WaitScope();
+
+ private:
+  ring::Thread* slot_ = nullptr;
+  ring::Wait outer_;
+};
+
+}  // namespace ddpdiag::inject

@@ -1,0 +1,166 @@
+#include "tool/collect/ring/ring_image.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+
+namespace ddpdiag {
+namespace {
+
+using ring::File;
+
+bool is_whole(const ring::Call& call) {
+  const ring::State state = ring::state_of(call.stamp);
+  return state >= ring::State::pending && state <= ring::State::failed;
+}
+
+}  // namespace
+
+std::vector<std::string> split_at(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const std::string_view part = text.substr(0, text.find(separator));
+    if (!part.empty()) parts.emplace_back(part);
+    text.remove_prefix(std::min(text.size(), part.size() + 1));
+  }
+  return parts;
+}
+
+RingFile::RingFile(const std::string& path)
+    : path_{path}, file_{open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK)} {
+  struct stat file {};
+  struct stat folder {};
+  if (!file_ || fstat(file_.get(), &file) != 0 ||
+      stat(std::filesystem::absolute(path).parent_path().c_str(), &folder) != 0) {
+    throw errno_error(fmt::format("cannot read the ring {}", path));
+  }
+  if (!S_ISREG(file.st_mode) || file.st_uid != folder.st_uid) {
+    throw Error{fmt::format("{} is not a ring of its folder's owner", path)};
+  }
+}
+
+template <typename Item>
+std::vector<Item> RingFile::read(std::size_t offset, std::size_t count) const {
+  std::vector<Item> items(count);
+  const std::size_t size = count * sizeof(Item);
+  if (size > 0 &&
+      pread(file_.get(), items.data(), size, static_cast<off_t>(offset)) != ssize_t(size)) {
+    throw Error{fmt::format("the ring {} is cut short", path_)};
+  }
+  return items;
+}
+
+// The kernel copies bytes in no promised order, so the stamps are read in passes of their own,
+// before and after the data. An item whose stamp changed comes back zeroed.
+template <typename Item, typename Stamp>
+std::vector<Item> RingFile::read_untorn(std::size_t offset, std::size_t count,
+                                        Stamp stamp_of) const {
+  std::vector<std::uint64_t> before;
+  for (const Item& item : read<Item>(offset, count)) before.push_back(stamp_of(item));
+  std::vector<Item> items = read<Item>(offset, count);
+  const std::vector<Item> after = read<Item>(offset, count);
+  for (std::size_t index = 0; index < count; ++index) {
+    if (before[index] != stamp_of(items[index]) || before[index] != stamp_of(after[index])) {
+      items[index] = {};
+    }
+  }
+  return items;
+}
+
+std::string RingFile::read_text(std::size_t offset, std::size_t size) const {
+  const std::vector<char> bytes = read<char>(offset, size);
+  return {bytes.begin(), bytes.end()};
+}
+
+bool RingFile::is_ready() const {
+  std::uint64_t magic = 0;
+  return pread(file_.get(), &magic, sizeof magic, 0) > 0 && magic != 0;
+}
+
+ring::Header RingFile::read_header() const {
+  const auto start = read<std::uint64_t>(0, 2);
+  if (start[0] != ring::magic) throw Error{fmt::format("{} is not a ring", path_)};
+  if (const auto version = static_cast<std::uint32_t>(start[1]); version != ring::version) {
+    throw Error{fmt::format("the ring {} has format version {}, and this ddpdiag reads {}", path_,
+                            version, ring::version)};
+  }
+  return read<ring::Header>(0, 1).front();
+}
+
+std::vector<ring::Thread> RingFile::read_threads() const {
+  auto threads =
+      read_untorn<ring::Thread>(offsetof(File, threads), ring::thread_capacity,
+                                [](const ring::Thread& thread) { return thread.version; });
+  std::erase_if(threads, [](const auto& thread) { return thread.tid <= 0 || thread.version % 2; });
+  return threads;
+}
+
+std::vector<ring::Call> RingFile::read_calls(std::uint64_t call_count) const {
+  // A call that only finishes meanwhile is the same call.
+  const auto identity = [](const ring::Call& call) {
+    return is_whole(call) ? ring::number_of(call.stamp) : 0;
+  };
+  const std::size_t used = std::min<std::uint64_t>(call_count, ring::call_capacity - 1) + 1;
+  std::vector<ring::Call> calls = read_untorn<ring::Call>(offsetof(File, calls), used, identity);
+  std::rotate(calls.begin(), calls.begin() + static_cast<long>((call_count + 1) % used),
+              calls.end());
+  std::erase_if(calls, [&](const ring::Call& call) { return identity(call) == 0; });
+  if (!std::ranges::is_sorted(calls, {}, &ring::Call::stamp)) {
+    std::ranges::sort(calls, {}, &ring::Call::stamp);
+  }
+  return calls;
+}
+
+RingImage RingFile::image() const {
+  RingImage image;
+  // Each part is read before the parts that it refers to, so that those are at least as new.
+  image.threads = read_threads();
+  image.calls = read_calls(read_header().call_count);
+  image.site_counts = read<ring::Count>(offsetof(File, site_counts), ring::count_capacity);
+  image.channels = read<ring::Count>(offsetof(File, channels), ring::count_capacity);
+  image.models = read<ring::Model>(offsetof(File, models), ring::model_capacity);
+  image.forks = read<ring::Fork>(offsetof(File, forks), ring::fork_capacity);
+  image.groups = read_untorn<ring::Group>(offsetof(File, groups),
+                                          std::min(read_header().group_count, ring::group_capacity),
+                                          [](const ring::Group& group) { return group.serial; });
+
+  const ring::Header& header = image.header = read_header();
+  image.frames =
+      read<ring::Frame>(offsetof(File, frames), std::min(header.frame_count, ring::frame_capacity));
+  image.text = read_text(offsetof(File, text), std::min(header.text_size, ring::text_capacity));
+  image.command = read_text(offsetof(File, command), sizeof File::command);
+  image.directory = read_text(offsetof(File, directory), sizeof File::directory);
+  image.environment = read_text(offsetof(File, environment), sizeof File::environment);
+
+  std::string& tail = image.stderr_tail;
+  tail = read_text(offsetof(File, stderr_tail),
+                   std::min<std::uint64_t>(header.stderr_size, ring::stderr_capacity));
+  if (header.stderr_size > ring::stderr_capacity) {
+    std::ranges::rotate(tail, tail.begin() + long(header.stderr_size % ring::stderr_capacity));
+  }
+  return image;
+}
+
+RingPulse RingFile::pulse() const {
+  RingPulse pulse{read_header()};
+  for (const auto& thread : read<ring::Thread>(offsetof(File, threads), ring::thread_capacity)) {
+    if (thread.tid == 0 || thread.wait.kind == ring::WaitKind::none) continue;
+    pulse.waiting = true;
+    if (thread.wait.kind != ring::WaitKind::device) pulse.waits_hash += thread.wait.since;
+  }
+  const std::size_t slot = pulse.header.call_count % ring::call_capacity;
+  const ring::Call last = read<ring::Call>(offsetof(File, calls) + slot * sizeof last, 1).front();
+  const auto launch = std::bit_cast<ring::Launch>(last.launch);
+  const bool observed =
+      launch.ticket != 0 &&
+      launch.ticket <= pulse.header.finished_tickets[launch.lane % ring::lane_capacity];
+  pulse.waiting |= ring::state_of(last.stamp) == ring::State::pending && !observed;
+  return pulse;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,76 @@
+// A private, consistent copy of a ring that may be written meanwhile.
+//
+// The file is read, never mapped: its owner could truncate it and so raise SIGBUS in a reader.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "inject/shared/ring_format.h"
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+
+// Records that were torn are left out.
+struct RingImage {
+  ring::Header header{};
+  std::string command;
+  std::string directory;
+  std::string environment;
+  std::string stderr_tail;  // Oldest first.
+  std::string text;
+  std::vector<ring::Frame> frames;
+  std::vector<ring::Thread> threads;
+  std::vector<ring::Fork> forks;
+  std::vector<ring::Model> models;
+  std::vector<ring::Count> site_counts;
+  std::vector<ring::Count> channels;
+  std::vector<ring::Group> groups;  // By slot; serial 0 for one that is not valid.
+  std::vector<ring::Call> calls;    // Oldest first.
+};
+
+// What the watcher polls: a few kilobytes.
+struct RingPulse {
+  ring::Header header{};
+  bool waiting = false;  // A thread is in a blocking call, or the last call is unfinished.
+  std::uint64_t waits_hash = 0;
+};
+
+class RingFile {
+ public:
+  // Throws Error for a file that is not a whole ring of the folder's owner.
+  explicit RingFile(const std::string& path);
+
+  // False while its process is still writing the header.
+  [[nodiscard]] bool is_ready() const;
+
+  [[nodiscard]] RingImage image() const;
+  [[nodiscard]] RingPulse pulse() const;
+
+ private:
+  template <typename Item>
+  std::vector<Item> read(std::size_t offset, std::size_t count) const;
+  template <typename Item, typename Stamp>
+  std::vector<Item> read_untorn(std::size_t offset, std::size_t count, Stamp stamp_of) const;
+  [[nodiscard]] std::string read_text(std::size_t offset, std::size_t size) const;
+  [[nodiscard]] ring::Header read_header() const;
+  [[nodiscard]] std::vector<ring::Thread> read_threads() const;
+  [[nodiscard]] std::vector<ring::Call> read_calls(std::uint64_t call_count) const;
+
+  std::string path_;
+  Descriptor file_;
+};
+
+// The text of a fixed-size field, whether or not it is terminated.
+template <std::size_t Size>
+std::string text_of(const char (&field)[Size]) {
+  const std::string_view all{field, Size};
+  return std::string{all.substr(0, all.find('\0'))};
+}
+
+// The parts of `text` that are not empty.
+std::vector<std::string> split_at(std::string_view text, char separator);
+
+}  // namespace ddpdiag
