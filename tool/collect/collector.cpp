@@ -153,6 +153,9 @@ class Round {
 
   void add_rings() {
     std::vector<RecordedProcess> rings;
+    for (const std::string& folder : request_.ring_folders) {
+      for (RecordedProcess& ring : read_rings(folder, gaps_)) rings.push_back(std::move(ring));
+    }
     drop_replaced(rings);
     for (const RecordedProcess& ring : rings) find_foreign(ring);
     for (RecordedProcess& ring : rings) {

@@ -15,7 +15,7 @@ struct ProcessKey {
   int pid = 0;
   std::uint64_t start_ticks = 0;
 
-  auto operator<=>(const ProcessKey&) const = default;
+  auto operator<=>(const ProcessKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Tells how long a process without the shim has been idle, by how long its Python stacks and their

@@ -16,7 +16,7 @@ struct Master {
   std::string host;
   int port = 0;
 
-  auto operator<=>(const Master&) const = default;
+  auto operator<=>(const Master&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // From its store or its stacks; failing those, from its environment.

@@ -7,8 +7,11 @@
 namespace ddpdiag {
 namespace {
 
-bool has_status(const std::optional<Ending>& ending) {
-  return ending && (ending->exit_code || ending->signal);
+// A process that called exit() can still be killed while it cleans up, which its zombie shows.
+Ending joined(Ending recorded, const Ending& seen) {
+  if (!recorded.signal) recorded.signal = seen.signal;
+  if (!recorded.exit_code) recorded.exit_code = seen.exit_code;
+  return recorded;
 }
 
 void merge_threads(Process& seen, std::vector<Thread>& recorded) {
@@ -81,13 +84,7 @@ void merge_ring(Process& seen, Process recorded) {
   if (seen.torch_version.empty()) seen.torch_version = std::move(recorded.torch_version);
   for (auto& [name, value] : recorded.environment) seen.environment[name] = std::move(value);
 
-  // A process that called exit() can still be killed while it cleans up: its zombie knows better.
-  const bool killed = seen.ending && seen.ending->signal;
-  if (recorded.ending && (killed || (has_status(seen.ending) && !has_status(recorded.ending)))) {
-    seen.ending->time = recorded.ending->time;
-  } else if (recorded.ending) {
-    seen.ending = recorded.ending;
-  }
+  if (recorded.ending) seen.ending = joined(*recorded.ending, seen.ending.value_or(Ending{}));
   seen.sent_signal = recorded.sent_signal;
   seen.stderr_tail = std::move(recorded.stderr_tail);
   seen.trace = std::move(recorded.trace);

@@ -14,7 +14,7 @@ struct Cgroups {
   std::string freezer;  // Version 1.
   std::string unified;
 
-  auto operator<=>(const Cgroups&) const = default;
+  auto operator<=>(const Cgroups&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // From the texts of /proc/PID/cgroup and of this process's mountinfo.
