@@ -38,6 +38,10 @@ struct CodeFrame {
   bool operator==(const CodeFrame&) const = default;
 };
 
+// Values of a frame's owner.
+inline constexpr std::uint8_t owned_by_generator = 1;
+inline constexpr std::uint8_t owned_by_interpreter = 3;  // Or more: a marker that runs no code.
+
 enum class WalkEnd : std::uint8_t { outermost, stopped, broken };
 
 template <class Memory>
@@ -176,8 +180,6 @@ class View {
   // Calls `visit(CodeFrame)`, until it returns false, with the frames that `traceback` would show.
   template <class Visit>
   WalkEnd walk(Address frame, const Visit& visit) const {
-    constexpr std::uint8_t owned_by_generator = 1;
-    constexpr std::uint8_t owned_by_interpreter = 3;  // Or more: a marker that runs no code.
     const FrameLayout& at = layout().frame;
     for (int count = 0; frame != 0; frame = load(frame + at.previous)) {
       if (++count > max_frames) return WalkEnd::broken;

@@ -9,7 +9,7 @@ namespace {
 constexpr std::size_t max_interpreters = 256;
 constexpr std::size_t max_threads = 1 << 14;
 // This many equal readings show a thread at rest. One that moves is read more often.
-constexpr std::size_t readings_at_rest = 5;
+constexpr std::size_t readings_at_rest = 8;
 constexpr std::size_t readings_in_motion = 32;
 
 // One call of a function, wherever in it the thread is.
@@ -23,6 +23,18 @@ Address gil_holder(const PythonHeap& heap, Address interpreter) {
   return heap.load<std::int32_t>(base + at.gil_locked) == 1 ? heap.load(base + at.gil_holder) : 0;
 }
 
+// Whether a frame lacks a caller only because it has yielded or returned since we came to it.
+bool has_been_left(const PythonHeap& heap, const cpython::CodeFrame& frame) {
+  const cpython::Layout& at = heap.layout();
+  if (heap.load(frame.address + at.frame.previous) != 0) return false;
+  if (at.minor >= 11) {
+    return heap.load<std::uint8_t>(frame.address + at.frame.owner) == cpython::owned_by_generator;
+  }
+  constexpr std::uint32_t resumable = 0x2a0;  // CO_GENERATOR, CO_COROUTINE, CO_ASYNC_GENERATOR
+  const bool freed = heap.load(frame.address) == 0;
+  return freed || (heap.load<std::uint32_t>(frame.code + at.code.flags) & resumable) != 0;
+}
+
 FrameChain read_frames(const PythonHeap& heap, const ThreadState& thread) {
   heap.memory().refresh();
   require(heap.load(thread.address + heap.layout().thread.pthread) == thread.pthread);
@@ -32,11 +44,12 @@ FrameChain read_frames(const PythonHeap& heap, const ThreadState& thread) {
     return true;
   };
   require(heap.walk(heap.innermost_frame(thread.address), keep) == cpython::WalkEnd::outermost);
+  require(frames.empty() || !has_been_left(heap, frames.back()));
   return frames;
 }
 
-// A frame that returns or yields is unlinked from its caller, which cuts a reading short. Keeps the
-// readings that end at the commonest frame of those never seen to have a caller.
+// A link that was torn may still cut a reading short. Keeps the readings that end at the commonest
+// frame of those never seen to have a caller.
 void keep_whole_readings(std::vector<FrameChain>& readings) {
   std::set<Activation> called;
   for (const FrameChain& frames : readings) {

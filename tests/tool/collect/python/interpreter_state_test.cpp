@@ -42,6 +42,10 @@ TEST_CASE("frames that cannot be right give no stack, rather than a part of one"
   const Address inner = python.call("/job/train.py", "step", 30);
   SUBCASE("a cycle") { python.store(outer + FakePython::at.frame.previous, inner); }
   SUBCASE("a wild pointer") { python.store(outer + FakePython::at.frame.previous, 0xdead0000); }
+  SUBCASE("a generator that has yielded") {
+    python.store(inner + FakePython::at.frame.previous, 0);
+    python.store<std::uint8_t>(inner + FakePython::at.frame.owner, cpython::owned_by_generator);
+  }
   SUBCASE("no code object") { python.store(outer + FakePython::at.frame.code, python.thread); }
   CHECK_FALSE(only_thread(python).stack.has_value());
 }
@@ -74,7 +78,6 @@ TEST_CASE("readings of a running thread agree on its outer frames") {
   CHECK(agreed_frames({{left, loop, main}, {right, loop, main}}) == FrameChain{loop, main});
   CHECK(agreed_frames({{left, loop, main}, {left, loop_later, main}}) ==
         FrameChain{loop_later, main});
-  // A generator that has yielded has no caller.
   CHECK(agreed_frames({{left}, {left}, {left}, {left, loop, main}, {left, loop, main}}) ==
         FrameChain{left, loop, main});
   CHECK_FALSE(agreed_frames({{left}, {right}}).has_value());
