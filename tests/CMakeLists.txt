@@ -24,7 +24,7 @@ ddpdiag_unit_tests(analyzers analyzers)
 ddpdiag_unit_tests(inject inject_core tool)
 ddpdiag_unit_tests(tool tool)
 
-foreach(folder device programs e2e bench)
+foreach(folder device programs e2e bench fuzz)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
     add_subdirectory(${folder})
   endif()

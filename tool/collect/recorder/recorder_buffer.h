@@ -12,6 +12,7 @@ struct RecordedFrame {
   Address code = 0;
   std::int32_t instruction = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 of a defaulted comparison.
   auto operator<=>(const RecordedFrame&) const = default;
 };
 
