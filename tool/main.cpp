@@ -9,7 +9,9 @@
 
 #include "tool/commands/collect.h"
 #include "tool/commands/exit_status.h"
+#include "tool/commands/run.h"
 #include "tool/report/escape.h"
+#include "tool/run/command.h"
 
 namespace ddpdiag {
 namespace {
@@ -41,6 +43,28 @@ void add_watch(CLI::App& app, Seconds& watch) {
   app.add_option("--watch", watch, "How long to watch for progress (default 3)")
       ->type_name("SECONDS")
       ->check(number_in(0.0, 86400.0, "a number of seconds from 0 to 86400"));
+}
+
+Command add_run(CLI::App& parent) {
+  const auto options = std::make_shared<RunOptions>();
+  CLI::App& app = *parent.add_subcommand("run", "Run a command, and explain its hangs and crashes");
+  app.add_option_function<Seconds>(
+         "--stall", [=](Seconds stall) { options->stall = stall; },
+         "Report a job that makes no progress for this long (default 60)")
+      ->type_name("SECONDS")
+      ->check(number_in(0.001, 1e9, "a positive number of seconds"));
+  app.add_flag("--kill", options->kill,
+               "End a deadlock at once, and a stall after --stall (default 30 minutes)");
+  app.add_flag("--strict", options->strict, "Exit with 1 if the command succeeds with a finding");
+  app.add_flag("--verbose", options->verbose, "Add every wait and the ranks' stacks");
+  app.add_option("--out", options->out, "Always leave the reports here")->type_name("DIR");
+  app.add_option("COMMAND", options->command, "The command and its arguments, after --")
+      ->type_name("");
+  app.positionals_at_end();
+  app.footer(R"(Examples:
+  ddpdiag run -- torchrun --nproc-per-node 4 train.py
+  ddpdiag run --kill --stall 120 --out hang -- pytest tests/)");
+  return {&app, [=] { return run_command(*options); }, exit_own_error};
 }
 
 Command add_collect(CLI::App& parent) {
@@ -97,6 +121,7 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", "ddpdiag " DDPDIAG_VERSION);
   app.require_subcommand(0, 1);
   const std::vector<Command> commands{
+      add_run(app),
       add_collect(app),
   };
   app.footer(R"(Examples:

@@ -85,6 +85,12 @@ std::string name_of(DataType type) {
   return fmt::format("ScalarType({})", static_cast<int>(type));
 }
 
+std::string capitalised(std::string text) {
+  if (!text.empty() && text[0] >= 'a' && text[0] <= 'z')
+    text[0] = static_cast<char>(text[0] - 'a' + 'A');
+  return text;
+}
+
 std::string signal_name(int signal) {
   // Linux's numbers on x86-64 and aarch64, whichever machine reads the report.
   constexpr std::array names{"",     "HUP",  "INT",    "QUIT", "ILL",  "TRAP", "ABRT",

@@ -14,6 +14,8 @@ std::string_view name_of(OpKind kind);
 std::string_view name_of(Reduction reduction);
 std::string name_of(DataType type);
 
+// With its first letter in upper case, to begin a sentence.
+std::string capitalised(std::string text);
 // "SIGKILL".
 std::string signal_name(int signal);
 // "2,359,808".

@@ -16,10 +16,15 @@ bool went_wrong(const JobDiagnosis& job) {
   return job.verdict != Verdict::healthy && job.verdict != Verdict::unknown;
 }
 
-std::string job_facts(const JobDiagnosis& job) {
+std::string job_makeup(const JobDiagnosis& job) {
   std::string facts = counted(std::max<std::size_t>(job.world_size, job.ranks.size()), "rank");
   if (!job.backend.empty()) facts += ", " + job.backend;
   if (!job.torch_version.empty()) facts += ", torch " + job.torch_version;
+  return facts;
+}
+
+std::string job_facts(const JobDiagnosis& job) {
+  std::string facts = job_makeup(job);
   if (job.idle && (job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled)) {
     facts += ", no progress for " + duration_text(*job.idle);
   }

@@ -13,6 +13,9 @@ std::vector<const JobDiagnosis*> all_jobs(const Diagnosis& diagnosis);
 
 bool went_wrong(const JobDiagnosis& job);
 
+// "4 ranks, nccl, torch 2.10.0".
+std::string job_makeup(const JobDiagnosis& job);
+
 // "4 ranks, nccl, torch 2.10.0, no progress for 3 s".
 std::string job_facts(const JobDiagnosis& job);
 

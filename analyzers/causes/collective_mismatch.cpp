@@ -1,0 +1,85 @@
+// Ranks reached the same place in the program with another operation, size, type or root.
+#include "analyzers/divergence/alignment.h"
+#include "analyzers/explain/split_finding.h"
+
+namespace ddpdiag {
+namespace {
+
+struct Difference {
+  const char* what;
+  const char* fix;
+};
+
+Difference difference(const Operation& one, const Operation& other, bool transfer) {
+  if (!transfer && one.kind != other.kind) {
+    return {"operation", "make every rank call the same collective here, in the same order."};
+  }
+  if (one.type != other.type) {
+    return {"data type", "convert the tensor to one dtype on every rank before the call."};
+  }
+  if (one.count != other.count) {
+    return {
+        "size",
+        "give the tensor one shape on every rank: pad it, drop the last short batch, or exchange "
+        "the sizes first (all_gather_object does). If the calls are made in a loop over a dict "
+        "or a set, sort it."};
+  }
+  if (one.peer != other.peer) {
+    return {"root",
+            "pass the same src or dst on every rank. If it depends on data, agree on it first."};
+  }
+  return {"reduction", "pass the same ReduceOp on every rank."};
+}
+
+Explanation forgotten_mismatch(const Job& job) {
+  for (const Group& group : job.groups) {
+    const auto lost = lost_mismatch(group);
+    if (!lost) continue;
+    return Finding{
+        .cause = Cause::collective_mismatch,
+        .culprits = lost->odd,
+        .summary =
+            fmt::format("{} made a collective with other arguments, between #{} and #{} of {}.",
+                        lost->odd.text(), lost->first_seq, lost->last_seq, group.title()),
+        .evidence = {"The ranks' hashes of those calls differ. The calls have left the ring, so "
+                     "which one it was is unknown."},
+        .fix =
+            "run the job again and end it soon after that call, so that the ring still holds it."};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Explanation collective_mismatch(const Situation& situation) {
+  if (!situation.split) return forgotten_mismatch(situation.job);
+  const Split& split = *situation.split;
+  const Side& odd = split.odd();
+  const Side& usual = split.usual();
+  const bool transfer = split.seq == 0 && odd.call != nullptr && usual.call != nullptr &&
+                        situation.graph.cycle.empty();
+  if (situation.reading.kind != Reading::Kind::same_place && !transfer) return std::nullopt;
+
+  const auto [what, fix] = difference(odd.call->op, usual.call->op, transfer);
+  Finding finding = split_finding(Cause::collective_mismatch, situation, nullptr);
+  if (transfer) {
+    finding.summary =
+        fmt::format("the send and the receive of {} differ in {}.", finding.culprits.text(), what);
+  } else if (split.is_tie()) {
+    finding.summary = fmt::format("{} each gave {} at {} another {}.", finding.culprits.text(),
+                                  name_of(odd.call->op.kind), place_of(odd.site()), what);
+  } else {
+    finding.summary =
+        fmt::format("{} called {} at {} with another {} than {}.", finding.culprits.text(),
+                    name_of(odd.call->op.kind), place_of(odd.site()), what, usual.ranks.text());
+  }
+  if (odd.call->op.kind != usual.call->op.kind && !transfer) {
+    finding.summary = fmt::format("{} called {} at {} where {} called {}.", odd.ranks.text(),
+                                  name_of(odd.call->op.kind), place_of(odd.site()),
+                                  usual.ranks.text(), name_of(usual.call->op.kind));
+  }
+  finding.fix = fix;
+  return finding;
+}
+
+}  // namespace ddpdiag

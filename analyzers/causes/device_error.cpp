@@ -1,0 +1,66 @@
+// CUDA or NCCL returned an error on a rank, and the others wait for it.
+#include <algorithm>
+
+#include "analyzers/explain/failure.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr int nccl_remote_error = 6;
+
+// An error that the rank got over, or that only reports a peer's, is no cause.
+bool stopped_by_own_error(const Situation& situation, const Member& member) {
+  const auto& error = member.trace().device_error;
+  if (!error || (error->function.starts_with("nccl") && error->code == nccl_remote_error))
+    return false;
+  const bool called_since =
+      std::ranges::any_of(member.trace().communicators, [&](const Communicator& one) {
+        return !one.collectives.empty() && one.collectives.back().state == CallState::finished &&
+               one.collectives.back().time > error->time && error->time > 0;
+      });
+  if (called_since) return false;
+  if (!situation.failures.empty()) return situation.failures.front().member == &member;
+  const Need* need = situation.graph.need_of(member.rank);
+  return situation.graph.roots.contains(member.rank) ||
+         (situation.graph.roots.empty() && (need != nullptr || member.ended_badly()));
+}
+
+}  // namespace
+
+Explanation device_error(const Situation& situation) {
+  const Member* first = nullptr;
+  for (const Member& member : situation.job.members) {
+    if (!stopped_by_own_error(situation, member)) continue;
+    const auto time = [](const Member& one) {
+      return one.trace().device_error.value_or(Incident{}).time;
+    };
+    if (first == nullptr || (first->snapshot == member.snapshot && time(member) < time(*first)))
+      first = &member;
+  }
+  if (first == nullptr) return std::nullopt;
+  const Incident error = first->trace().device_error.value_or(Incident{});
+  const Stack& site = first->trace().site(error.site);
+  const bool is_nccl = error.function.starts_with("nccl");
+
+  Finding finding{Cause::device_error, {first->rank}};
+  finding.summary =
+      fmt::format("{} failed on rank {}: {}.", error.function, first->rank, error.message);
+  add_lines(finding, *first, site);
+  finding.evidence.push_back(fmt::format(
+      "It is that rank's first error (code {}), on {}{}.", error.code, first->snapshot->host,
+      user_frames(site).empty() ? "" : ", at " + place_of(site)));
+  if (!is_nccl)
+    finding.evidence.emplace_back(
+        "CUDA reports a kernel's fault at a later call, so the faulty line may be an earlier one.");
+  if (const auto xids = kernel_lines(*first, "Xid"); !xids.empty())
+    finding.evidence.push_back("The kernel's log says: " + xids.back());
+  finding.evidence.emplace_back(
+      "This cannot tell a bug in the program from a fault in the GPU, its driver or the network.");
+  add_aftermath(finding, situation);
+  finding.fix = is_nccl ? "run again with NCCL_DEBUG=INFO and read that rank's first WARN line."
+                        : "run again with CUDA_LAUNCH_BLOCKING=1 to get the faulty line. If the "
+                          "error stays with one GPU, check `nvidia-smi -q` and `dmesg`.";
+  return finding;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,136 @@
+// new_group, or a DDP constructor, was not called alike on all ranks.
+#include <algorithm>
+
+#include "analyzers/explain/split_finding.h"
+#include "analyzers/waiting/activity.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr const char* fix_for_groups =
+    "call new_group on every rank, members or not, with the same ranks and in the same order: "
+    "groups are matched by how many came before them. Or pass use_local_synchronization=True.";
+
+bool is_split_meeting(const Communicator& communicator) {
+  return communicator.name.find("/split") != std::string::npos;
+}
+
+// The groups that a rank has asked for, as in "1 [0], 2 [0, 1, 2]".
+std::string groups_made(const Member& member) {
+  constexpr std::size_t shown = 3;
+  std::vector<std::string> made;
+  for (const Communicator& communicator : member.trace().communicators) {
+    if (communicator.is_world || is_split_meeting(communicator)) continue;
+    made.push_back(
+        fmt::format("group {} ({})", communicator.name, RankSet{communicator.members}.text()));
+  }
+  std::string text = made.size() > shown ? "..." : "";
+  for (std::size_t index = made.size() - std::min(shown, made.size()); index < made.size();
+       ++index) {
+    text += (text.empty() ? "" : ", ") + made[index];
+  }
+  return text.empty() ? "no group but the default one" : text;
+}
+
+// Some rank counts this one among a group's members, and it has made no such group.
+bool never_makes(const Situation& situation, const Need& need, Rank rank) {
+  if (need.group == nullptr || need.group->is_world || need.group->end_of(rank) != nullptr)
+    return false;
+  const Member* member = situation.job.member(rank);
+  if (member == nullptr || member->is_imported()) return false;
+  if (situation.graph.cycle.contains(rank)) return true;
+  const bool failed =
+      std::ranges::find(situation.failures, member, &Failure::member) != situation.failures.end();
+  return !failed && has_left(*member);
+}
+
+// The ranks that know the group, and the members that do not. The fewer are to blame.
+RankSet smaller_side(const Need& need, const RankSet& without) {
+  RankSet with;
+  for (const End& end : need.group->ends) with.insert(end.rank());
+  if (with.size() != without.size()) return with.size() < without.size() ? with : without;
+  with.insert(without);
+  return with;
+}
+
+Explanation explain_groups(const Situation& situation) {
+  for (const Need& need : situation.graph.needs) {
+    RankSet without;
+    for (const Rank rank : need.awaited) {
+      if (never_makes(situation, need, rank)) without.insert(rank);
+    }
+    if (without.empty()) continue;
+
+    Finding finding{Cause::group_creation_mismatch, smaller_side(need, without)};
+    const Member& other = *situation.job.member(without.front());
+    finding.summary = fmt::format(
+        "{} never made the {} that rank {} made at {}.", without.text(),
+        is_split_meeting(*need.end->communicator) ? "new_group call" : need.group->title(),
+        need.member->rank, place_of(need.member->trace().site(need.end->communicator->site)));
+    const bool caller_first = finding.culprits.contains(need.member->rank);
+    for (const Member* member :
+         {caller_first ? need.member : &other, caller_first ? &other : need.member}) {
+      finding.evidence.push_back(
+          fmt::format("Rank {} made {}.", member->rank, groups_made(*member)));
+      const auto& all = member->trace().communicators;
+      for (auto made = all.rbegin(); made != all.rend() && made - all.rbegin() < 4; ++made) {
+        if (!made->is_world) add_lines(finding, *member, member->trace().site(made->site), 1);
+      }
+    }
+    add_waiters(finding, situation);
+    finding.fix = fix_for_groups;
+    return finding;
+  }
+  return std::nullopt;
+}
+
+// It left the job, or made a call of its own on the way to the same constructor, or is still
+// training the model before this one.
+bool other_side_is_at_fault(const Situation& situation, const Side& builder, const Side& other) {
+  if (other.call == nullptr) return other.ranks.size() < builder.ranks.size();
+  if (situation.reading.kind == Reading::Kind::extra_call) return situation.reading.side == &other;
+  return situation.reading.in_training && earlier_calls(builder, other) > 0;
+}
+
+Explanation explain_constructor(const Situation& situation) {
+  const Split& split = *situation.split;
+  const bool odd_builds = phase_of(split.odd()) == Phase::constructor;
+  const bool usual_builds = phase_of(split.usual()) == Phase::constructor;
+  if (situation.drift || (!odd_builds && !usual_builds)) return std::nullopt;
+  const Side& builder = odd_builds ? split.odd() : split.usual();
+  const Side& other = split.other_than(builder);
+  const bool both = odd_builds && usual_builds;
+  if (!both && other_side_is_at_fault(situation, builder, other)) return std::nullopt;
+
+  Finding finding =
+      split_finding(Cause::group_creation_mismatch, situation, both ? nullptr : &builder);
+  if (both) {
+    finding.summary =
+        fmt::format("{} and {} gave DDP different models at {}.", builder.ranks.text(),
+                    other.ranks.text(), place_of(builder.site()));
+    finding.fix =
+        "build the same modules, with the same shapes and requires_grad, in the same order on "
+        "every rank.";
+  } else {
+    finding.summary =
+        fmt::format("{} built a DDP model at {}, and {} did not.", builder.ranks.text(),
+                    place_of(builder.site()), other.ranks.text());
+    finding.fix =
+        "DDP's constructor is a collective: call it on every rank of its group, in the same order.";
+  }
+  return finding;
+}
+
+}  // namespace
+
+Explanation group_creation_mismatch(const Situation& situation) {
+  if (situation.split) {
+    if (auto finding = explain_constructor(situation)) return finding;
+    if (situation.split->seq != 0 && situation.split->odd().end != nullptr &&
+        situation.split->usual().end != nullptr)
+      return std::nullopt;
+  }
+  return explain_groups(situation);
+}
+
+}  // namespace ddpdiag

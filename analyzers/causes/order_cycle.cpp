@@ -1,0 +1,60 @@
+// Ranks wait on each other across groups, or in the order of their sends and receives.
+#include <algorithm>
+#include <utility>
+
+#include "analyzers/explain/evidence.h"
+
+namespace ddpdiag {
+namespace {
+
+bool is_transfer(const Need& need) {
+  return need.call != nullptr &&
+         (need.call->op.kind == OpKind::send || need.call->op.kind == OpKind::recv);
+}
+
+// "rank 0 waits for rank 1, which waits for rank 0".
+std::string walk(const WaitGraph& graph) {
+  constexpr std::size_t max_steps = 5;
+  RankSet seen;
+  Rank rank = graph.cycle.front();
+  std::string text = fmt::format("rank {}", rank);
+  while (!seen.contains(rank)) {
+    if (seen.size() == max_steps) return text + ", and so on in a circle";
+    const RankSet& awaited = graph.need_of(rank)->awaited;
+    const auto next =
+        std::ranges::find_if(awaited, [&](Rank other) { return graph.cycle.contains(other); });
+    if (next == awaited.end()) break;
+    text += fmt::format("{} waits for rank {}", seen.empty() ? "" : ", which", *next);
+    seen.insert(std::exchange(rank, *next));
+  }
+  return text;
+}
+
+}  // namespace
+
+Explanation order_cycle(const Situation& situation) {
+  const WaitGraph& graph = situation.graph;
+  if (graph.cycle.empty()) return std::nullopt;
+  const bool has_sides = situation.split && situation.split->seq == 0;
+  const bool transfers = std::ranges::any_of(
+      graph.cycle, [&](Rank rank) { return is_transfer(*graph.need_of(rank)); });
+  // Either end of a transfer may be the one that is out of order, however many are like it.
+  Finding finding{Cause::order_cycle,
+                  has_sides && !transfers ? situation.split->culprits() : graph.cycle};
+  finding.summary = walk(graph) + ".";
+  const Need& first = *graph.need_of(finding.culprits.front());
+  add_lines(finding, *first.member, first.site());
+  add_waiters(finding, situation);
+  finding.evidence.push_back(
+      fmt::format("None of {} can make the call that another waits for until its own has finished.",
+                  graph.cycle.text()));
+  finding.fix =
+      transfers
+          ? "pair each receive with a send that is already under way: let one side send first, "
+            "or post both with batch_isend_irecv. Check that peers and tags match."
+          : "use the groups in the same order on every rank, and call each collective on all of "
+            "its group's members.";
+  return finding;
+}
+
+}  // namespace ddpdiag

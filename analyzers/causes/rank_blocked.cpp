@@ -1,0 +1,58 @@
+// A rank sleeps or polls outside communication: on a DataLoader, a lock, a file, a pipe or stdin.
+#include "analyzers/explain/laggard.h"
+
+namespace ddpdiag {
+namespace {
+
+const char* fix_for(const Link& last) {
+  if (last.thread == nullptr) return "look at what that process is doing.";
+  if (find_frame(last.thread->python, "/bdb.py") != nullptr) {
+    return "remove the breakpoint, or use torch.distributed.breakpoint(), which holds the other "
+           "ranks too.";
+  }
+  if (last.thread->wait && last.thread->wait->kind == WaitKind::store_key) {
+    return "set that key on some rank before this one waits for it.";
+  }
+  const auto& call = last.thread->system_call;
+  if (call && (call->resource == Resource::terminal || call->target == "stdin")) {
+    return "a rank has nobody to answer it: pass the answer as an argument, or turn the prompt "
+           "off.";
+  }
+  switch (call ? call->resource : Resource::other) {
+    case Resource::file:
+      return "check that file and its file system. If it is only slow, the job will go on by "
+             "itself.";
+    case Resource::file_lock:
+      return "release the lock before any collective, or let one rank do the work and the others "
+             "wait at a barrier.";
+    case Resource::pipe:
+      return "read or close the pipe's other end; for a subprocess, use communicate() instead of "
+             "wait().";
+    case Resource::socket:
+      return "check that server, and give the request a timeout.";
+    default:
+      return "find what should wake it at that line. If it is only slow, raise --stall and the "
+             "group's timeout.";
+  }
+}
+
+}  // namespace
+
+Explanation rank_blocked(const Situation& situation) {
+  const auto laggards = find_laggards(situation, Doing::blocked);
+  if (laggards.empty()) return std::nullopt;
+  Finding finding = laggard_finding(Cause::rank_blocked, situation, laggards);
+  const std::vector<Link>& chain = laggards.front().chain;
+  const std::string doing =
+      fmt::format("{} at {}", describe_holdup(chain.back()), place_of(chain.back().own_stack()));
+  const char* is = finding.culprits.verb("is", "are");
+  finding.summary = chain.size() == 1
+                        ? fmt::format("{} {} {}{}.", finding.culprits.text(), is, doing,
+                                      while_others_wait(situation, finding.culprits))
+                        : fmt::format("{} {} waiting for {}, which is {}.", finding.culprits.text(),
+                                      is, chain.back().role, doing);
+  finding.fix = fix_for(chain.back());
+  return finding;
+}
+
+}  // namespace ddpdiag

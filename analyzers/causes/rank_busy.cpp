@@ -1,0 +1,26 @@
+// A rank computes or spins while the others wait.
+#include "analyzers/explain/laggard.h"
+
+namespace ddpdiag {
+
+Explanation rank_busy(const Situation& situation) {
+  const auto laggards = find_laggards(situation, Doing::busy);
+  if (laggards.empty()) return std::nullopt;
+  Finding finding = laggard_finding(Cause::rank_busy, situation, laggards);
+  const Member& member = *laggards.front().member;
+  const Link& link = laggards.front().chain.front();
+  finding.summary =
+      fmt::format("{} {} {} at {}{}.", finding.culprits.text(), finding.culprits.verb("is", "are"),
+                  describe_holdup(link), place_of(link.own_stack()),
+                  while_others_wait(situation, finding.culprits));
+  if (const auto loop = compare_sites(member.snapshot->sources, {}, link.own_stack()).loop) {
+    finding.evidence.push_back("It is inside the loop " + quote(member, *loop));
+    add_lines(finding, member, {*loop});
+  }
+  finding.fix =
+      "if that code can loop for ever, bound it. If it is only slow, share the work between the "
+      "ranks, or raise --stall and the group's timeout.";
+  return finding;
+}
+
+}  // namespace ddpdiag

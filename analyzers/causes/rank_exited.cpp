@@ -1,0 +1,101 @@
+// A rank returned or raised while others still need it, even if its clean-up is stuck.
+#include <algorithm>
+
+#include "analyzers/explain/failure.h"
+#include "analyzers/program/traceback.h"
+#include "analyzers/waiting/activity.h"
+
+namespace ddpdiag {
+namespace {
+
+std::string how_it_ended(const Member& member) {
+  const auto& ending = member.process->ending;
+  if (ending && ending->exit_code) return fmt::format("exited with status {}", *ending->exit_code);
+  return member.is_gone() ? "ended in a way that was not seen" : "left the job";
+}
+
+Finding explain_failure(const Situation& situation, const std::vector<Failure>& failures) {
+  const auto key = [](const Failure& one) {
+    return one.exception ? one.exception->type + place_key(one.exception->raised_at)
+                         : how_it_ended(*one.member);
+  };
+  Finding finding{Cause::rank_exited, ranks_like_first(failures, key)};
+  const auto& [member, exception, signal] = failures.front();
+  if (exception) {
+    finding.summary = fmt::format("{} raised {} at {}.", finding.culprits.text(), exception->type,
+                                  place_of(exception->raised_at));
+    finding.evidence.push_back(describe(*exception));
+    add_lines(finding, *member, exception->raised_at, 3);
+    finding.fix = "fix that exception. What the other ranks report only follows from it.";
+  } else {
+    finding.summary = fmt::format("{} {}{}.", finding.culprits.text(), how_it_ended(*member),
+                                  while_others_wait(situation, finding.culprits));
+    finding.evidence.emplace_back("It printed no traceback.");
+    add_last_call(finding, *member);
+    finding.fix = "find where it exits, and let all ranks agree before any of them does.";
+  }
+  if (!member->is_gone()) {
+    finding.evidence.push_back(fmt::format(
+        "Its process {} is still alive, stuck in clean-up, so the launcher has not noticed.",
+        member->process->pid));
+  }
+  add_aftermath(finding, situation);
+  return finding;
+}
+
+Explanation explain_return(const Situation& situation) {
+  std::vector<const Member*> left;
+  for (const Rank rank : situation.graph.roots) {
+    const Member* member = situation.job.member(rank);
+    if (member != nullptr && has_left(*member) && !member->ended_badly()) left.push_back(member);
+  }
+  if (left.empty()) return std::nullopt;
+  Finding finding{Cause::rank_exited, ranks_like_first(left, [](const Member*) { return true; })};
+  const Member& first = *left.front();
+  finding.summary = fmt::format("{} {}{}.", finding.culprits.text(), how_it_ended(first),
+                                while_others_wait(situation, finding.culprits));
+  finding.evidence.push_back(fmt::format("Rank {} ended its script without an error.", first.rank));
+  add_last_call(finding, first);
+  add_aftermath(finding, situation);
+  finding.fix =
+      "keep every rank in the job until the last call that needs it: look for a return, break or "
+      "sys.exit() that only some ranks take.";
+  return finding;
+}
+
+}  // namespace
+
+// Its `finally` or `except` makes a call that the others are not making.
+Explanation rank_exited_into_cleanup(const Situation& situation) {
+  if (!situation.split) return std::nullopt;
+  for (auto side = situation.split->sides.rbegin(); side != situation.split->sides.rend(); ++side) {
+    const Thread* thread = leading_thread(*side->member);
+    if (thread == nullptr || !thread->exception || is_secondary(*thread->exception)) continue;
+    if (!same_place(thread->python, side->site())) continue;
+    const PythonException& exception = *thread->exception;
+    Finding finding{Cause::rank_exited, side->ranks};
+    finding.summary =
+        fmt::format("{} raised {} at {}, and is stuck in the clean-up at {}.", side->ranks.text(),
+                    exception.type, place_of(exception.raised_at), place_of(side->site()));
+    finding.evidence = {
+        describe(exception),
+        "The exception is printed only after that call returns, which it never will."};
+    add_lines(finding, *side->member, exception.raised_at);
+    add_lines(finding, *side->member, side->site());
+    add_waiters(finding, situation);
+    finding.fix =
+        "fix that exception, and make no collective call in `except` or `finally`: the other ranks "
+        "are not there.";
+    return finding;
+  }
+  return std::nullopt;
+}
+
+Explanation rank_exited(const Situation& situation) {
+  std::vector<Failure> failures = situation.failures;
+  if (!failures.empty() && failures.front().signal) return std::nullopt;
+  std::erase_if(failures, [](const Failure& failure) { return failure.signal.has_value(); });
+  return failures.empty() ? explain_return(situation) : explain_failure(situation, failures);
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,74 @@
+// A rank died of a signal. The OOM killer is named only when the cgroup or the kernel's log shows
+// it.
+#include <algorithm>
+
+#include "analyzers/explain/failure.h"
+#include "analyzers/program/traceback.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr int kill_signal = 9;
+
+bool add_oom_evidence(Finding& finding, const Member& member) {
+  const Process& process = *member.process;
+  const auto lines = kernel_lines(member, fmt::format("Killed process {} ", process.pid));
+  if (!lines.empty()) finding.evidence.push_back("The kernel's log says: " + lines.back());
+  if (process.oom_kills > 0) {
+    finding.evidence.push_back(
+        fmt::format("Its cgroup counted {} while it ran.", counted(process.oom_kills, "OOM kill")));
+  }
+  return !lines.empty() || process.oom_kills > 0;
+}
+
+void explain_signal(Finding& finding, const Member& member, int signal) {
+  const Process& process = *member.process;
+  const std::string died =
+      fmt::format("{} died of {}", finding.culprits.text(), signal_name(signal));
+  const auto& sent = process.sent_signal;
+  finding.summary = died + ".";
+  if (sent && sent->signal == signal) {
+    const bool by_itself = sent->sender_pid == process.pid;
+    finding.summary =
+        fmt::format("{}, sent by {}.", died,
+                    by_itself ? "its own process" : fmt::format("process {}", sent->sender_pid));
+    finding.evidence.emplace_back("The shim saw the call to kill(), so it was not the OOM killer.");
+    finding.fix =
+        "find why that process sends the signal: a watchdog, a timeout or the script itself.";
+  } else if (signal == kill_signal && add_oom_evidence(finding, member)) {
+    finding.summary =
+        fmt::format("{} ran out of host memory: the OOM killer ended it.", finding.culprits.text());
+    finding.fix =
+        "ask for more memory, or use less: fewer DataLoader workers, a lower prefetch_factor, no "
+        "tensors kept across steps, one rank loading the checkpoint at a time.";
+  } else if (signal == kill_signal) {
+    finding.evidence.emplace_back(
+        "No process of the job was seen to send it, and nothing readable shows the OOM killer.");
+    finding.fix =
+        "look for the OOM killer in `dmesg` or the scheduler's accounting, and for time or memory "
+        "limits.";
+  } else {
+    const std::string last_words = last_line_with(process.stderr_tail, "what():");
+    finding.evidence.push_back(last_words.empty() ? "No process of the job was seen to send it."
+                                                  : "Its last words: " + last_words);
+    finding.fix =
+        "run it with `python -X faulthandler` to see the line, and check the native libraries that "
+        "it calls there.";
+  }
+}
+
+}  // namespace
+
+Explanation rank_killed(const Situation& situation) {
+  const auto& failures = situation.failures;
+  if (failures.empty() || !failures.front().signal) return std::nullopt;
+  const Failure& first = failures.front();
+  Finding finding{Cause::rank_killed,
+                  ranks_like_first(failures, [](const Failure& one) { return one.signal; })};
+  explain_signal(finding, *first.member, first.signal.value_or(0));
+  add_last_call(finding, *first.member);
+  add_aftermath(finding, situation);
+  return finding;
+}
+
+}  // namespace ddpdiag

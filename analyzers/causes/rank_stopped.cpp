@@ -1,0 +1,29 @@
+// A rank is stopped by a signal, a tracer or a frozen cgroup.
+#include "analyzers/explain/laggard.h"
+
+namespace ddpdiag {
+
+Explanation rank_stopped(const Situation& situation) {
+  const auto laggards = find_laggards(situation, Doing::stopped);
+  if (laggards.empty()) return std::nullopt;
+  Finding finding = laggard_finding(Cause::rank_stopped, situation, laggards);
+  const Process& process = *laggards.front().member->process;
+  std::string how = "by a signal";
+  finding.fix = fmt::format(
+      "continue it with `kill -CONT {}`, and find what stopped it: Ctrl-Z, a scheduler, or reading "
+      "the terminal from the background.",
+      process.pid);
+  if (process.state == RunState::traced) {
+    how = fmt::format("by a tracer (process {})", process.tracer_pid);
+    finding.fix = "let the debugger continue, or detach it.";
+  } else if (process.state == RunState::frozen) {
+    how = "in a frozen cgroup";
+    finding.fix = "resume the container or the suspended job.";
+  }
+  finding.summary = fmt::format("{} {} stopped {}{}.", finding.culprits.text(),
+                                finding.culprits.verb("is", "are"), how,
+                                while_others_wait(situation, finding.culprits));
+  return finding;
+}
+
+}  // namespace ddpdiag

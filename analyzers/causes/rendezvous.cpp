@@ -1,0 +1,204 @@
+// Start-up cannot complete: addresses, ports, the world size, or a missing or doubled rank.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analyzers/explain/evidence.h"
+#include "analyzers/job/placement.h"
+#include "analyzers/job/startup.h"
+#include "analyzers/program/traceback.h"
+
+namespace ddpdiag {
+namespace {
+
+struct Problem {
+  RankSet culprits;
+  std::string summary;
+  std::string fix;
+};
+
+bool is_loopback(std::string_view address) {
+  return address.starts_with("127.") || address == "::1" || address == "localhost";
+}
+
+std::string resolved(const Member& member, const std::string& host) {
+  const auto found = member.snapshot->addresses.find(host);
+  return found == member.snapshot->addresses.end() || found->second.empty() ? host
+                                                                            : found->second.front();
+}
+
+// Names for one machine count as one master.
+std::string master_of(const Member& member) {
+  const Store store = store_of(member);
+  if (store.port == 0) return store.host;
+  const std::string address = resolved(member, store.host);
+  const bool is_here = is_loopback(address) || store.host == member.snapshot->host ||
+                       address == resolved(member, member.snapshot->host);
+  return fmt::format("{}:{}", is_here ? resolved(member, member.snapshot->host) : address,
+                     store.port);
+}
+
+// The ranks outside the largest side, or all in a tie. Empty if there is one side.
+template <typename Key>
+RankSet dissenters(const Job& job, Key key) {
+  std::map<decltype(key(job.members.front())), RankSet> sides;
+  for (const Member& member : job.members) {
+    if (member.trace().store || member.world() != nullptr) sides[key(member)].insert(member.rank);
+  }
+  RankSet ranks;
+  if (sides.size() < 2) return ranks;
+  const auto size = [](const auto& side) { return side.second.size(); };
+  const std::size_t most = size(*std::ranges::max_element(sides, {}, size));
+  const bool tie = std::ranges::count(sides, most, size) > 1;
+  for (const auto& side : sides) {
+    if (tie || size(side) < most) ranks.insert(side.second);
+  }
+  return ranks;
+}
+
+std::optional<Problem> loopback_across_hosts(const Job& job) {
+  if (job.members.front().snapshot == job.members.back().snapshot) return std::nullopt;
+  for (const Member& member : job.members) {
+    const Store store = store_of(member);
+    const bool away_from_master = member.snapshot != job.members.front().snapshot;
+    if (away_from_master && !store.connected && store.port != 0 &&
+        is_loopback(resolved(member, store.host))) {
+      return Problem{
+          {member.rank},
+          fmt::format("on {} the master {} is a loopback address, but rank 0 is on another host.",
+                      member.snapshot->host, store.host),
+          "set MASTER_ADDR to an address of rank 0's host that the other hosts can reach."};
+    }
+    const bool uses_own_name = member.world() != nullptr && member.world()->backend == "gloo" &&
+                               variable_of(*member.process, "GLOO_SOCKET_IFNAME").empty();
+    if (uses_own_name && is_loopback(resolved(member, member.snapshot->host))) {
+      return Problem{
+          {member.rank},
+          fmt::format(
+              "the host name {} resolves to {}, so Gloo listens where other hosts cannot reach it.",
+              member.snapshot->host, resolved(member, member.snapshot->host)),
+          "set GLOO_SOCKET_IFNAME to the interface that the hosts share, or correct /etc/hosts."};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Problem> find_problem(const Situation& situation) {
+  const Job& job = situation.job;
+  if (!job.doubles.empty()) {
+    const Rank rank = job.doubles.front().rank;
+    return Problem{{rank},
+                   fmt::format("two processes were given rank {}.", rank),
+                   "give each process its own rank: the global one, not the local one, and a "
+                   "different --node-rank on each host."};
+  }
+  if (auto problem = loopback_across_hosts(job)) return problem;
+  const bool all_connected =
+      std::ranges::all_of(job.members, [](const Member& one) { return store_of(one).connected; });
+  if (const RankSet ranks = dissenters(job, master_of); !ranks.empty() && !all_connected) {
+    return Problem{ranks, "the ranks were given different masters, so they never meet.",
+                   "give every rank the same MASTER_ADDR and MASTER_PORT: choose them once, before "
+                   "the ranks start."};
+  }
+  if (const RankSet ranks = dissenters(job, [](const Member& one) { return one.world_size; });
+      !ranks.empty()) {
+    return Problem{ranks, "the ranks were given different world sizes.",
+                   "give every rank the same world size: the number of processes on all hosts."};
+  }
+  // A rank that is there but late, or that failed for its own reasons, is another cause.
+  const bool others_to_blame =
+      !situation.failures.empty() || std::ranges::any_of(job.members, [](const Member& one) {
+        return !is_starting(one) && !is_established(one);
+      });
+  if (others_to_blame) return std::nullopt;
+  if (const RankSet missing = job.unseen_ranks(); !missing.empty()) {
+    return Problem{missing,
+                   fmt::format("the world size is {}, and {} {} not seen to join.", job.world_size,
+                               missing.text(), missing.verb("was", "were")),
+                   "start that many processes, or set the world size to the number that you start. "
+                   "If the missing ranks run on another host, look there with `ddpdiag attach`."};
+  }
+  return Problem{{},
+                 "every rank has started, and they do not connect.",
+                 "check that the port is free and open between the hosts, and set "
+                 "GLOO_SOCKET_IFNAME or NCCL_SOCKET_IFNAME to the interface that they share."};
+}
+
+std::string progress_of(const Member& member) {
+  const Store store = store_of(member);
+  if (!member.trace().store && member.world() == nullptr) return "has not begun";
+  if (member.is_gone()) return "ended";
+  if (listener_on(member, store.port) == member.process) return "listens";
+  const bool has_socket = std::ranges::any_of(member.process->sockets, [&](const Socket& socket) {
+    return socket.peer_port == store.port && !socket.connecting;
+  });
+  return store.connected || has_socket ? "is connected" : "tries to connect";
+}
+
+void add_rows(Finding& finding, const Job& job) {
+  std::map<std::pair<std::string, std::string>, std::size_t> index;
+  for (const auto* members : {&job.members, &job.doubles}) {
+    for (const Member& member : *members) {
+      const Store store = store_of(member);
+      const Communicator* world = member.world();
+      const Stack& site =
+          member.trace().site(store.site != 0 || world == nullptr ? store.site : world->site);
+      Row row{{},
+              fmt::format("on {}, {}", member.snapshot->host, progress_of(member)),
+              fmt::format("master {}{}, world size {}", store.host.empty() ? "unknown" : store.host,
+                          store.port != 0 ? fmt::format(":{}", store.port) : "", member.world_size),
+              locate(member, site)};
+      const auto [entry, is_new] =
+          index.try_emplace({row.action, row.arguments}, finding.rows.size());
+      if (is_new) finding.rows.push_back(std::move(row));
+      finding.rows[entry->second].ranks.insert(member.rank);
+      if (is_new) add_lines(finding, member, site);
+    }
+  }
+}
+
+void add_evidence(Finding& finding, const Job& job) {
+  std::set<std::string> told;
+  for (const Member& member : job.members) {
+    const Store store = store_of(member);
+    const std::string address = resolved(member, store.host);
+    const auto exception =
+        member.is_gone() ? last_exception(member.process->stderr_tail) : std::nullopt;
+    if (exception && told.insert(exception->type).second) {
+      finding.evidence.push_back(
+          fmt::format("Rank {} ended with {}", member.rank, describe(*exception)));
+    }
+    if (store.port == 0 || told.size() > 4 || !told.insert(master_of(member)).second) continue;
+    if (address != store.host)
+      finding.evidence.push_back(
+          fmt::format("On {}, {} resolves to {}.", member.snapshot->host, store.host, address));
+    if (member.is_gone() || !is_loopback(address)) continue;
+    const Process* listener = listener_on(member, store.port);
+    finding.evidence.push_back(
+        listener != nullptr
+            ? fmt::format("Process {} listens on port {}.", listener->pid, store.port)
+            : fmt::format("No process was seen to listen on port {} of {}.", store.port,
+                          member.snapshot->host));
+  }
+  finding.evidence.push_back(fmt::format("{} of {} ranks {} seen.", job.members.size(),
+                                         job.world_size, job.members.size() == 1 ? "was" : "were"));
+}
+
+}  // namespace
+
+Explanation rendezvous(const Situation& situation) {
+  const Job& job = situation.job;
+  // With NCCL's lazy start, ranks meet only in their first call.
+  const bool in_first_call = !job.doubles.empty() && !situation.graph.needs.empty();
+  if (std::ranges::none_of(job.members, is_starting) && !in_first_call) return std::nullopt;
+  auto problem = find_problem(situation);
+  if (!problem) return std::nullopt;
+  Finding finding{Cause::rendezvous, problem->culprits, job.ranks().without(problem->culprits),
+                  problem->summary};
+  add_rows(finding, job);
+  add_evidence(finding, job);
+  finding.fix = problem->fix;
+  return finding;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,72 @@
+// Every rank made the same call and it does not finish: the network, or a GPU stuck before it.
+#include <algorithm>
+
+#include "analyzers/explain/failure.h"
+
+namespace ddpdiag {
+namespace {
+
+void add_sockets(Finding& finding, const Job& job, const RankSet& ranks) {
+  constexpr int max_shown = 4;
+  int shown = 0;
+  for (const Rank rank : ranks) {
+    const Member& member = *job.member(rank);
+    const auto& sockets = member.process->sockets;
+    const auto fullest = std::ranges::max_element(sockets, {}, &Socket::unsent_bytes);
+    if (fullest == sockets.end() || fullest->unsent_bytes == 0 || shown++ >= max_shown) continue;
+    finding.evidence.push_back(fmt::format(
+        "Rank {} on {} has {} that {}:{} has not acknowledged.", rank, member.snapshot->host,
+        counted(fullest->unsent_bytes, "byte"), fullest->peer_address, fullest->peer_port));
+  }
+}
+
+void add_xids(Finding& finding, const Job& job, const RankSet& ranks) {
+  for (const Rank rank : ranks) {
+    const Member& member = *job.member(rank);
+    const auto xids = kernel_lines(member, "Xid");
+    if (xids.empty()) continue;
+    finding.evidence.push_back(
+        fmt::format("The kernel's log on {} says: {}", member.snapshot->host, xids.back()));
+    return;
+  }
+}
+
+}  // namespace
+
+Explanation transport_stall(const Situation& situation) {
+  const auto& needs = situation.graph.needs;
+  const auto stuck = std::ranges::find_if(needs, [](const Need& need) {
+    return need.call != nullptr && need.awaited.empty() && !need.mismatch;
+  });
+  if (stuck == needs.end()) return std::nullopt;
+
+  // No rank left the common path, so there is no culprit.
+  Finding finding{Cause::transport_stall};
+  const bool all_seen = std::ssize(stuck->group->ends) >= stuck->group->size;
+  finding.summary =
+      fmt::format("every rank {} {}, and it does not finish.",
+                  all_seen ? "has joined" : "that was seen has joined", describe(*stuck));
+  add_waiters(finding, situation);
+  add_sockets(finding, situation.job, finding.victims);
+  add_xids(finding, situation.job, finding.victims);
+  if (const auto& error = stuck->member->trace().device_error) {
+    finding.evidence.push_back(fmt::format("On rank {}, {} reported: {}.", stuck->member->rank,
+                                           error->function, error->message));
+  }
+  const bool on_gpu = stuck->group->backend == "nccl";
+  std::string open =
+      on_gpu ? "a cut or slow link, or a kernel that never ends before this call on some GPU"
+             : "a cut or slow link, or a firewall";
+  if (stuck->call->op.count < 0 && stuck->call->op.kind != OpKind::barrier)
+    open += "; and sizes that disagree, since this call's were not compared";
+  finding.evidence.push_back(fmt::format("Not ruled out: {}.", open));
+  finding.fix = on_gpu ? "check the links between these hosts, and `nvidia-smi` and `dmesg` on "
+                         "each. Run again with "
+                         "NCCL_DEBUG=INFO; try NCCL_P2P_DISABLE=1, NCCL_IB_DISABLE=1 or "
+                         "NCCL_SOCKET_IFNAME to find the path."
+                       : "check the links between these hosts, and that GLOO_SOCKET_IFNAME names "
+                         "an interface that reaches them.";
+  return finding;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,141 @@
+#include "analyzers/diagnose.h"
+
+#include <algorithm>
+#include <array>
+
+#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/unknowns.h"
+#include "analyzers/verdict.h"
+
+namespace ddpdiag {
+namespace {
+
+using Explain = Explanation (*)(const Situation&);
+
+// Where several fit, the first is the more exact.
+constexpr std::array<Explain, 3> of_start_and_forks{fork_after_init, stale_process, rendezvous};
+constexpr std::array<Explain, 8> of_divergence{
+    rank_exited_into_cleanup, unused_parameters, interleaved_models, thread_race,
+    group_creation_mismatch,  uneven_steps,      skipped_collective, collective_mismatch};
+constexpr std::array<Explain, 3> of_failure{device_error, rank_killed, rank_exited};
+// Different ranks may each hold the job up in a way of their own.
+constexpr std::array<Explain, 4> of_laggards{rank_stopped, rank_blocked, rank_busy, rank_absent};
+constexpr std::array<Explain, 2> of_no_rank{order_cycle, transport_stall};
+
+Explanation first_of(std::span<const Explain> causes, const Situation& situation) {
+  for (const Explain explain : causes) {
+    if (Explanation finding = explain(situation)) return finding;
+  }
+  return std::nullopt;
+}
+
+std::vector<Finding> findings_of_trouble(const Situation& situation) {
+  std::vector<Finding> findings;
+  const auto add = [&](Explanation finding) {
+    if (finding) findings.push_back(std::move(*finding));
+    return !findings.empty();
+  };
+  if (add(first_of(of_start_and_forks, situation))) return findings;
+  // A divergence outranks the crashes that it causes, but one that all ranks got past may have
+  // nothing to do with this trouble.
+  Explanation divergence = first_of(of_divergence, situation);
+  const bool got_past =
+      situation.split ? !situation.split->unfinished && !situation.graph.proven : false;
+  if (divergence && !got_past) {
+    add(std::move(divergence));
+    return findings;
+  }
+  // A cycle holds whatever the ranks outside it do.
+  if (situation.graph.proven && situation.failures.empty() && !divergence &&
+      add(order_cycle(situation)))
+    return findings;
+  if (!add(first_of(of_failure, situation))) {
+    for (const Explain explain : of_laggards) add(explain(situation));
+  }
+  if (findings.empty() && !divergence) add(first_of(of_no_rank, situation));
+  add(std::move(divergence));
+  return findings;
+}
+
+// A job that moves, or ended well, may still have paired the wrong calls.
+std::vector<Finding> findings_of_healthy(const Situation& situation) {
+  const auto& split = situation.split;
+  const bool mispaired = split && split->seq != 0 && split->odd().call != nullptr &&
+                         split->usual().call != nullptr && split->odd().member->has_history();
+  Explanation finding = mispaired ? first_of(of_divergence, situation)
+                        : split   ? std::nullopt
+                                  : collective_mismatch(situation);
+  if (!finding) return {};
+  finding->victims = {};
+  return {std::move(*finding)};
+}
+
+void describe_job(JobDiagnosis& diagnosis, const Job& job) {
+  diagnosis.world_size = job.world_size;
+  for (const Member& member : job.members) {
+    diagnosis.ranks.push_back({member.rank, member.snapshot, member.process});
+    if (diagnosis.torch_version.empty()) diagnosis.torch_version = member.process->torch_version;
+  }
+  for (const Group& group : job.groups) {
+    if (diagnosis.backend.find(group.backend) != std::string::npos) continue;
+    diagnosis.backend += (diagnosis.backend.empty() ? "" : "+") + group.backend;
+  }
+  // "tests/test_train.py::test_steps (call)".
+  const std::string test = variable_of(*job.members.front().process, "PYTEST_CURRENT_TEST");
+  diagnosis.test = test.substr(0, test.rfind(" ("));
+}
+
+JobDiagnosis diagnose_job(const Job& job) {
+  WaitGraph graph = build_wait_graph(job);
+  const Condition condition = condition_of(job, graph);
+  const Situation situation{job, std::move(graph), condition.all_idle};
+  JobDiagnosis diagnosis{.verdict = condition.verdict, .idle = condition.idle};
+  describe_job(diagnosis, job);
+  if (condition.verdict == Verdict::healthy) {
+    diagnosis.findings = findings_of_healthy(situation);
+  } else if (condition.verdict != Verdict::unknown) {
+    diagnosis.findings = findings_of_trouble(situation);
+    for (const auto& [ranks, awaited, need] : join_alike(situation.graph.needs)) {
+      diagnosis.waits.push_back({ranks, awaited, describe(*need)});
+    }
+  }
+  diagnosis.unknowns = unknowns_of(situation, diagnosis);
+  return diagnosis;
+}
+
+// A hang that is still going on is the last thing to have gone wrong.
+int gravity(const JobDiagnosis& job) {
+  if (job.verdict == Verdict::unknown) return 0;
+  if (job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled) return 3;
+  return job.verdict == Verdict::healthy && job.findings.empty() ? 1 : 2;
+}
+
+}  // namespace
+
+Diagnosis diagnose(std::span<const Snapshot> snapshots) {
+  Diagnosis diagnosis;
+  std::vector<JobDiagnosis>& jobs = diagnosis.other_jobs;
+  for (const Job& job : find_jobs(snapshots)) jobs.push_back(diagnose_job(job));
+  if (jobs.empty()) {
+    diagnosis.job.unknowns.emplace_back(
+        "No rank was found: nothing here was seen to use torch.distributed or NCCL. Calls made "
+        "through "
+        "dlsym or ctypes are not seen, and `ddpdiag doctor` checks that the hooks fit your "
+        "PyTorch.");
+  } else {
+    const auto last_worst = std::max_element(
+        jobs.rbegin(), jobs.rend(),
+        [](const auto& one, const auto& other) { return gravity(one) < gravity(other); });
+    diagnosis.job = std::move(*last_worst);
+    jobs.erase(std::next(last_worst).base());
+  }
+  std::vector<std::string>& unknowns = diagnosis.job.unknowns;
+  for (const Snapshot& snapshot : snapshots) {
+    for (const std::string& gap : snapshot.gaps) {
+      if (std::ranges::find(unknowns, gap) == unknowns.end()) unknowns.push_back(gap);
+    }
+  }
+  return diagnosis;
+}
+
+}  // namespace ddpdiag

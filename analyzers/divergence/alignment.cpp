@@ -1,0 +1,138 @@
+#include "analyzers/divergence/alignment.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analyzers/program/origin.h"
+
+namespace ddpdiag {
+namespace {
+
+template <typename Value>
+bool match(Value one, Value other) {
+  return one == other || static_cast<std::int64_t>(one) < 0 || static_cast<std::int64_t>(other) < 0;
+}
+
+// The first position before `limit` at which two ends differ.
+std::optional<std::uint64_t> first_difference(const End& one, const End& other,
+                                              std::uint64_t limit) {
+  auto theirs = other.communicator->collectives.begin();
+  const auto their_end = other.communicator->collectives.end();
+  for (const Call& call : one.communicator->collectives) {
+    while (theirs != their_end && theirs->seq < call.seq) ++theirs;
+    if (theirs == their_end || call.seq >= limit) break;
+    if (theirs->seq != call.seq) continue;
+    if (!agree(call.op, theirs->op) || mix_models(one, call, other, *theirs)) return call.seq;
+  }
+  return std::nullopt;
+}
+
+std::uint64_t first_held(const End& end) {
+  const auto& calls = end.communicator->collectives;
+  return calls.empty() ? end.communicator->collective_count + 1 : calls.front().seq;
+}
+
+bool mirrors(OpKind kind, int peer, int tag, const End& end, const Call& transfer) {
+  return kind != transfer.op.kind && peer == end.communicator->group_rank && tag == transfer.tag;
+}
+
+}  // namespace
+
+bool agree(const Operation& one, const Operation& other) {
+  if (one.kind == OpKind::unknown || other.kind == OpKind::unknown) return true;
+  return one.kind == other.kind && match(one.type, other.type) && match(one.count, other.count) &&
+         match(one.peer, other.peer) && match(one.reduction, other.reduction);
+}
+
+bool mix_models(const End& one_end, const Call& one, const End& other_end, const Call& other) {
+  return one.model != other.model && one.model != 0 && other.model != 0 &&
+         phase_of(one_end.member->trace(), one) == Phase::backward &&
+         phase_of(other_end.member->trace(), other) == Phase::backward;
+}
+
+std::optional<std::uint64_t> first_mismatch(const Group& group) {
+  if (group.ends.size() < 2) return std::nullopt;
+  // The end that reaches furthest and the one that remembers longest cover what the others share.
+  const End& furthest = *std::ranges::max_element(
+      group.ends, {}, [](const End& end) { return end.communicator->collective_count; });
+  const End& longest = *std::ranges::min_element(group.ends, {}, first_held);
+  std::optional<std::uint64_t> first;
+  for (const End* reference : {&furthest, &longest}) {
+    for (const End& end : group.ends) {
+      if (const auto seq = first_difference(*reference, end, first.value_or(UINT64_MAX)))
+        first = seq;
+    }
+    if (first_held(furthest) == first_held(longest)) break;
+  }
+  return first;
+}
+
+std::optional<LostMismatch> lost_mismatch(const Group& group) {
+  std::uint64_t all_held_from = 0;
+  for (const End& end : group.ends) all_held_from = std::max(all_held_from, first_held(end));
+  std::uint64_t matched = 0;
+  for (std::size_t index = 0; matched + 1 < all_held_from; ++index) {
+    std::map<std::uint64_t, RankSet> by_hash;
+    std::uint64_t seq = 0;
+    for (const End& end : group.ends) {
+      if (index >= end.communicator->checkpoints.size()) continue;
+      const Checkpoint& checkpoint = end.communicator->checkpoints[index];
+      by_hash[checkpoint.hash].insert(end.rank());
+      seq = checkpoint.seq;
+    }
+    if (by_hash.empty()) break;
+    if (by_hash.size() > 1) {
+      LostMismatch lost{matched + 1, seq};
+      const auto size = [](const auto& side) { return side.second.size(); };
+      const std::size_t most = size(*std::ranges::max_element(by_hash, {}, size));
+      const bool tie = std::ranges::count(by_hash, most, size) > 1;
+      for (const auto& [hash, ranks] : by_hash) {
+        if (tie || ranks.size() < most) lost.odd.insert(ranks);
+      }
+      return lost;
+    }
+    matched = seq;
+  }
+  return std::nullopt;
+}
+
+Partner partner_of(const Group& group, const End& end, const Call& transfer) {
+  Partner partner{group.rank_at(transfer.op.peer)};
+  if (partner.rank < 0) return partner;
+  partner.end = group.end_of(partner.rank);
+  if (partner.end == nullptr) {
+    partner.was_made = false;
+    return partner;
+  }
+  const Communicator& theirs = *partner.end->communicator;
+  const bool counted = transfer.seq != 0 && end.member->trace().source == TraceSource::shim;
+  bool takes_any_source = false;
+  std::uint64_t made = 0;
+  for (const Channel& channel : theirs.channels) {
+    if (mirrors(channel.kind, channel.peer, channel.tag, end, transfer)) made = channel.count;
+    takes_any_source |= channel.peer < 0 && transfer.op.kind == OpKind::send;
+  }
+  // Without counts, an unfinished transfer can only be paired with another unfinished one.
+  for (const Call& call : theirs.transfers) {
+    const bool pairs = counted ? call.seq == transfer.seq : call.state != CallState::finished;
+    const int peer = call.op.peer < 0 && !counted ? end.communicator->group_rank : call.op.peer;
+    if (pairs && mirrors(call.op.kind, peer, call.tag, end, transfer)) partner.call = &call;
+  }
+  if (partner.call != nullptr || (counted && made >= transfer.seq)) {
+    partner.was_made = true;
+  } else if (!takes_any_source) {
+    partner.was_made = false;
+  }
+  return partner;
+}
+
+bool transfer_mismatch(const Group& group, const Call& one, const Call& other) {
+  const Operation& sent = one.op.kind == OpKind::send ? one.op : other.op;
+  const Operation& received = one.op.kind == OpKind::send ? other.op : one.op;
+  if (!match(sent.type, received.type)) return true;
+  // Gloo lets a receive be larger than its send.
+  return !match(sent.count, received.count) &&
+         (group.backend != "gloo" || sent.count > received.count);
+}
+
+}  // namespace ddpdiag

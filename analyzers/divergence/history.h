@@ -1,0 +1,23 @@
+// What the sides of a split did before it, by call site. The counts outlive the ring.
+#pragma once
+
+#include "analyzers/divergence/split.h"
+
+namespace ddpdiag {
+
+// How often `side` had made the call that `like` is making, before the split.
+std::uint64_t earlier_calls(const Side& side, const Side& like);
+
+// One side made calls that the other did not, and has been behind since. Its calls paired with
+// other ones that happened to have the same arguments.
+struct Drift {
+  const Side* side = nullptr;
+  const Stack* site = nullptr;  // Of the extra calls.
+  OpKind kind = OpKind::unknown;
+  std::uint64_t extra = 0;
+  std::uint64_t first_seq = 0;  // 0 when the other side uses that site too.
+};
+
+std::optional<Drift> find_drift(const Split& split);
+
+}  // namespace ddpdiag

@@ -1,0 +1,160 @@
+#include "analyzers/divergence/split.h"
+
+#include <algorithm>
+
+#include "analyzers/divergence/alignment.h"
+#include "analyzers/program/origin.h"
+#include "analyzers/program/traceback.h"
+#include "analyzers/waiting/activity.h"
+
+namespace ddpdiag {
+namespace {
+
+// Past this many, further ranks join the last side: a table of more would not be read.
+constexpr std::size_t max_sides = 64;
+
+template <typename Alike>
+void add_to_side(std::vector<Side>& sides, const Side& one, Alike alike) {
+  auto side = std::ranges::find_if(sides, [&](const Side& known) { return alike(known, one); });
+  if (side == sides.end() && sides.size() < max_sides) return sides.push_back(one);
+  (side == sides.end() ? sides.back() : *side).ranks.insert(one.member->rank);
+}
+
+std::optional<Split> make_split(std::vector<Side> sides, std::uint64_t seq, bool unfinished) {
+  if (sides.size() < 2) return std::nullopt;
+  std::ranges::stable_sort(sides, std::greater{},
+                           [](const Side& side) { return side.ranks.size(); });
+  return Split{std::move(sides), seq, unfinished};
+}
+
+std::optional<Split> split_at(const Group& group, std::uint64_t seq) {
+  std::vector<Side> sides;
+  bool unfinished = false;
+  for (const End& end : group.ends) {
+    const Call* call = end.collective(seq);
+    if (call == nullptr) continue;
+    unfinished |= call->state != CallState::finished;
+    add_to_side(
+        sides, {{end.rank()}, end.member, &group, &end, call}, [](const Side& a, const Side& b) {
+          return agree(a.call->op, b.call->op) && !mix_models(*a.end, *a.call, *b.end, *b.call);
+        });
+  }
+  return make_split(std::move(sides), seq, unfinished);
+}
+
+// Told by a rank that took part in both, since clocks differ between hosts.
+bool happened_before(const Split& one, const Split& other) {
+  for (const Side& side : one.sides) {
+    const End* end = other.usual().group->end_of(side.member->rank);
+    if (const Call* call = end != nullptr ? end->collective(other.seq) : nullptr) {
+      return side.call->order < call->order;
+    }
+  }
+  return one.odd().member->snapshot == other.odd().member->snapshot &&
+         one.odd().call->time < other.odd().call->time;
+}
+
+std::optional<Split> earliest_mismatch(const Job& job) {
+  std::optional<Split> earliest;
+  for (const Group& group : job.groups) {
+    const auto seq = first_mismatch(group);
+    auto split = seq ? split_at(group, *seq) : std::nullopt;
+    if (split && (!earliest || happened_before(*split, *earliest))) earliest = std::move(split);
+  }
+  return earliest;
+}
+
+Side side_of(const Need& need) {
+  return {{need.member->rank}, need.member, need.group, need.end, need.call};
+}
+
+std::optional<Split> mismatched_transfer(const WaitGraph& graph) {
+  for (const Need& need : graph.needs) {
+    if (!need.mismatch ||
+        (need.call->op.kind != OpKind::send && need.call->op.kind != OpKind::recv))
+      continue;
+    const Partner partner = partner_of(*need.group, *need.end, *need.call);
+    if (partner.call == nullptr) continue;
+    return make_split(
+        {side_of(need),
+         {{partner.rank}, partner.end->member, need.group, partner.end, partner.call}},
+        0, true);
+  }
+  return std::nullopt;
+}
+
+bool left_cleanly(const Member* member) {
+  if (member == nullptr || !has_left(*member)) return false;
+  const auto& ending = member->process->ending;
+  if (ending && ending->exit_code == 0) return true;
+  // A launcher may have signalled it while it was closing down.
+  const Thread* main = member->main_thread();
+  const bool raised =
+      last_exception(member->process->stderr_tail) || (main != nullptr && main->exception);
+  const Communicator* world = member->world();
+  const bool closed = world != nullptr && world->state == CommunicatorState::closed;
+  const bool cut_short = ending && !ending->exit_code && member->process->sent_signal && closed;
+  return !raised && (!member->ended_badly() || cut_short);
+}
+
+std::optional<Split> some_left(const Job& job, const WaitGraph& graph) {
+  for (const Need& need : graph.needs) {
+    if (need.call == nullptr || need.end->collective(need.call->seq) != need.call) continue;
+    if (need.awaited.empty() || !left_cleanly(job.member(need.awaited.front()))) continue;
+    Side callers = side_of(need);
+    for (const End& end : need.group->ends) {
+      if (end.communicator->collective_count >= need.call->seq) callers.ranks.insert(end.rank());
+    }
+    const Rank first = need.awaited.front();
+    Side leavers{{}, job.member(first), need.group, need.group->end_of(first)};
+    for (const Rank rank : need.awaited) {
+      if (left_cleanly(job.member(rank))) leavers.ranks.insert(rank);
+    }
+    return make_split({callers, leavers}, need.call->seq, true);
+  }
+  return std::nullopt;
+}
+
+std::optional<Split> sides_of_cycle(const WaitGraph& graph) {
+  std::vector<Side> sides;
+  for (const Rank rank : graph.cycle) {
+    const Need& need = *graph.need_of(rank);
+    if (need.call == nullptr) return std::nullopt;
+    add_to_side(sides, side_of(need), [](const Side& a, const Side& b) {
+      return a.group == b.group && a.call->op.kind == b.call->op.kind;
+    });
+  }
+  return make_split(std::move(sides), 0, true);
+}
+
+}  // namespace
+
+const Stack& Side::site() const {
+  const Stack& recorded = trace().site(call != nullptr ? call->site : 0);
+  const Thread* main = member->main_thread();
+  if (!recorded.empty() || call == nullptr || main == nullptr) return recorded;
+  return phase_of(main->python) == Phase::backward ? main->python : recorded;
+}
+
+const Side& Split::other_than(const Side& side) const {
+  return &side == &usual() ? odd() : usual();
+}
+
+RankSet Split::culprits(const Side* suspect) const {
+  const bool two_way_tie = is_tie() && sides.size() == 2;
+  if (two_way_tie && suspect != nullptr) return suspect->ranks;
+  RankSet ranks;
+  for (const Side& side : sides) {
+    if (is_tie() || &side != &usual()) ranks.insert(side.ranks);
+  }
+  return ranks;
+}
+
+std::optional<Split> find_split(const Job& job, const WaitGraph& graph) {
+  if (auto split = earliest_mismatch(job)) return split;
+  if (auto split = mismatched_transfer(graph)) return split;
+  if (auto split = some_left(job, graph)) return split;
+  return sides_of_cycle(graph);
+}
+
+}  // namespace ddpdiag

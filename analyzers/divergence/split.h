@@ -1,0 +1,43 @@
+// The place where ranks parted ways, and the sides that they form there.
+#pragma once
+
+#include "analyzers/waiting/wait_graph.h"
+
+namespace ddpdiag {
+
+// Ranks that did the same thing. The pointers are those of the first of them.
+struct Side {
+  RankSet ranks;
+  const Member* member = nullptr;
+  const Group* group = nullptr;
+  const End* end = nullptr;    // Null if it left without ever making the group.
+  const Call* call = nullptr;  // Null if it left the job instead.
+
+  // Of the call. An autograd thread's missing frames are taken from the rank's live backward().
+  [[nodiscard]] const Stack& site() const;
+  [[nodiscard]] const Trace& trace() const { return member->trace(); }
+};
+
+struct Split {
+  std::vector<Side> sides;  // At least two, the largest first.
+  std::uint64_t seq = 0;    // 0 when the sides are in different groups, or in a send and a receive.
+  bool unfinished = false;  // Some side never got past it.
+
+  [[nodiscard]] const Side& usual() const { return sides.front(); }
+  [[nodiscard]] const Side& odd() const { return sides.back(); }
+  [[nodiscard]] bool is_tie() const { return sides[0].ranks.size() == sides[1].ranks.size(); }
+  [[nodiscard]] const Side& other_than(const Side& side) const;
+
+  // The smaller sides. In a tie, the `suspect` if there is one, else every side.
+  [[nodiscard]] RankSet culprits(const Side* suspect = nullptr) const;
+  // The side to speak of: the smallest, or in a tie the `suspect`.
+  [[nodiscard]] const Side& subject(const Side* suspect) const {
+    return is_tie() && suspect != nullptr ? *suspect : odd();
+  }
+};
+
+// The earliest mismatch of any group. Without one: ranks that left cleanly while others still
+// called, or the sides of a cycle.
+std::optional<Split> find_split(const Job& job, const WaitGraph& graph);
+
+}  // namespace ddpdiag

@@ -1,0 +1,140 @@
+#include "analyzers/explain/evidence.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analyzers/job/placement.h"
+#include "analyzers/program/traceback.h"
+#include "analyzers/waiting/activity.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr std::size_t max_locations = 8;
+
+Location location_of(const Member& member, const Frame& frame) {
+  return {member.rank, frame.file, frame.line,
+          source_line(member.snapshot->sources, frame.file, frame.line)};
+}
+
+std::string describe_call(const Need& need) {
+  const Operation& op = need.call->op;
+  if (op.kind != OpKind::send && op.kind != OpKind::recv) {
+    const std::string number =
+        need.member->has_history() ? fmt::format(" #{}", need.call->seq) : "";
+    return fmt::format("{}{} in group {}", name_of(op.kind), number, need.group->name);
+  }
+  const Rank peer = need.group->rank_at(op.peer);
+  return fmt::format("{} {} {}{}", name_of(op.kind), op.kind == OpKind::send ? "to" : "from",
+                     peer < 0 ? "any rank" : fmt::format("rank {}", peer),
+                     need.call->tag != 0 ? fmt::format(" with tag {}", need.call->tag) : "");
+}
+
+}  // namespace
+
+std::optional<Location> locate(const Member& member, const Stack& stack) {
+  const Stack frames = user_frames(stack);
+  if (frames.empty()) return std::nullopt;
+  return location_of(member, frames.front());
+}
+
+std::string place_of(const Stack& stack) {
+  const Stack frames = user_frames(stack);
+  return frames.empty() ? "an unknown line" : short_place(frames.front());
+}
+
+std::string quote(const Member& member, const Frame& frame) {
+  return fmt::format("{} `{}`", short_place(frame), location_of(member, frame).source);
+}
+
+void add_lines(Finding& finding, const Member& member, const Stack& stack, std::size_t depth) {
+  for (const Frame& frame : user_frames(stack)) {
+    if (depth-- == 0 || finding.locations.size() == max_locations) return;
+    const bool known = std::ranges::any_of(finding.locations, [&](const Location& location) {
+      return location.line == frame.line && location.file == frame.file;
+    });
+    if (!known) finding.locations.push_back(location_of(member, frame));
+  }
+}
+
+std::string arguments_of(const Group& group, const Operation& op) {
+  if (op.kind == OpKind::barrier || op.kind == OpKind::monitored_barrier) return {};
+  std::string text = op.count >= 0 ? with_commas(op.count) : "";
+  if (op.type != DataType::unknown) text += (text.empty() ? "" : " x ") + name_of(op.type);
+  const auto append = [&](std::string_view part) {
+    text += fmt::format("{}{}", text.empty() ? "" : ", ", part);
+  };
+  if (op.reduction != Reduction::unknown && op.reduction != Reduction::sum)
+    append(name_of(op.reduction));
+  const bool transfer = op.kind == OpKind::send || op.kind == OpKind::recv;
+  if (const Rank root = group.rank_at(op.peer); root >= 0 && !transfer)
+    append(fmt::format("root {}", root));
+  return text;
+}
+
+std::string describe(const Need& need) {
+  const std::string group = need.group != nullptr ? "group " + need.group->name : "a group";
+  switch (need.kind) {
+    case WaitKind::create:
+      return "the creation of " + group;
+    case WaitKind::close:
+      return "the destruction of " + group;
+    case WaitKind::store_key:
+      return fmt::format("the store key \"{}\"", need.blocked->wait.detail);
+    case WaitKind::store_connect: {
+      const Store store = store_of(*need.member);
+      return fmt::format("the rendezvous at {}:{}", store.host, store.port);
+    }
+    default:
+      return need.call != nullptr ? describe_call(need) : "a call";
+  }
+}
+
+std::vector<AlikeNeeds> join_alike(const std::vector<Need>& needs) {
+  std::vector<AlikeNeeds> joined;
+  std::map<std::pair<const Group*, std::string>, std::size_t> index;
+  for (const Need& need : needs) {
+    const auto [entry, is_new] =
+        index.try_emplace({need.group, describe(need) + place_of(need.site())}, joined.size());
+    if (is_new) joined.push_back({.need = &need});
+    AlikeNeeds& alike = joined[entry->second];
+    alike.ranks.insert(need.member->rank);
+    if (alike.awaited != need.awaited) alike.awaited.insert(need.awaited);
+  }
+  return joined;
+}
+
+void add_waiters(Finding& finding, const Situation& situation) {
+  std::vector<AlikeNeeds> all = join_alike(situation.graph.needs);
+  // Those that wait for a culprit itself come before those that wait for them.
+  std::ranges::stable_partition(all, [&](const AlikeNeeds& alike) {
+    return std::ranges::any_of(finding.culprits,
+                               [&](Rank rank) { return alike.awaited.contains(rank); });
+  });
+  for (const auto& [ranks, awaited, need] : all) {
+    finding.rows.push_back({ranks, describe(*need),
+                            awaited.empty() ? "" : "waits for " + awaited.text(),
+                            locate(*need->member, need->site())});
+    add_lines(finding, *need->member, need->site(), 1);
+  }
+  finding.victims = situation.graph.waiting.without(finding.culprits);
+}
+
+std::string while_others_wait(const Situation& situation, const RankSet& culprits) {
+  const RankSet others = situation.graph.waiting.without(culprits);
+  if (others.empty()) return {};
+  const bool gone = situation.job.member(others.front())->is_gone();
+  return fmt::format(" while {} {} for {}", others.text(),
+                     gone ? "waited" : others.verb("waits", "wait"), culprits.verb("it", "them"));
+}
+
+void add_handled_exception(Finding& finding, const Member& member) {
+  const Thread* thread = leading_thread(member);
+  if (thread == nullptr || !thread->exception) return;
+  finding.evidence.push_back(fmt::format("Rank {} is handling {}, raised at {}.", member.rank,
+                                         describe(*thread->exception),
+                                         place_of(thread->exception->raised_at)));
+  add_lines(finding, member, thread->exception->raised_at, 1);
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,62 @@
+// The parts that findings are built from: lines, table rows and sentences.
+#pragma once
+
+#include <fmt/core.h>
+
+#include "analyzers/causes/causes.h"
+#include "analyzers/model/words.h"
+
+namespace ddpdiag {
+
+// The innermost of the user's lines in the stack.
+std::optional<Location> locate(const Member& member, const Stack& stack);
+
+// "train.py:61", or "an unknown line".
+std::string place_of(const Stack& stack);
+
+// "train.py:60 `if rank == 0:`".
+std::string quote(const Member& member, const Frame& frame);
+
+// Adds up to `depth` of the stack's user lines, innermost first, while there is room.
+void add_lines(Finding& finding, const Member& member, const Stack& stack, std::size_t depth = 2);
+
+// "2,359,808 x float32, root 0".
+std::string arguments_of(const Group& group, const Operation& op);
+
+// "all_reduce #1043 in group 0", "the creation of group 2", "recv from rank 1".
+std::string describe(const Need& need);
+
+// The needs, with those that are alike joined. The first Need of each stands for the rest.
+struct AlikeNeeds {
+  RankSet ranks;
+  RankSet awaited;
+  const Need* need = nullptr;
+};
+std::vector<AlikeNeeds> join_alike(const std::vector<Need>& needs);
+
+// A row for each set of waiting ranks, and their lines. Ranks that are no culprits are victims.
+void add_waiters(Finding& finding, const Situation& situation);
+
+// The culprits among `members` that are doing what the first is, according to `key`.
+template <typename Item, typename Key>
+RankSet ranks_like_first(const std::vector<Item>& items, Key key) {
+  RankSet ranks;
+  for (const Item& item : items) {
+    const Member* member = nullptr;
+    if constexpr (std::is_pointer_v<Item>) {
+      member = item;
+    } else {
+      member = item.member;
+    }
+    if (key(item) == key(items.front())) ranks.insert(member->rank);
+  }
+  return ranks;
+}
+
+// "while ranks 0-2 wait for it", or nothing when nobody does.
+std::string while_others_wait(const Situation& situation, const RankSet& culprits);
+
+// Says so if the rank's leading thread is handling an exception.
+void add_handled_exception(Finding& finding, const Member& member);
+
+}  // namespace ddpdiag

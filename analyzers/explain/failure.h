@@ -1,0 +1,14 @@
+// What the findings about a rank that failed have in common.
+#pragma once
+
+#include "analyzers/explain/laggard.h"
+
+namespace ddpdiag {
+
+// The ranks that failed after the culprits, those that still wait, and whom the launcher blames.
+void add_aftermath(Finding& finding, const Situation& situation);
+
+// The kernel's lines that hold `words`, from the member's host.
+std::vector<std::string> kernel_lines(const Member& member, std::string_view words);
+
+}  // namespace ddpdiag

@@ -1,0 +1,90 @@
+#include "analyzers/explain/laggard.h"
+
+#include <cmath>
+
+#include "analyzers/job/stack_evidence.h"
+#include "analyzers/waiting/activity.h"
+
+namespace ddpdiag {
+namespace {
+
+Doing doing_of(const Laggard& laggard) {
+  const Member& member = *laggard.member;
+  const Thread* thread = laggard.chain.front().thread;
+  if (member.is_stopped()) return Doing::stopped;
+  if (has_left(member)) return Doing::left;
+  if (thread == nullptr || thread->state == RunState::unknown) return Doing::unknown;
+  const bool on_gpu = thread->wait && thread->wait->kind == WaitKind::device;
+  return laggard.chain.size() == 1 && (on_gpu || !is_asleep(*thread)) ? Doing::busy
+                                                                      : Doing::blocked;
+}
+
+void add_link(Finding& finding, const Member& member, const Link& link, const Link* next) {
+  const std::string who = link.role.empty()
+                              ? fmt::format("Rank {} (process {} on {})", member.rank,
+                                            member.process->pid, member.snapshot->host)
+                              : capitalised(link.role);
+  std::string sentence = fmt::format(
+      "{} is {}", who, next != nullptr ? "waiting for " + next->role : describe_holdup(link));
+  if (!user_frames(link.own_stack()).empty()) sentence += " at " + place_of(link.own_stack());
+  if (link.thread != nullptr && link.thread->cpu_share && next == nullptr) {
+    sentence += fmt::format(", using {}% of a core", std::lround(*link.thread->cpu_share * 100));
+  }
+  finding.evidence.push_back(sentence + ".");
+}
+
+}  // namespace
+
+std::vector<Laggard> find_laggards(const Situation& situation, Doing doing) {
+  std::vector<Laggard> found;
+  for (const Member* member : situation.laggards) {
+    Laggard laggard{member, follow_holdup(*member)};
+    if (doing_of(laggard) == doing) found.push_back(std::move(laggard));
+  }
+  return found;
+}
+
+Finding laggard_finding(Cause cause, const Situation& situation,
+                        const std::vector<Laggard>& laggards) {
+  Finding finding{cause, ranks_like_first(laggards, [](const Laggard&) { return true; })};
+  const auto& [member, chain] = laggards.front();
+  for (auto link = chain.rbegin(); link != chain.rend(); ++link)
+    add_lines(finding, *member, link->own_stack());
+  for (std::size_t index = 0; index < chain.size(); ++index) {
+    add_link(finding, *member, chain[index],
+             index + 1 < chain.size() ? &chain[index + 1] : nullptr);
+  }
+  const auto where = [](const Laggard& one) { return place_key(one.chain.back().own_stack()); };
+  if (const RankSet elsewhere = finding.culprits.without(ranks_like_first(laggards, where));
+      !elsewhere.empty()) {
+    finding.evidence.push_back(fmt::format("{} {} at other lines: see --verbose.",
+                                           capitalised(elsewhere.text()),
+                                           elsewhere.verb("is", "are")));
+  }
+  add_handled_exception(finding, *member);
+  add_waiters(finding, situation);
+  if (!situation.graph.proven) {
+    finding.evidence.emplace_back("It may only be slow: nothing proves that it cannot go on.");
+  }
+  return finding;
+}
+
+void add_last_call(Finding& finding, const Member& member) {
+  const Communicator* group = nullptr;
+  const Call* last = nullptr;
+  for (const Communicator& communicator : member.trace().communicators) {
+    for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
+      if (calls->empty() || (last != nullptr && calls->back().order < last->order)) continue;
+      group = &communicator;
+      last = &calls->back();
+    }
+  }
+  if (last == nullptr) return;
+  const Stack& site = member.trace().site(last->site);
+  finding.evidence.push_back(fmt::format("The last call of rank {} was {} #{} in group {}, at {}.",
+                                         member.rank, name_of(last->op.kind), last->seq,
+                                         group->name, place_of(site)));
+  add_lines(finding, member, site);
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,25 @@
+// What the findings about a living rank that others wait for have in common.
+#pragma once
+
+#include "analyzers/explain/evidence.h"
+#include "analyzers/waiting/holdup.h"
+
+namespace ddpdiag {
+
+enum class Doing : std::uint8_t { unknown, left, stopped, blocked, busy };
+
+struct Laggard {
+  const Member* member = nullptr;
+  std::vector<Link> chain;
+};
+
+std::vector<Laggard> find_laggards(const Situation& situation, Doing doing);
+
+// The lines and evidence of the first laggard, for all of them. The caller adds summary and fix.
+Finding laggard_finding(Cause cause, const Situation& situation,
+                        const std::vector<Laggard>& laggards);
+
+// "Its last call was all_reduce #12 in group 0, at train.py:61."
+void add_last_call(Finding& finding, const Member& member);
+
+}  // namespace ddpdiag

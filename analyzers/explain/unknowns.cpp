@@ -1,0 +1,85 @@
+#include "analyzers/explain/unknowns.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analyzers/explain/evidence.h"
+
+namespace ddpdiag {
+namespace {
+
+// A wrapper that takes NCCL's functions from dlsym goes around the shim.
+bool calls_nccl_unseen(const Thread& thread) {
+  const auto in = [&](std::string_view library) {
+    return std::ranges::any_of(thread.native, [&](const Frame& frame) {
+      return frame.native && frame.file.find(library) != std::string::npos;
+    });
+  };
+  const bool in_nccl = in("/libnccl") || std::ranges::any_of(thread.native, [](const Frame& frame) {
+                         return frame.function.starts_with("nccl");
+                       });
+  return !thread.wait && in_nccl && (in("/libffi") || in("/_ctypes") || in("/_cffi"));
+}
+
+void add_gaps(std::vector<std::string>& unknowns, const Job& job) {
+  constexpr std::size_t max_gaps = 8;
+  std::map<std::string, RankSet> ranks_by_gap;
+  for (const Member& member : job.members) {
+    for (const std::string& gap : member.process->gaps) ranks_by_gap[gap].insert(member.rank);
+    if (member.trace().source == TraceSource::shim &&
+        std::ranges::any_of(member.process->threads, calls_nccl_unseen)) {
+      ranks_by_gap["A thread is in an NCCL call made through ctypes, which the shim cannot see."]
+          .insert(member.rank);
+    }
+  }
+  for (const auto& [gap, ranks] : ranks_by_gap) {
+    if (unknowns.size() < max_gaps)
+      unknowns.push_back(fmt::format("{}: {}", capitalised(ranks.text()), gap));
+  }
+}
+
+// PyTorch's recorder has no steps, models, forks or old calls.
+const char* possible_without_shim(Cause cause) {
+  switch (cause) {
+    case Cause::uneven_steps:
+    case Cause::skipped_collective:
+      return "uneven-steps, skipped-collective, unused-parameters, or a drift that began before "
+             "the oldest recorded call";
+    case Cause::collective_mismatch:
+      return "collective-mismatch, interleaved-models or unused-parameters";
+    case Cause::order_cycle:
+      return "order-cycle, or a collective-mismatch between a send and its receive";
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> unknowns_of(const Situation& situation, const JobDiagnosis& diagnosis) {
+  const Job& job = situation.job;
+  std::vector<std::string> unknowns;
+  if (const RankSet unseen = job.unseen_ranks(); !unseen.empty()) {
+    unknowns.push_back(fmt::format("{} {} not seen, so the cause may lie there.",
+                                   capitalised(unseen.text()), unseen.verb("was", "were")));
+  }
+  const Member& first = job.members.front();
+  const char* possible =
+      diagnosis.findings.empty() ? nullptr : possible_without_shim(diagnosis.root_cause().cause);
+  if (possible != nullptr && first.trace().source != TraceSource::shim) {
+    unknowns.push_back(fmt::format(
+        "Without the shim the cause may be {}. `ddpdiag run` tells them apart.", possible));
+  }
+  if (diagnosis.verdict == Verdict::stalled && !situation.graph.cycle.empty() &&
+      first.has_history()) {
+    unknowns.emplace_back(
+        "It is not a proven deadlock: another thread could still make the missing call, or a wait "
+        "may time out.");
+  }
+  if (first.snapshot->interrupted)
+    unknowns.emplace_back("The command was interrupted, so how its ranks ended is no evidence.");
+  add_gaps(unknowns, job);
+  return unknowns;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,100 @@
+// One distributed job: its ranks, and its groups with each rank's end of them.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "analyzers/model/snapshot.h"
+
+namespace ddpdiag {
+
+// It is the shim's, or holds at least one collective.
+bool has_history(const Trace& trace);
+
+// A thread that is blocked in communication.
+struct Blocked {
+  const Thread* thread = nullptr;
+  Wait wait;
+  bool certain = false;  // Nothing but the awaited event, or the job's own timeout, ends it.
+};
+
+// A rank of the job and the process that runs it.
+struct Member {
+  Rank rank = 0;
+  int world_size = 0;  // As this rank believes.
+  const Snapshot* snapshot = nullptr;
+  const Process* process = nullptr;
+  std::vector<const Process*> descendants;
+  std::vector<Blocked> blocked;
+  // The process's trace with what only its stacks show. Null when they add nothing.
+  std::shared_ptr<const Trace> completed_trace;
+
+  [[nodiscard]] const Trace& trace() const {
+    return completed_trace ? *completed_trace : process->trace;
+  }
+  [[nodiscard]] bool is_gone() const { return process->state == RunState::gone; }
+  [[nodiscard]] bool is_stopped() const;
+  // Known only from a dump or a log.
+  [[nodiscard]] bool is_imported() const;
+  [[nodiscard]] bool ended_badly() const;
+  // False when its stack is all that shows a call.
+  [[nodiscard]] bool has_history() const { return ddpdiag::has_history(process->trace); }
+  // Null when no thread was seen.
+  [[nodiscard]] const Thread* main_thread() const;
+  // Its latest default group, or null.
+  [[nodiscard]] const Communicator* world() const;
+};
+
+struct End {
+  const Member* member = nullptr;
+  const Communicator* communicator = nullptr;
+
+  [[nodiscard]] Rank rank() const { return member->rank; }
+  // Null if the call was not made, or is no longer in the trace.
+  [[nodiscard]] const Call* collective(std::uint64_t seq) const;
+};
+
+struct Group {
+  std::string name;
+  std::string backend;
+  bool is_world = false;
+  int size = 0;
+  std::vector<Rank> by_group_rank;  // -1 where the member is unknown.
+  RankSet members;                  // The known ones.
+  std::vector<End> ends;            // In order of rank.
+
+  [[nodiscard]] const End* end_of(Rank rank) const;
+  // -1 if unknown.
+  [[nodiscard]] Rank rank_at(int group_rank) const;
+  // "group 0 (ranks 0-3)".
+  [[nodiscard]] std::string title() const;
+};
+
+// Its parts point at each other, so it can be moved but not copied.
+struct Job {
+  std::vector<Member> members;  // In order of rank.
+  std::vector<Member> doubles;  // Further processes that claim one of those ranks.
+  std::vector<Group> groups;
+  int world_size = 0;
+
+  Job() = default;
+  Job(Job&&) = default;
+  Job& operator=(Job&&) = default;
+
+  [[nodiscard]] const Member* member(Rank rank) const;
+  [[nodiscard]] RankSet ranks() const;
+  [[nodiscard]] RankSet unseen_ranks() const;
+};
+
+// Sorts the processes of all hosts into jobs, in order of their start.
+std::vector<Job> find_jobs(std::span<const Snapshot> snapshots);
+
+const Process* find_process(const Snapshot& snapshot, int pid);
+
+// Empty when the variable is not set.
+std::string variable_of(const Process& process, const std::string& name);
+
+// Nothing unless the whole text is a number from 0 to about a million.
+std::optional<int> small_number(std::string_view text);
+
+}  // namespace ddpdiag

@@ -1,0 +1,235 @@
+#include "analyzers/job/stack_evidence.h"
+
+#include <algorithm>
+
+#include "analyzers/program/origin.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr std::string_view c10d_file = "/torch/distributed/distributed_c10d.py";
+
+std::string local_of(const Frame* frame, const std::string& name) {
+  if (frame == nullptr) return {};
+  const auto found = frame->locals.find(name);
+  return found == frame->locals.end() ? "" : found->second;
+}
+
+int number_of(const Frame* frame, const std::string& name, int otherwise) {
+  return small_number(local_of(frame, name)).value_or(otherwise);
+}
+
+// "[0, 1, 2]".
+std::vector<Rank> ranks_of(std::string_view list) {
+  std::vector<Rank> ranks;
+  while (!list.empty()) {
+    const auto length = std::min(list.find_first_not_of("0123456789"), list.size());
+    if (const auto rank = small_number(list.substr(0, length))) ranks.push_back(*rank);
+    list.remove_prefix(std::min(length + 1, list.size()));
+  }
+  return ranks;
+}
+
+bool is_in_cuda(const Thread& thread) {
+  for (const Frame& frame : thread.native) {
+    if (!frame.native) return false;
+    const std::string_view name = frame.function;
+    if (name.starts_with("cuda") || name.starts_with("__cuda") || name.starts_with("cuStream") ||
+        name.starts_with("nccl") || frame.file.find("/libcuda") != std::string::npos) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// The innermost frame is PyTorch's, at a place where it waits for communication.
+bool is_in_communication(const Stack& python) {
+  if (python.empty()) return false;
+  const std::string& file = python.front().file;
+  return file.find("/torch/distributed/") != std::string::npos ||
+         file.find("/torch/nn/parallel/") != std::string::npos ||
+         file.find("/torch/futures/") != std::string::npos ||
+         python.front().function == "_engine_run_backward";
+}
+
+class StackReader {
+ public:
+  explicit StackReader(Member& member)
+      : member_{member}, has_shim_{member.process->trace.source == TraceSource::shim} {}
+
+  void read(const Thread& thread) {
+    if (thread.wait && thread.wait->kind != WaitKind::backward) {
+      const Wait& wait = *thread.wait;
+      const bool lasting = member_.snapshot->taken_at - wait.since >= 1;
+      member_.blocked.push_back({&thread, wait, lasting && !wait.timed});
+      return;
+    }
+    if (member_.is_gone()) return;
+    if (!has_shim_ && (read_store(thread) || read_creation(thread) || read_unrecorded_call(thread)))
+      return;
+    read_wait_for_pending_calls(thread);
+  }
+
+ private:
+  Trace& writable_trace() {
+    if (!copy_) member_.completed_trace = copy_ = std::make_shared<Trace>(member_.process->trace);
+    return *copy_;
+  }
+
+  SiteId add_site(const Stack& stack) {
+    writable_trace().sites.push_back(stack);
+    return static_cast<SiteId>(copy_->sites.size() - 1);
+  }
+
+  bool read_store(const Thread& thread) {
+    const Frame* frame = find_frame(thread.python, "/torch/distributed/", "_create_c10d_store");
+    if (frame == nullptr) return false;
+    const SiteId site = add_site(thread.python);
+    copy_->store = Store{.host = local_of(frame, "hostname"),
+                         .port = number_of(frame, "port", 0),
+                         .is_server = local_of(frame, "start_daemon") == "True",
+                         .rank = number_of(frame, "rank", -1),
+                         .world_size = number_of(frame, "world_size", 0),
+                         .site = site};
+    member_.blocked.push_back({&thread, {.kind = WaitKind::store_connect, .site = site}});
+    return true;
+  }
+
+  bool read_creation(const Thread& thread) {
+    const Frame* frame = find_frame(thread.python, c10d_file, "_new_process_group_helper");
+    if (frame == nullptr || !is_in_communication(thread.python)) return false;
+    const SiteId site = add_site(thread.python);
+    Communicator made{
+        .name = local_of(frame, "group_name"),
+        .backend = local_of(frame, "backend"),
+        .is_world = find_frame(thread.python, c10d_file, "init_process_group") != nullptr,
+        .size = number_of(frame, "group_size", 0),
+        .group_rank = number_of(frame, "group_rank", -1),
+        .members = ranks_of(local_of(frame, "global_ranks_in_group")),
+        .state = CommunicatorState::creating,
+        .site = site};
+    if (const Communicator* world = member_.world()) made.backend = world->backend;
+    if (std::ssize(made.members) != made.size) made.members.clear();
+    const int index = static_cast<int>(copy_->communicators.size());
+    copy_->communicators.push_back(std::move(made));
+    member_.blocked.push_back(
+        {&thread, {.kind = WaitKind::create, .communicator = index, .site = site}});
+    return true;
+  }
+
+  // Without a recorder the stack is the only trace. With one, Gloo's transfers are still missing.
+  bool read_unrecorded_call(const Thread& thread) {
+    if (!is_in_communication(thread.python)) return false;
+    OpKind kind = operation_on_stack(thread.python);
+    const Phase phase = phase_of(thread.python);
+    if (phase == Phase::backward && kind == OpKind::unknown) kind = OpKind::all_reduce;
+    if (phase != Phase::user && kind == OpKind::unknown) kind = OpKind::broadcast;
+    const bool transfer = kind == OpKind::send || kind == OpKind::recv;
+    const Frame* frame = find_frame(thread.python, c10d_file);
+    const int index = communicator_named(local_of(frame, "group_name"));
+    if (kind == OpKind::unknown || index < 0) return false;
+    const bool is_nccl = member_.trace().communicators[index].backend == "nccl";
+    if (member_.has_history() ? !transfer || is_nccl : !is_nccl && !is_asleep(thread)) return false;
+
+    const SiteId site = add_site(thread.python);
+    Communicator& communicator = copy_->communicators[index];
+    Call call{.order = UINT64_MAX - member_.blocked.size(),
+              .op = {kind},
+              .site = site,
+              .thread = thread.tid};
+    if (transfer) {
+      const bool sends = kind == OpKind::send;
+      call.op.peer =
+          number_of(frame, sends ? "group_dst" : "group_src",
+                    communicator.is_world ? number_of(frame, sends ? "dst" : "src", -1) : -1);
+      call.tag = number_of(frame, "tag", 0);
+      communicator.transfers.push_back(call);
+    } else {
+      call.seq = ++communicator.collective_count;
+      communicator.collectives.push_back(call);
+    }
+    member_.blocked.push_back({&thread, {.calls = {call.order}, .site = site}});
+    return true;
+  }
+
+  [[nodiscard]] int communicator_named(const std::string& name) const {
+    const auto& all = member_.trace().communicators;
+    for (auto index = std::ssize(all); index-- > 0;) {
+      if (name.empty() ? all[index].is_world : all[index].name == name)
+        return static_cast<int>(index);
+    }
+    return -1;
+  }
+
+  // A wait that no hook shows: a future, a poll of an event, or any wait of a job without the shim.
+  void read_wait_for_pending_calls(const Thread& thread) {
+    const bool in_cuda =
+        is_in_cuda(thread) && (!thread.python.empty() || thread.tid == member_.process->pid);
+    if (!in_cuda && !is_in_communication(thread.python)) return;
+    Wait wait{.kind = in_cuda ? WaitKind::device : WaitKind::calls};
+    bool made_here = false;
+    for (const Communicator& communicator : member_.trace().communicators) {
+      // A thread that waits for a GPU may spin.
+      const bool on_gpu = communicator.backend == "nccl";
+      if (in_cuda ? !on_gpu : !on_gpu && !is_asleep(thread)) continue;
+      for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
+        for (const Call& call : *calls) {
+          if (call.state != CallState::pending || !may_await(thread, call, on_gpu)) continue;
+          wait.calls.push_back(call.order);
+          made_here |= same_place(member_.trace().site(call.site), thread.python);
+        }
+      }
+    }
+    if (wait.calls.empty()) return;
+    const bool in_autograd = thread.wait.has_value();  // Its own wait would have been recorded.
+    member_.blocked.push_back({&thread, std::move(wait), !in_autograd && (in_cuda || made_here)});
+  }
+
+  [[nodiscard]] bool may_await(const Thread& thread, const Call& call, bool on_gpu) const {
+    const auto& threads = member_.process->threads;
+    const bool maker_known = std::ranges::find(threads, call.thread, &Thread::tid) != threads.end();
+    return on_gpu || !maker_known || call.thread == thread.tid;
+  }
+
+  Member& member_;
+  bool has_shim_;
+  std::shared_ptr<Trace> copy_;
+};
+
+}  // namespace
+
+void add_stack_evidence(Member& member) {
+  StackReader reader{member};
+  for (const Thread& thread : member.process->threads) reader.read(thread);
+}
+
+OpKind operation_on_stack(const Stack& python) {
+  constexpr std::pair<std::string_view, OpKind> functions[] = {
+      {"all_reduce", OpKind::all_reduce},
+      {"broadcast", OpKind::broadcast},
+      {"all_gather", OpKind::all_gather},
+      {"reduce_scatter", OpKind::reduce_scatter},
+      {"reduce", OpKind::reduce},
+      {"gather", OpKind::gather},
+      {"scatter", OpKind::scatter},
+      {"all_to_all", OpKind::all_to_all},
+      {"barrier", OpKind::barrier},
+      {"monitored_barrier", OpKind::monitored_barrier},
+      {"send", OpKind::send},
+      {"recv", OpKind::recv}};
+  for (const Frame& frame : python) {
+    if (frame.file.find("/torch/") == std::string::npos) break;
+    if (!frame.file.ends_with(c10d_file)) continue;
+    for (const auto& [prefix, kind] : functions) {
+      if (frame.function.starts_with(prefix)) return kind;
+    }
+  }
+  return OpKind::unknown;
+}
+
+bool is_asleep(const Thread& thread) {
+  constexpr double polling_share = 0.15;
+  return thread.cpu_share ? *thread.cpu_share < polling_share : thread.state != RunState::running;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,118 @@
+#include "analyzers/program/control_flow.h"
+
+#include <algorithm>
+
+namespace ddpdiag {
+namespace {
+
+enum class BlockKind : std::uint8_t { other, branch, later_branch, loop, function };
+
+struct Block {
+  BlockKind kind = BlockKind::other;
+  Frame header;
+  int statement = 0;  // The line of the `if` that an `else` belongs to; otherwise the header's.
+};
+
+std::size_t indent_of(std::string_view text) { return text.find_first_not_of(" \t"); }
+
+BlockKind kind_of(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t}"), text.size()));
+  const std::string_view word = text.substr(0, text.find_first_of(" (:{"));
+  if (word == "if" || word == "except" || word == "case") return BlockKind::branch;
+  if (word == "elif" || word == "else") return BlockKind::later_branch;
+  if (word == "for" || word == "while") return BlockKind::loop;
+  return word == "def" || word == "class" ? BlockKind::function : BlockKind::other;
+}
+
+// The blocks around a frame's line within its function, innermost first.
+std::vector<Block> blocks_around(const Sources& sources, const Frame& frame) {
+  std::vector<Block> blocks;
+  const auto file = sources.find(frame.file);
+  if (file == sources.end() || !file->second.contains(frame.line)) return blocks;
+  const auto& lines = file->second;
+  std::size_t depth = std::string::npos;
+  bool seeks_if = false;
+  for (auto line = std::make_reverse_iterator(lines.upper_bound(frame.line)); line != lines.rend();
+       ++line) {
+    const auto& [number, text] = *line;
+    const std::size_t indent = indent_of(text);
+    // A closing bracket ends a header that began further up.
+    if (indent == std::string::npos || text[indent] == '#' || text[indent] == ')') continue;
+    const BlockKind kind = kind_of(text);
+    if (seeks_if && indent == depth && kind == BlockKind::branch) {
+      blocks.back().statement = number;
+      seeks_if = false;
+    }
+    if (indent >= depth) continue;
+    depth = indent;
+    if (kind == BlockKind::function) break;
+    // A call in a header's own condition is not under it, but one after its colon is.
+    const bool in_header = number == frame.line && (text.ends_with(':') || text.ends_with('{'));
+    seeks_if = kind == BlockKind::later_branch && !in_header;
+    if (kind != BlockKind::other && !in_header)
+      blocks.push_back({kind, {frame.file, number}, number});
+  }
+  return blocks;
+}
+
+// Across all of the user's frames, innermost first.
+std::vector<Block> blocks_around(const Sources& sources, const Stack& frames) {
+  std::vector<Block> blocks;
+  for (const Frame& frame : frames) {
+    const std::vector<Block> own = blocks_around(sources, frame);
+    blocks.insert(blocks.end(), own.begin(), own.end());
+  }
+  return blocks;
+}
+
+bool is_loop(const Block& block) { return block.kind == BlockKind::loop; }
+
+}  // namespace
+
+std::string source_line(const Sources& sources, const std::string& file, int line) {
+  const auto lines = sources.find(file);
+  if (lines == sources.end() || !lines->second.contains(line)) return {};
+  const std::string& text = lines->second.at(line);
+  return text.substr(std::min(indent_of(text), text.size()));
+}
+
+Comparison compare_sites(const Sources& sources, const Stack& site, const Stack& other) {
+  const Stack ours = user_frames(site);
+  const Stack theirs = user_frames(other);
+  std::vector<Block> own = blocks_around(sources, ours);
+  std::vector<Block> foreign = blocks_around(sources, theirs);
+  Comparison result;
+  if (const auto loop = std::ranges::find_if(foreign, is_loop); loop != foreign.end()) {
+    result.loop = loop->header;
+  }
+
+  bool shares_loop = false;
+  while (!own.empty() && !foreign.empty() && own.back().header == foreign.back().header) {
+    shares_loop |= is_loop(own.back());
+    own.pop_back();
+    foreign.pop_back();
+  }
+  if (const auto guard = std::ranges::find_if_not(own, is_loop); guard != own.end()) {
+    result.guard = guard->header;
+  }
+  result.sibling_branches = !own.empty() && !foreign.empty() && !is_loop(own.back()) &&
+                            own.back().statement == foreign.back().statement &&
+                            own.back().header.file == foreign.back().header.file;
+
+  const auto [one, two] = std::mismatch(
+      ours.rbegin(), ours.rend(), theirs.rbegin(), theirs.rend(),
+      [](const Frame& a, const Frame& b) { return short_place(a) == short_place(b); });
+  const bool part_in_one_function = one != ours.rend() && two != theirs.rend() &&
+                                    one->function == two->function && one->file == two->file;
+  result.earlier = part_in_one_function && one->line < two->line;
+
+  const bool other_has_own_loop = std::ranges::any_of(foreign, is_loop);
+  if (shares_loop) {
+    result.relation = other_has_own_loop ? Relation::outer_loop : Relation::same_loop;
+  } else if (other_has_own_loop && part_in_one_function) {
+    result.relation = result.earlier ? Relation::before_loops : Relation::after_loops;
+  }
+  return result;
+}
+
+}  // namespace ddpdiag

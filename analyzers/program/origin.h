@@ -1,0 +1,30 @@
+// What a call site says about the part of training that a call belongs to.
+#pragma once
+
+#include <cstdint>
+
+#include "analyzers/model/trace.h"
+
+namespace ddpdiag {
+
+enum class Phase : std::uint8_t {
+  user,  // The program asked for it.
+  constructor,
+  forward,  // Inside the forward of DDP or FSDP, the wrapped module's own calls included.
+  backward,
+};
+
+Phase phase_of(const Stack& site);
+Phase phase_of(const Trace& trace, const Call& call);
+
+// Join's shadow calls stand in for another rank's steps.
+bool is_join_shadow(const Stack& site);
+
+// Equal for sites with the same lines of the user's code, on any host. Empty if there are none.
+std::string place_key(const Stack& site);
+bool same_place(const Stack& one, const Stack& other);
+
+// The function that the site's thread was started with, or empty for the main thread.
+std::string thread_role(const Stack& site);
+
+}  // namespace ddpdiag

@@ -1,0 +1,24 @@
+// What a rank's threads are doing when they are not blocked in communication.
+#pragma once
+
+#include "analyzers/job/job.h"
+
+namespace ddpdiag {
+
+// Its script has returned or raised, though its process may live on.
+bool has_left(const Member& member);
+
+// A thread that is not blocked in communication could still make a call. True when that cannot be
+// ruled out.
+bool has_free_thread(const Member& member);
+
+// Whether the wait holds up the rank's program. A background thread that listens does not.
+bool holds_up_rank(const Member& member, const Blocked& blocked, bool listens);
+
+// The rank, a process that it started, or its GPU is working.
+bool is_computing(const Member& member);
+
+// The thread that runs the rank's training: the main one, unless that only waits for another.
+const Thread* leading_thread(const Member& member);
+
+}  // namespace ddpdiag

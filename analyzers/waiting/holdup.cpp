@@ -1,0 +1,133 @@
+#include "analyzers/waiting/holdup.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzers/job/stack_evidence.h"
+#include "analyzers/waiting/activity.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr std::string_view data_folder = "/torch/utils/data/";
+
+Link link_to(const Process& process, std::string_view noun) {
+  Link link{&process, process.threads.empty() ? nullptr : &process.threads.front()};
+  link.role = fmt::format("{} {}", noun, process.pid);
+  if (!process.forked && !process.command.empty() && noun == "process") {
+    const std::string& program = process.command.front();
+    link.role += fmt::format(" ({})", program.substr(program.rfind('/') + 1));
+  }
+  return link;
+}
+
+// An idle worker waits for its next task, in the library's code alone.
+bool is_at_work(const Link& worker) {
+  const Stack own = worker.own_stack();
+  const bool fetching = find_frame(own, data_folder, "fetch") != nullptr;
+  return fetching || std::ranges::any_of(own, is_user_frame) ||
+         worker.process->state == RunState::stopped;
+}
+
+std::optional<Link> working_child(const Member& member, const Link& parent, std::string_view noun) {
+  for (const Process* child : member.descendants) {
+    if (child->parent_pid != parent.process->pid || child->state == RunState::gone) continue;
+    Link link = link_to(*child, noun);
+    if (link.thread != nullptr && is_at_work(link)) return link;
+  }
+  return std::nullopt;
+}
+
+std::optional<Link> next_link(const Member& member, const Link& link) {
+  if (link.thread == nullptr) return std::nullopt;
+  const Stack own = link.own_stack();
+  const Stack innermost(own.begin(), std::ranges::find_if(own, is_user_frame));
+  if (find_frame(innermost, data_folder, "_try_get_data") != nullptr) {
+    return working_child(member, link, "DataLoader worker");
+  }
+  if (!is_asleep(*link.thread)) return std::nullopt;
+  if (find_frame(innermost, "/multiprocessing/") != nullptr ||
+      find_frame(innermost, "/concurrent/") != nullptr) {
+    if (auto child = working_child(member, link, "process")) return child;
+  }
+  if (!link.thread->system_call) return std::nullopt;
+  for (const int pid : link.thread->system_call->holders) {
+    const Process* holder = find_process(*member.snapshot, pid);
+    if (holder != nullptr && holder != link.process) return link_to(*holder, "process");
+  }
+  return std::nullopt;
+}
+
+std::string describe_system_call(const SystemCall& call) {
+  const std::string& target = call.target;
+  const std::string holder =
+      call.holders.empty() ? "" : fmt::format("process {}", call.holders.front());
+  switch (call.resource) {
+    case Resource::timer:
+      return "sleeping";
+    case Resource::private_lock:
+    case Resource::shared_lock:
+      return "waiting for a lock, a queue or an event";
+    case Resource::file:
+      return fmt::format("{} {}", call.name.starts_with("open") ? "opening" : "reading or writing",
+                         target);
+    case Resource::file_lock:
+      return fmt::format("waiting for the lock on {}{}", target,
+                         holder.empty() ? "" : ", held by " + holder);
+    case Resource::pipe:
+      if (target == "stdin") return "waiting for input on stdin";
+      return fmt::format("waiting on {}{}", target.empty() ? "a pipe" : target,
+                         holder.empty() ? "" : ", whose other end is " + holder);
+    case Resource::terminal:
+      return "waiting for input on the terminal";
+    case Resource::socket:
+      return fmt::format("waiting on a socket{}", target.empty() ? "" : " to " + target);
+    case Resource::child:
+      return fmt::format("waiting for {} to end", holder.empty() ? "a child process" : holder);
+    case Resource::other:
+      break;
+  }
+  return fmt::format("in the system call {}{}", call.name, target.empty() ? "" : " on " + target);
+}
+
+}  // namespace
+
+Stack Link::own_stack() const {
+  if (thread == nullptr) return {};
+  const Stack& all = thread->python.empty() ? thread->native : thread->python;
+  const Frame* start =
+      role.empty() ? nullptr : find_frame(all, "/multiprocessing/process.py", "_bootstrap");
+  return {all.data(), start != nullptr ? start : all.data() + all.size()};
+}
+
+std::vector<Link> follow_holdup(const Member& member) {
+  constexpr std::size_t max_links = 8;
+  std::vector<Link> chain{{member.process, leading_thread(member)}};
+  while (chain.size() < max_links) {
+    const auto next = next_link(member, chain.back());
+    if (!next || std::ranges::find(chain, next->process, &Link::process) != chain.end()) break;
+    chain.push_back(*next);
+  }
+  return chain;
+}
+
+std::string describe_holdup(const Link& link) {
+  if (link.process->state == RunState::stopped || link.process->state == RunState::traced)
+    return "stopped";
+  if (link.thread == nullptr) return "doing something that could not be read";
+  const Thread& thread = *link.thread;
+  if (find_frame(thread.python, "/bdb.py") != nullptr) return "at a debugger's prompt";
+  if (thread.wait && thread.wait->kind == WaitKind::store_key) {
+    return fmt::format("waiting for the key \"{}\" in the store", thread.wait->detail);
+  }
+  if (thread.wait && thread.wait->kind == WaitKind::device) {
+    return fmt::format("waiting for its GPU in {}", thread.wait->detail);
+  }
+  if (!is_asleep(thread)) return "computing";
+  if (!thread.system_call)
+    return thread.state == RunState::disk_sleep ? "waiting for a disk" : "asleep";
+  return describe_system_call(*thread.system_call);
+}
+
+}  // namespace ddpdiag

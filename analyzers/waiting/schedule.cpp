@@ -1,0 +1,234 @@
+#include "analyzers/waiting/schedule.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "analyzers/divergence/alignment.h"
+#include "analyzers/waiting/activity.h"
+
+namespace ddpdiag {
+namespace {
+
+// Another reduction gives a wrong sum, and on NCCL a barrier is a one-element all_reduce. Neither
+// hangs.
+bool hang_together(const Group& group, Operation one, Operation other) {
+  for (Operation* op : {&one, &other}) {
+    op->reduction = Reduction::unknown;
+    if (op->kind == OpKind::barrier && group.backend == "nccl") {
+      *op = {.kind = OpKind::all_reduce, .count = 1};
+    }
+  }
+  return !agree(one, other);
+}
+
+// It will not take part in this group again.
+bool is_closed(const End* end) {
+  return end != nullptr && end->communicator->state == CommunicatorState::closed;
+}
+
+}  // namespace
+
+Schedule::Schedule(const Job& job) : job_{job}, pending_(job.members.size()) {
+  never_ = unaided_.any_of();
+  unknown_rank_ = unaided_.any_of();
+  for (const Member& member : job.members) {
+    moves_.push_back(unaided_.any_of());
+    is_live_ |= !member.is_gone() && !member.is_imported();
+  }
+  for (const Group& group : job.groups) {
+    for (const End& end : group.ends) add_pending(group, end);
+  }
+  for (auto& calls : pending_) order_streams(calls);
+  for (const Group& group : job.groups) meet(group);
+
+  // From here the two solutions differ: only in the second does a thread's wait free its rank.
+  aided_ = unaided_;
+  for (const Member& member : job.members) {
+    for (const Blocked& blocked : member.blocked) add_thread(member, blocked);
+    if (!member.is_imported() || member.is_gone()) continue;
+    const Node finishes_all = aided_.all_of();
+    for (const auto& [order, pending] : pending_of(member))
+      aided_.need(finishes_all, pending.batch->finishes);
+    aided_.need(moves_[index_of(member)], finishes_all);
+  }
+  unaided_.start();
+  aided_.start();
+  aided_.grant(unknown_rank_);
+  for (const Member& member : job.members) {
+    if (!member.is_imported() && has_free_thread(member)) aided_.grant(moves_[index_of(member)]);
+  }
+}
+
+void Schedule::add_pending(const Group& group, const End& end) {
+  ends_[end.communicator] = {&group, &end};
+  for (const auto* calls : {&end.communicator->collectives, &end.communicator->transfers}) {
+    for (const Call& call : *calls) {
+      if (call.state == CallState::finished) continue;
+      pending_[index_of(*end.member)].try_emplace(call.order, Pending{&group, &end, &call});
+    }
+  }
+}
+
+void Schedule::order_streams(std::map<std::uint64_t, Pending>& calls) {
+  std::map<std::uint32_t, Batch*> by_ticket;
+  for (auto& [order, pending] : calls) {
+    const std::uint32_t ticket = pending.call->launch.ticket;
+    pending.batch = ticket != 0 ? by_ticket[ticket] : nullptr;
+    if (pending.batch == nullptr) {
+      pending.batch = &batches_.emplace_back(Batch{unaided_.all_of(), unaided_.all_of()});
+      unaided_.need(pending.batch->finishes, pending.batch->starts);
+      if (ticket != 0) by_ticket[ticket] = pending.batch;
+    }
+    pending.batch->calls.push_back(&pending);
+  }
+  std::map<std::uint8_t, const Batch*> last_on_stream;
+  for (const auto& [ticket, batch] : by_ticket) {
+    const Launch& launch = batch->calls.front()->call->launch;
+    if (const Batch* last = std::exchange(last_on_stream[launch.stream], batch))
+      batch->earlier.push_back(last);
+    const auto needed = by_ticket.find(launch.after);
+    if (needed != by_ticket.end() && launch.after < ticket)
+      batch->earlier.push_back(needed->second);
+    for (const Batch* earlier : batch->earlier) unaided_.need(batch->starts, earlier->finishes);
+  }
+}
+
+void Schedule::meet(const Group& group) {
+  std::set<std::uint64_t> positions;
+  for (const End& end : group.ends) {
+    for (auto& [order, pending] : pending_[index_of(*end.member)]) {
+      if (pending.end != &end) continue;
+      const OpKind kind = pending.call->op.kind;
+      if (kind == OpKind::send || kind == OpKind::recv) {
+        meet_transfer(pending);
+      } else {
+        positions.insert(pending.call->seq);
+      }
+    }
+  }
+  for (const std::uint64_t seq : positions) meet_collective(group, seq);
+}
+
+Schedule::Meeting& Schedule::new_meeting() {
+  return meetings_.emplace_back(Meeting{unaided_.all_of()});
+}
+
+Schedule::Pending* Schedule::find(const Member& member, const Call& call) {
+  auto& calls = pending_[index_of(member)];
+  const auto found = calls.find(call.order);
+  return found != calls.end() && found->second.call == &call ? &found->second : nullptr;
+}
+
+void Schedule::meet_collective(const Group& group, std::uint64_t seq) {
+  Meeting& meeting = new_meeting();
+  const Call* first = nullptr;
+  for (const Rank rank : group.members) {
+    const End* end = group.end_of(rank);
+    if (end == nullptr || end->communicator->collective_count < seq) {
+      await(meeting, group, rank);
+    } else if (const Call* call = end->collective(seq)) {
+      if (first == nullptr) first = call;
+      meeting.mismatch |= hang_together(group, first->op, call->op);
+      join(meeting, *end, *call);
+    }
+  }
+  if (std::ssize(group.members) < group.size) unaided_.need(meeting.finishes, unknown_rank_);
+  if (meeting.mismatch) unaided_.need(meeting.finishes, never_);
+}
+
+void Schedule::meet_transfer(Pending& pending) {
+  if (pending.meeting != nullptr) return;
+  const Group& group = *pending.group;
+  Meeting& meeting = new_meeting();
+  join(meeting, *pending.end, *pending.call);
+  const Partner partner = partner_of(group, *pending.end, *pending.call);
+  if (partner.call != nullptr) {
+    meeting.mismatch = transfer_mismatch(group, *pending.call, *partner.call);
+    if (meeting.mismatch) unaided_.need(meeting.finishes, never_);
+    join(meeting, *partner.end, *partner.call);
+  } else if (partner.was_made == false) {
+    await(meeting, group, partner.rank);
+  } else if (!partner.was_made) {
+    // Any member might be the partner, so nothing is proven.
+    meeting.absent =
+        partner.rank >= 0 ? RankSet{partner.rank} : group.members.without({pending.end->rank()});
+    unaided_.need(meeting.finishes, unknown_rank_);
+  }
+}
+
+void Schedule::join(Meeting& meeting, const End& end, const Call& call) {
+  Pending* pending = find(*end.member, call);
+  if (pending == nullptr) return;
+  if (pending->meeting == nullptr) {
+    pending->meeting = &meeting;
+    unaided_.need(pending->batch->finishes, meeting.finishes);
+  }
+  meeting.present.push_back(pending);
+  unaided_.need(meeting.finishes, pending->batch->starts);
+  // A rank that died or was stopped inside the call does not do its part.
+  const bool died =
+      end.member->is_gone() && end.member->ended_badly() && call.state == CallState::pending;
+  if (is_live_ && (died || end.member->is_stopped())) {
+    meeting.absent.insert(end.rank());
+    unaided_.need(meeting.finishes, moves_[index_of(*end.member)]);
+  }
+}
+
+void Schedule::await(Meeting& meeting, const Group& group, Rank rank) {
+  meeting.absent.insert(rank);
+  const Member* member = job_.member(rank);
+  const Node joins = member == nullptr ? unknown_rank_ : moves_[index_of(*member)];
+  unaided_.need(meeting.finishes, is_closed(group.end_of(rank)) ? never_ : joins);
+}
+
+void Schedule::add_thread(const Member& member, const Blocked& blocked) {
+  if (member.is_gone()) return;
+  const Node ends = threads_[&blocked] = aided_.all_of();
+  if (!member.process->ending) aided_.need(moves_[index_of(member)], ends);
+  if (!blocked.certain) return;
+  for (const std::uint64_t order : blocked.wait.calls) {
+    const auto found = pending_of(member).find(order);
+    if (found != pending_of(member).end()) aided_.need(ends, found->second.batch->finishes);
+  }
+  if (blocked.wait.kind != WaitKind::create) return;
+  for (const Rank rank : group_wait(member, blocked.wait).awaited) {
+    if (const Member* awaited = job_.member(rank)) aided_.need(ends, moves_[index_of(*awaited)]);
+  }
+}
+
+Schedule::GroupWait Schedule::group_wait(const Member& member, const Wait& wait) const {
+  const auto& communicators = member.trace().communicators;
+  if (wait.communicator < 0 || wait.communicator >= std::ssize(communicators)) return {};
+  const auto found = ends_.find(&communicators[wait.communicator]);
+  if (found == ends_.end()) return {};
+  GroupWait result{found->second.first, found->second.second};
+  for (const Rank rank : result.group->members) {
+    const End* end = result.group->end_of(rank);
+    const Member* other = job_.member(rank);
+    const bool gone = other != nullptr && other->is_gone();
+    const bool did_it =
+        wait.kind == WaitKind::close
+            ? is_closed(end) || gone
+            : end != nullptr &&
+                  !(gone && is_live_ && end->communicator->state != CommunicatorState::ready &&
+                    !is_closed(end));
+    if (!did_it) result.awaited.insert(rank);
+  }
+  return result;
+}
+
+const std::map<std::uint64_t, Schedule::Pending>& Schedule::pending_of(const Member& member) const {
+  return pending_[index_of(member)];
+}
+
+bool Schedule::can_end(const Blocked& blocked) const {
+  const auto found = threads_.find(&blocked);
+  return found == threads_.end() || aided_.happens(found->second);
+}
+
+bool Schedule::can_move(const Member& member) const {
+  return aided_.happens(moves_[index_of(member)]);
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,94 @@
+// Which of a job's unfinished calls can finish. A call needs its stream to reach it and every
+// member to join it; a rank that has not joined needs a thread that is free or whose wait can end.
+//
+// It is solved twice: first with no rank moving, which shows what is held up by whom, and then with
+// every free thread moving, which leaves only what can never finish.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+
+#include "analyzers/waiting/dependencies.h"
+#include "analyzers/waiting/wait_graph.h"
+
+namespace ddpdiag {
+
+class Schedule {
+ public:
+  using Node = Dependencies::Node;
+  struct Pending;
+
+  // The calls that pair with each other: one collective, or a send and its receive.
+  struct Meeting {
+    Node finishes = 0;
+    RankSet absent;
+    bool mismatch = false;
+    std::vector<const Pending*> present;
+  };
+
+  // Calls of one rank that were launched together.
+  struct Batch {
+    Node starts = 0;
+    Node finishes = 0;
+    std::vector<const Pending*> calls;
+    std::vector<const Batch*> earlier;  // The unfinished ones that it comes right after.
+  };
+
+  struct Pending {
+    const Group* group = nullptr;
+    const End* end = nullptr;
+    const Call* call = nullptr;
+    Batch* batch = nullptr;
+    Meeting* meeting = nullptr;
+  };
+
+  explicit Schedule(const Job& job);
+  Schedule(const Schedule&) = delete;
+
+  // By Call::order.
+  [[nodiscard]] const std::map<std::uint64_t, Pending>& pending_of(const Member& member) const;
+
+  // The group that a thread is creating or closing, and who has yet to do so.
+  struct GroupWait {
+    const Group* group = nullptr;
+    const End* end = nullptr;
+    RankSet awaited;
+  };
+  [[nodiscard]] GroupWait group_wait(const Member& member, const Wait& wait) const;
+
+  // It needs nobody to do anything more.
+  [[nodiscard]] bool is_under_way(Node node) const { return unaided_.happens(node); }
+  [[nodiscard]] bool can_end(const Blocked& blocked) const;
+  [[nodiscard]] bool can_move(const Member& member) const;
+
+ private:
+  void add_pending(const Group& group, const End& end);
+  void order_streams(std::map<std::uint64_t, Pending>& calls);
+  void meet(const Group& group);
+  void meet_collective(const Group& group, std::uint64_t seq);
+  void meet_transfer(Pending& pending);
+  void join(Meeting& meeting, const End& end, const Call& call);
+  void await(Meeting& meeting, const Group& group, Rank rank);
+  void add_thread(const Member& member, const Blocked& blocked);
+  Meeting& new_meeting();
+  Pending* find(const Member& member, const Call& call);
+  [[nodiscard]] std::size_t index_of(const Member& member) const {
+    return &member - job_.members.data();
+  }
+
+  const Job& job_;
+  bool is_live_ = false;
+  Dependencies unaided_;
+  Dependencies aided_;
+  Node never_ = 0;
+  Node unknown_rank_ = 0;
+  std::vector<Node> moves_;
+  std::vector<std::map<std::uint64_t, Pending>> pending_;
+  std::deque<Meeting> meetings_;
+  std::deque<Batch> batches_;
+  std::unordered_map<const Blocked*, Node> threads_;
+  std::unordered_map<const Communicator*, std::pair<const Group*, const End*>> ends_;
+};
+
+}  // namespace ddpdiag

@@ -1,0 +1,205 @@
+#include "analyzers/waiting/wait_graph.h"
+
+#include <algorithm>
+
+#include "analyzers/waiting/activity.h"
+#include "analyzers/waiting/cycles.h"
+#include "analyzers/waiting/schedule.h"
+
+namespace ddpdiag {
+namespace {
+
+using Pending = Schedule::Pending;
+
+class NeedFinder {
+ public:
+  explicit NeedFinder(const Schedule& schedule) : schedule_{schedule} {}
+
+  void add_needs_of(const Member& member, std::vector<Need>& needs) const {
+    const std::size_t before = needs.size();
+    for (const Blocked& blocked : member.blocked) {
+      const std::optional<Need> need = need_of_thread(member, blocked);
+      if (!need) continue;
+      const bool listens = need->kind == WaitKind::store_key ||
+                           (need->call != nullptr && need->call->op.kind == OpKind::recv);
+      if (holds_up_rank(member, blocked, listens)) needs.push_back(*need);
+    }
+    // A rank that ended well had no need of what it left unfinished.
+    const bool threads_unknown = member.is_imported() || (member.is_gone() && member.ended_badly());
+    if (needs.size() > before || !threads_unknown) return;
+    if (auto need = first_held_call(member)) {
+      needs.push_back(*need);
+    } else if (const Pending* stuck = first_unfinished(member)) {
+      needs.push_back(need_of_call(member, *stuck));
+    }
+  }
+
+  [[nodiscard]] std::optional<Need> first_held_call(const Member& member) const {
+    for (const auto& [order, pending] : schedule_.pending_of(member)) {
+      if (is_held(*pending.batch)) return need_of_call(member, first_obstacle(pending));
+    }
+    return std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] bool is_held(const Schedule::Batch& batch) const {
+    return !schedule_.is_under_way(batch.finishes);
+  }
+
+  // On a GPU a call may only have gone unobserved. That it failed, or is in a dump, says more.
+  [[nodiscard]] const Pending* first_unfinished(const Member& member) const {
+    for (const auto& [order, pending] : schedule_.pending_of(member)) {
+      if (member.is_imported() || pending.call->state == CallState::failed) return &pending;
+    }
+    return nullptr;
+  }
+
+  // Follows the streams back to the call that holds this one up, or to the oldest unfinished one.
+  [[nodiscard]] const Pending& first_obstacle(const Pending& pending) const {
+    const bool held = is_held(*pending.batch);
+    const Schedule::Batch* batch = pending.batch;
+    for (;;) {
+      const auto earlier =
+          std::ranges::find_if(batch->earlier, [&](const auto* b) { return !held || is_held(*b); });
+      if (earlier == batch->earlier.end()) break;
+      batch = *earlier;
+    }
+    const auto call = std::ranges::find_if(batch->calls, [&](const Pending* one) {
+      return !schedule_.is_under_way(one->meeting->finishes);
+    });
+    return call != batch->calls.end() ? **call : *batch->calls.front();
+  }
+
+  [[nodiscard]] Need need_of_call(const Member& member, const Pending& pending) const {
+    Need need{&member, WaitKind::calls, pending.group, pending.end, pending.call};
+    need.mismatch = pending.meeting->mismatch;
+    need.awaited = pending.meeting->absent;
+    // Members whose own stream has not got there yet are awaited too.
+    const bool all_there = schedule_.is_under_way(pending.meeting->finishes);
+    if (!all_there && need.awaited.empty()) {
+      for (const Pending* other : pending.meeting->present) {
+        if (!schedule_.is_under_way(other->batch->starts)) need.awaited.insert(other->end->rank());
+      }
+    }
+    need.awaited = need.awaited.without({member.rank});
+    return need;
+  }
+
+  [[nodiscard]] std::optional<Need> need_of_thread(const Member& member,
+                                                   const Blocked& blocked) const {
+    const auto& all = schedule_.pending_of(member);
+    const Pending* awaited = nullptr;
+    for (const std::uint64_t order : blocked.wait.calls) {
+      const auto found = all.find(order);
+      if (found == all.end()) continue;
+      const Pending& pending = found->second;
+      const auto priority = [&](const Pending& p) {
+        return std::pair{!is_held(*p.batch), p.call->order};
+      };
+      if (awaited == nullptr || priority(pending) < priority(*awaited)) awaited = &pending;
+    }
+    Need need{&member, blocked.wait.kind};
+    if (awaited != nullptr) {
+      need = need_of_call(member, first_obstacle(*awaited));
+    } else if (need.kind == WaitKind::calls || need.kind == WaitKind::device) {
+      return std::nullopt;
+    } else if (need.kind == WaitKind::create || need.kind == WaitKind::close) {
+      Schedule::GroupWait wait = schedule_.group_wait(member, blocked.wait);
+      need.group = wait.group;
+      need.end = wait.end;
+      need.awaited = std::move(wait.awaited);
+    }
+    need.blocked = &blocked;
+    return need;
+  }
+
+  const Schedule& schedule_;
+};
+
+RankSet ranks_with_needs(const std::vector<Need>& needs) {
+  std::vector<Rank> ranks;
+  ranks.reserve(needs.size());
+  for (const Need& need : needs) ranks.push_back(need.member->rank);
+  return RankSet{std::move(ranks)};
+}
+
+RankSet all_awaited(const std::vector<Need>& needs) {
+  std::vector<Rank> ranks;
+  const RankSet* last = nullptr;
+  for (const Need& need : needs) {
+    if (last == nullptr || *last != need.awaited)
+      ranks.insert(ranks.end(), need.awaited.begin(), need.awaited.end());
+    last = &need.awaited;
+  }
+  return RankSet{std::move(ranks)};
+}
+
+// The store does not say who should set a key or connect: any rank that is not itself waiting.
+void fill_store_needs(const Job& job, std::vector<Need>& needs) {
+  const auto on_store = [](const Need& need) {
+    return need.kind == WaitKind::store_key || need.kind == WaitKind::store_connect;
+  };
+  if (std::ranges::none_of(needs, on_store)) return;
+  RankSet others = job.ranks().without(ranks_with_needs(needs));
+  others.insert(job.unseen_ranks());
+  for (Need& need : needs) {
+    if (on_store(need)) need.awaited = others;
+  }
+}
+
+bool is_proven(const Schedule& schedule, const std::vector<Need>& needs) {
+  return std::ranges::any_of(needs, [&](const Need& need) {
+    const Member& member = *need.member;
+    if (member.is_gone()) return false;
+    if (member.is_imported()) return !schedule.can_move(member);
+    if (need.blocked == nullptr || schedule.can_end(*need.blocked)) return false;
+    return need.blocked->thread == member.main_thread() || !schedule.can_move(member);
+  });
+}
+
+}  // namespace
+
+const Stack& Need::site() const {
+  const Trace& trace = member->trace();
+  const Stack& recorded = trace.site(call != nullptr ? call->site : blocked->wait.site);
+  return recorded.empty() && blocked != nullptr && call == nullptr ? blocked->thread->python
+                                                                   : recorded;
+}
+
+const Need* WaitGraph::need_of(Rank rank) const {
+  const auto found =
+      std::ranges::lower_bound(needs, rank, {}, [](const Need& need) { return need.member->rank; });
+  return found != needs.end() && found->member->rank == rank ? &*found : nullptr;
+}
+
+WaitGraph build_wait_graph(const Job& job) {
+  const Schedule schedule{job};
+  const NeedFinder finder{schedule};
+  WaitGraph graph;
+  for (const Member& member : job.members) finder.add_needs_of(member, graph.needs);
+  graph.waiting = ranks_with_needs(graph.needs);
+  graph.proven = is_proven(schedule, graph.needs);
+
+  // A rank whose threads run on may still hold others up through its stream.
+  for (const Rank rank : all_awaited(graph.needs).without(graph.waiting)) {
+    const Member* member = job.member(rank);
+    auto need =
+        member != nullptr && !has_left(*member) ? finder.first_held_call(*member) : std::nullopt;
+    if (need && need->call->launch.ticket != 0 && need->mismatch) graph.needs.push_back(*need);
+  }
+  std::ranges::stable_sort(graph.needs, {}, [](const Need& need) { return need.member->rank; });
+  fill_store_needs(job, graph.needs);
+
+  // A rank that is stopped, closing down, or waiting for a key that nobody will set ends a chain.
+  std::vector<Rank> passing_on;
+  for (const Need& need : graph.needs) {
+    const bool ends_chain = need.member->is_stopped() || need.kind == WaitKind::close ||
+                            (need.kind == WaitKind::store_key && need.awaited.empty());
+    if (!ends_chain) passing_on.push_back(need.member->rank);
+  }
+  graph.roots = all_awaited(graph.needs).without(RankSet{std::move(passing_on)});
+  graph.cycle = closed_cycle(graph.needs);
+  return graph;
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,36 @@
+// Who waits for whom, and whether any of it can still end.
+#pragma once
+
+#include "analyzers/job/job.h"
+
+namespace ddpdiag {
+
+// The first thing that holds a rank up. On a GPU that is its first unfinished call, which may be
+// far behind its threads. For a rank that is gone, it is what it last waited for.
+struct Need {
+  const Member* member = nullptr;
+  WaitKind kind = WaitKind::calls;
+  const Group* group = nullptr;  // Null for a wait on the store.
+  const End* end = nullptr;
+  const Call* call = nullptr;
+  const Blocked* blocked = nullptr;  // The thread that is held, if one was seen.
+  RankSet awaited;                   // Who has yet to get there. Empty when everybody has.
+  bool mismatch = false;             // Another rank made a different call there.
+
+  [[nodiscard]] const Stack& site() const;
+};
+
+struct WaitGraph {
+  std::vector<Need> needs;  // In order of rank.
+  RankSet waiting;
+  RankSet roots;        // Awaited, and waiting for nobody. They may be gone, or unseen.
+  RankSet cycle;        // Ranks that wait for each other, and for nobody else.
+  bool proven = false;  // Some rank's program can never go on.
+
+  // The rank's first need, or null.
+  [[nodiscard]] const Need* need_of(Rank rank) const;
+};
+
+WaitGraph build_wait_graph(const Job& job);
+
+}  // namespace ddpdiag

@@ -1,0 +1,23 @@
+// ddpdiag run: starts a command with the shim preloaded, and explains its hangs and crashes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzers/model/trace.h"
+
+namespace ddpdiag {
+
+struct RunOptions {
+  std::vector<std::string> command;
+  std::optional<Seconds> stall;
+  bool kill = false;
+  bool strict = false;
+  bool verbose = false;
+  std::string out;
+};
+
+int run_command(const RunOptions& options);
+
+}  // namespace ddpdiag

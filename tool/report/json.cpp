@@ -1,0 +1,100 @@
+#include "tool/report/json.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "analyzers/model/words.h"
+
+namespace ddpdiag {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int schema_version = 1;
+
+template <typename Items, typename Convert>
+Json array_of(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json ranks_json(const RankSet& ranks) { return std::vector<Rank>{ranks.begin(), ranks.end()}; }
+
+Json location_json(const Location& location) {
+  return {{"rank", location.rank},
+          {"file", location.file},
+          {"line", location.line},
+          {"source", location.source}};
+}
+
+// The table is evidence too, for readers that know only the contract's fields.
+Json evidence_json(const Finding& finding) {
+  constexpr std::size_t max_rows = 64;
+  Json evidence = Json::array();
+  for (const Row& row : std::span{finding.rows}.first(std::min(max_rows, finding.rows.size()))) {
+    std::string line = (finding.heading.empty() ? "" : finding.heading + ": ") + row.ranks.text() +
+                       ": " + row.action;
+    if (!row.arguments.empty()) line += ", " + row.arguments;
+    if (row.location) line += ", at " + short_place(Frame{row.location->file, row.location->line});
+    evidence.push_back(line);
+  }
+  for (const std::string& sentence : finding.evidence) evidence.push_back(sentence);
+  return evidence;
+}
+
+Json finding_json(const Finding& finding) {
+  Json json{{"cause", name_of(finding.cause)},
+            {"culprit_ranks", ranks_json(finding.culprits)},
+            {"victim_ranks", ranks_json(finding.victims)},
+            {"summary", finding.summary},
+            {"locations", array_of(finding.locations, location_json)},
+            {"evidence", evidence_json(finding)},
+            {"fix", finding.fix}};
+  if (const auto& at = finding.divergence)
+    json["divergence"] = {{"group", at->group}, {"collective", at->seq}};
+  return json;
+}
+
+Json rank_json(const RankProcess& rank) {
+  const Trace& trace = rank.process->trace;
+  constexpr const char* sources[] = {"none", "shim", "flight-recorder", "log"};
+  std::uint64_t collectives = 0;
+  for (const Communicator& communicator : trace.communicators)
+    collectives += communicator.collective_count;
+  return {{"rank", rank.rank},          {"host", rank.snapshot->host},
+          {"pid", rank.process->pid},   {"trace", sources[static_cast<int>(trace.source)]},
+          {"collectives", collectives}, {"nccl_calls", trace.nccl_calls}};
+}
+
+Json wait_json(const WaitEdge& edge) {
+  return {{"waiting_ranks", ranks_json(edge.waiters)},
+          {"awaited_ranks", ranks_json(edge.awaited)},
+          {"in", edge.what}};
+}
+
+Json job_json(const JobDiagnosis& job) {
+  Json json{{"verdict", name_of(job.verdict)},
+            {"findings", array_of(job.findings, finding_json)},
+            {"ranks", array_of(job.ranks, rank_json)},
+            {"world_size", job.world_size},
+            {"backend", job.backend},
+            {"torch_version", job.torch_version},
+            {"waits", array_of(job.waits, wait_json)},
+            {"unknowns", job.unknowns}};
+  if (!job.test.empty()) json["test"] = job.test;
+  if (job.idle) json["idle_seconds"] = std::round(*job.idle * 10) / 10;
+  return json;
+}
+
+}  // namespace
+
+std::string render_json(const Report& report) {
+  Json json{{"schema", schema_version}};
+  json.update(job_json(report.diagnosis.job));
+  json["other_jobs"] = array_of(report.diagnosis.other_jobs, job_json);
+  // ASCII only, so that no control or reordering character reaches a terminal.
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,12 @@
+// report.json: the fields of the contract, and the rest of the diagnosis. See report.schema.json.
+#pragma once
+
+#include <string>
+
+#include "tool/report/report.h"
+
+namespace ddpdiag {
+
+std::string render_json(const Report& report);
+
+}  // namespace ddpdiag

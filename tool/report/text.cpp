@@ -1,0 +1,207 @@
+#include "tool/report/text.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "analyzers/model/words.h"
+#include "tool/report/escape.h"
+#include "tool/report/phrases.h"
+#include "tool/report/text_details.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr std::size_t page_width = 100;
+constexpr std::size_t max_rows = 6;
+constexpr std::size_t max_source_length = 60;
+constexpr std::size_t max_short_list = 3;
+
+constexpr const char* bold = "1";
+constexpr const char* bold_red = "1;31";
+constexpr const char* bold_green = "1;32";
+constexpr const char* bold_yellow = "1;33";
+
+std::string clipped(std::string_view text) {
+  return text.size() <= max_source_length
+             ? printable(text)
+             : printable(text.substr(0, max_source_length - 3)) + "...";
+}
+
+class Page {
+ public:
+  explicit Page(TextStyle style) : style_{style} {}
+
+  void job(const JobDiagnosis& job) {
+    headline(job);
+    if (!job.test.empty()) paragraph("In the test " + job.test, "");
+    if (job.findings.empty()) {
+      text_ += '\n';
+      paragraph(std::string{verdict_sentence(job.verdict)}, "");
+    }
+    for (const Finding& one : job.findings)
+      finding(one, style_.verbose || &one == &job.root_cause());
+    if (!job.unknowns.empty()) text_ += '\n';
+    const std::size_t shown = shown_of(job.unknowns.size(), max_short_list);
+    for (std::size_t index = 0; index < shown; ++index)
+      paragraph("Note: " + job.unknowns[index], "", "      ");
+    more(job.unknowns.size() - shown, "note");
+    if (style_.verbose) text_ += render_details(job);
+  }
+
+  void other_jobs(const std::vector<JobDiagnosis>& jobs) {
+    if (jobs.empty()) return;
+    std::vector<const JobDiagnosis*> wrong;
+    for (const JobDiagnosis& job : jobs) {
+      if (went_wrong(job) || !job.findings.empty()) wrong.push_back(&job);
+    }
+    text_ += fmt::format("\n{} seen, {} with a fault{}\n", counted(jobs.size(), "other job"),
+                         wrong.size(), wrong.empty() ? "." : ":");
+    const std::size_t shown = shown_of(wrong.size(), max_short_list);
+    for (const JobDiagnosis* job : std::span{wrong}.last(shown)) {
+      const std::string why = job->findings.empty()
+                                  ? ""
+                                  : fmt::format(", {}: {}", name_of(job->root_cause().cause),
+                                                job->root_cause().summary);
+      paragraph(fmt::format("{}{}{}", job->test.empty() ? "" : job->test + ": ",
+                            name_of(job->verdict), why),
+                "  ", "    ");
+    }
+    more(wrong.size() - shown, "job");
+  }
+
+  std::string take() { return std::move(text_); }
+
+ private:
+  [[nodiscard]] std::size_t shown_of(std::size_t count, std::size_t limit) const {
+    return style_.verbose ? count : std::min(count, limit);
+  }
+
+  void more(std::size_t count, std::string_view noun) {
+    if (count > 0)
+      text_ +=
+          fmt::format("    ... and {} (--verbose)\n", counted(count, fmt::format("more {}", noun)));
+  }
+
+  [[nodiscard]] std::string painted(const char* colour, std::string_view text) const {
+    return style_.colour ? fmt::format("\x1b[{}m{}\x1b[0m", colour, text) : std::string{text};
+  }
+
+  // Each line is escaped by itself, since a CI runner reads commands at the start of any line.
+  void paragraph(std::string_view words, std::string_view indent, std::string_view hanging = {},
+                 const char* colour = nullptr) {
+    if (hanging.empty()) hanging = indent;
+    for (; !words.empty(); indent = hanging) {
+      const std::size_t room = page_width - indent.size();
+      std::size_t length = words.size() <= room ? words.size() : words.rfind(' ', room);
+      if (length == std::string_view::npos || length == 0)
+        length = std::min(words.find(' ', room), words.size());
+      const std::string line = printable(words.substr(0, length));
+      text_ += fmt::format("{}{}\n", indent, colour != nullptr ? painted(colour, line) : line);
+      words.remove_prefix(std::min(length + 1, words.size()));
+    }
+  }
+
+  void headline(const JobDiagnosis& job) {
+    std::string verdict{name_of(job.verdict)};
+    std::ranges::transform(verdict, verdict.begin(),
+                           [](char letter) { return letter - 'a' + 'A'; });
+    const bool mild = job.verdict == Verdict::stalled || !went_wrong(job);
+    const bool clean = job.verdict == Verdict::healthy && job.findings.empty();
+    text_ += "ddpdiag: " + painted(clean ? bold_green : mild ? bold_yellow : bold_red, verdict);
+    if (job.idle && (job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled)) {
+      text_ += ", no progress for " + duration_text(*job.idle);
+    }
+    if (job.verdict == Verdict::healthy && !clean) text_ += ", but its calls were mispaired";
+    if (!job.ranks.empty()) text_ += fmt::format(" ({})", printable(job_makeup(job)));
+    text_ += '\n';
+  }
+
+  // The culprits' rows are the last to be left out.
+  [[nodiscard]] std::vector<const Row*> rows_to_show(const Finding& finding) const {
+    std::vector<const Row*> rows;
+    rows.reserve(finding.rows.size());
+    for (const Row& row : finding.rows) rows.push_back(&row);
+    if (shown_of(rows.size(), max_rows) == rows.size()) return rows;
+    std::ranges::stable_partition(
+        rows, [&](const Row* row) { return finding.culprits.contains(row->ranks.front()); });
+    rows.resize(max_rows);
+    return rows;
+  }
+
+  // Returns the lines that it showed.
+  std::vector<Location> table(const Finding& finding) {
+    std::vector<Location> quoted;
+    std::vector<std::array<std::string, 5>> cells;
+    std::array<std::size_t, 5> widths{};
+    for (const Row* row : rows_to_show(finding)) {
+      const Location place = row->location.value_or(Location{});
+      quoted.push_back(place);
+      cells.push_back({row->ranks.text(), printable(row->action), printable(row->arguments),
+                       row->location ? printable(short_place(place)) : "", clipped(place.source)});
+      for (std::size_t column = 0; column < widths.size(); ++column)
+        widths[column] = std::max(widths[column], cells.back()[column].size());
+    }
+    if (!cells.empty()) text_ += '\n';
+    if (!finding.heading.empty()) paragraph(finding.heading, "  ");
+    for (const auto& row : cells) {
+      std::string line = "  ";
+      for (std::size_t column = 0; column < widths.size(); ++column) {
+        if (widths[column] > 0) line += fmt::format("  {:{}}", row[column], widths[column]);
+      }
+      text_ += line.erase(line.find_last_not_of(' ') + 1) + '\n';
+    }
+    more(finding.rows.size() - cells.size(), "row");
+    return quoted;
+  }
+
+  // The most telling line, when the table does not have it.
+  void first_line(const Finding& finding, const std::vector<Location>& quoted) {
+    if (finding.locations.empty()) return;
+    const Location& first = finding.locations.front();
+    const auto same = [&](const Location& other) {
+      return other.file == first.file && other.line == first.line;
+    };
+    if (std::ranges::any_of(quoted, same)) return;
+    text_ += fmt::format("\n    rank {}  {}  {}\n", first.rank, printable(short_place(first)),
+                         clipped(first.source));
+  }
+
+  void finding(const Finding& finding, bool in_full) {
+    text_ += '\n';
+    paragraph(
+        fmt::format("{}{}: {}", in_full ? "" : "Also ", name_of(finding.cause), finding.summary),
+        "", "  ", in_full ? bold : nullptr);
+    if (!in_full) return;
+    first_line(finding, table(finding));
+    if (!finding.evidence.empty()) text_ += '\n';
+    for (const std::string& sentence : finding.evidence) paragraph(sentence, "  ");
+    text_ += '\n';
+    paragraph("Fix: " + finding.fix, "  ", "       ");
+  }
+
+  TextStyle style_;
+  std::string text_;
+};
+
+}  // namespace
+
+TextStyle style_for(int fd, bool verbose) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  const bool refused = (no_colour != nullptr && no_colour[0] != '\0') ||
+                       (terminal != nullptr && std::string_view{terminal} == "dumb");
+  return {isatty(fd) == 1 && !refused, verbose};
+}
+
+std::string render_text(const Report& report, TextStyle style) {
+  Page page{style};
+  page.job(report.diagnosis.job);
+  page.other_jobs(report.diagnosis.other_jobs);
+  return page.take();
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,43 @@
+// All that `run` says on stderr and leaves in the output folder.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tool/run/watcher.h"
+
+namespace ddpdiag {
+
+// One line on stderr, after "ddpdiag: ".
+void say(std::string_view sentence);
+
+class Announcer {
+ public:
+  // Without a folder, files are left only when something went wrong, in ./ddpdiag-out.
+  Announcer(std::string folder, bool verbose);
+
+  void hang(const Sighting& sighting, std::string_view what_next);
+  void withdraw();
+
+  // To the CI system, once.
+  void publish(const Sighting& sighting);
+
+  // The verdict in one line, since the job's own last words may have buried the report.
+  void recall(const Sighting& sighting) const;
+
+  void conclude(const Sighting& sighting);
+
+ private:
+  void report(const Sighting& sighting, std::string_view what_next);
+  void save(const Sighting& sighting);
+
+  std::string folder_;
+  bool always_saves_;
+  bool verbose_;
+  bool can_save_ = true;
+  bool published_ = false;
+  std::string saved_path_;
+  const Sighting* shown_ = nullptr;
+};
+
+}  // namespace ddpdiag

@@ -1,0 +1,117 @@
+#include "tool/run/command.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "inject/shared/environment.h"
+#include "tool/collect/proc/process_tree.h"
+#include "tool/run/ring_upkeep.h"
+#include "tool/system/clock.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr Seconds time_to_exit = 2;
+constexpr Seconds time_to_die = 15;
+
+[[noreturn]] void become(const std::vector<std::string>& arguments,
+                         const std::map<std::string, std::string>& variables, int error_pipe) {
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
+  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
+  argv.push_back(nullptr);
+  execvp(argv[0], argv.data());
+  const int error = errno;
+  write_all(error_pipe, {reinterpret_cast<const char*>(&error), sizeof error});
+  _exit(exit_not_found);
+}
+
+// The other end of a pipe must see it close when the command closes it.
+void release_streams() {
+  const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+  if (nothing < 0) return;
+  dup2(nothing, STDIN_FILENO);
+  dup2(nothing, STDOUT_FILENO);
+  if (nothing > STDERR_FILENO) close(nothing);
+}
+
+}  // namespace
+
+UserCommand::UserCommand(const std::vector<std::string>& arguments,
+                         const std::map<std::string, std::string>& variables,
+                         const Signals& signals)
+    : witness_{signals.witness()} {
+  if (const auto folder = variables.find(ring_folder_variable); folder != variables.end())
+    ring_folder_ = folder->second;
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const auto cannot_start = [&](int error, int status) {
+    const char* why = error == ENOENT && arguments[0].find('/') == std::string::npos
+                          ? "command not found"
+                          : std::strerror(error);
+    return CannotStart{fmt::format("cannot run {}: {}.", arguments[0], why), status};
+  };
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) throw cannot_start(errno, exit_own_error);
+  const Descriptor errors{ends[0]};
+  {
+    const Descriptor write_end{ends[1]};
+    pid_ = fork();
+    if (pid_ < 0) throw cannot_start(errno, exit_own_error);
+    if (pid_ == 0) {
+      signals.restore_in_child();
+      become(arguments, variables, write_end.get());
+    }
+  }
+  if (int error = 0; read(errors.get(), &error, sizeof error) == sizeof error) {
+    waitpid(pid_, nullptr, 0);
+    throw cannot_start(error, error == ENOENT ? exit_not_found : exit_cannot_execute);
+  }
+  release_streams();
+}
+
+void UserCommand::reap() {
+  int status = 0;
+  for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (!WIFEXITED(status) && !WIFSIGNALED(status)) continue;
+    if (!ring_folder_.empty()) note_reaped(ring_folder_, child, status);
+    if (child == pid_ && !exit_status_)
+      exit_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+}
+
+std::vector<int> UserCommand::processes() const {
+  std::vector<int> pids = descendants_of(getpid());
+  std::erase(pids, witness_);
+  return pids;
+}
+
+void UserCommand::send(int signal) const {
+  if (!exit_status_) kill(pid_, signal);
+}
+
+std::vector<int> UserCommand::kill_all() {
+  for (const int pid : processes()) {
+    kill(pid, SIGTERM);
+    kill(pid, SIGCONT);
+  }
+  const Seconds start = monotonic_now();
+  // A process that is forking as the list is read may be missed, but it is then a child of ours.
+  for (int empty_rounds = 0; empty_rounds < 2;) {
+    usleep(20'000);
+    reap();
+    std::vector<int> left = processes();
+    empty_rounds = left.empty() ? empty_rounds + 1 : 0;
+    const Seconds waited = monotonic_now() - start;
+    if (waited > time_to_die) return left;
+    for (const int pid : waited > time_to_exit ? left : std::vector<int>{}) kill(pid, SIGKILL);
+  }
+  return {};
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,50 @@
+// The user's command and everything that it starts. ddpdiag adopts its orphans, so that it can read
+// them under Yama and find them all at the end.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tool/run/signals.h"
+
+namespace ddpdiag {
+
+// As in timeout(1).
+inline constexpr int exit_killed = 124;
+inline constexpr int exit_own_error = 125;
+inline constexpr int exit_cannot_execute = 126;
+inline constexpr int exit_not_found = 127;
+
+struct CannotStart : Error {
+  CannotStart(const std::string& message, int exit_status) : Error{message}, status{exit_status} {}
+  int status;
+};
+
+class UserCommand {
+ public:
+  // Throws CannotStart. Afterwards ddpdiag no longer holds stdin or stdout open.
+  UserCommand(const std::vector<std::string>& arguments,
+              const std::map<std::string, std::string>& variables, const Signals& signals);
+
+  // Collects the children that have ended, and notes their status in their rings.
+  void reap();
+
+  // 128 + N after signal N.
+  [[nodiscard]] std::optional<int> exit_status() const { return exit_status_; }
+
+  [[nodiscard]] std::vector<int> processes() const;
+
+  void send(int signal) const;
+
+  // SIGTERM, then SIGKILL. Returns the processes that even that did not end.
+  std::vector<int> kill_all();
+
+ private:
+  pid_t pid_ = -1;
+  pid_t witness_;
+  std::string ring_folder_;
+  std::optional<int> exit_status_;
+};
+
+}  // namespace ddpdiag

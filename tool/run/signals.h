@@ -1,0 +1,43 @@
+// Signals meant for the command reach it exactly once.
+//
+// The command stays in ddpdiag's process group, so that it keeps the terminal. It then gets Ctrl-C
+// and any signal to the group by itself, but not one sent to ddpdiag alone. Nothing in a signal
+// says which it was, so a small idle process in the group is asked whether it got the signal too.
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <optional>
+
+#include "analyzers/model/trace.h"
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+
+class Signals {
+ public:
+  // Blocks the signals that are passed on. Call it before any thread starts.
+  Signals();
+  Signals(const Signals&) = delete;
+  ~Signals();
+
+  // Returns early for a signal to pass on, or with nothing when a child ends.
+  std::optional<int> wait(Seconds timeout);
+
+  bool reached_whole_group(int signal);
+
+  // Between fork and exec: puts back what ddpdiag was started with.
+  void restore_in_child() const;
+
+  [[nodiscard]] pid_t witness() const { return witness_; }
+
+ private:
+  sigset_t awaited_{};
+  sigset_t original_mask_{};
+  struct sigaction original_child_action_ {};
+  Descriptor line_;
+  pid_t witness_ = -1;
+};
+
+}  // namespace ddpdiag
