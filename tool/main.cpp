@@ -7,10 +7,13 @@
 #include <functional>
 #include <memory>
 
+#include "tool/commands/attach.h"
 #include "tool/commands/collect.h"
+#include "tool/commands/doctor.h"
 #include "tool/commands/exit_status.h"
 #include "tool/commands/run.h"
 #include "tool/report/escape.h"
+#include "tool/report/formats.h"
 #include "tool/run/command.h"
 
 namespace ddpdiag {
@@ -67,6 +70,25 @@ Command add_run(CLI::App& parent) {
   return {&app, [=] { return run_command(*options); }, exit_own_error};
 }
 
+Command add_attach(CLI::App& parent) {
+  const auto options = std::make_shared<AttachOptions>();
+  CLI::App& app = *parent.add_subcommand("attach", "Explain a job that is already running");
+  add_pids(app, options->pids, "Its launcher, a rank or a worker (none: list this host's jobs)");
+  add_watch(app, options->watch);
+  app.add_option("--format", options->format, "What to print (default text)")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(format_names()));
+  app.add_option("--out", options->out, "Also leave the reports here")->type_name("DIR");
+  app.add_flag("--verbose", options->verbose, "Add every wait and the ranks' stacks");
+  app.footer(R"(Examples:
+  ddpdiag attach
+  ddpdiag attach 4242
+  ddpdiag attach --watch 30 --out hang 4242
+
+Exit status: 0 healthy, 1 a finding, 2 an error, 3 too little could be seen.)");
+  return {&app, [=] { return attach_command(*options); }};
+}
+
 Command add_collect(CLI::App& parent) {
   const auto options = std::make_shared<CollectOptions>();
   CLI::App& app = *parent.add_subcommand("collect", "Print this host's snapshot for `report`");
@@ -76,6 +98,16 @@ Command add_collect(CLI::App& parent) {
   for host in node1 node2; do ssh $host ddpdiag collect > $host.json & done; wait
   ddpdiag report node1.json node2.json)");
   return {&app, [=] { return collect_command(*options); }};
+}
+
+Command add_doctor(CLI::App& parent) {
+  const auto options = std::make_shared<DoctorOptions>();
+  CLI::App& app = *parent.add_subcommand("doctor", "Check what ddpdiag will be able to see here");
+  app.add_option("--python", options->python, "The job's Python (default python3)")
+      ->type_name("PATH");
+  app.footer(R"(Example:
+  ddpdiag doctor --python .venv/bin/python)");
+  return {&app, [=] { return doctor_command(*options); }};
 }
 
 int fail(std::string_view message, int status) {
@@ -122,7 +154,9 @@ int main(int argc, char** argv) try {
   app.require_subcommand(0, 1);
   const std::vector<Command> commands{
       add_run(app),
+      add_attach(app),
       add_collect(app),
+      add_doctor(app),
   };
   app.footer(R"(Examples:
   ddpdiag run -- torchrun --nproc-per-node 4 train.py

@@ -14,14 +14,12 @@ Stack merge_stacks(const std::vector<NativeFrame>& native, const Stack& python) 
   Stack merged;
   auto next = python.begin();
   for (const NativeFrame& entry : native) {
-    if (python.empty()) {
+    if (python.empty() || entry.role == Role::other) {
       merged.push_back(entry.frame);
     } else if (is_loop(entry)) {
       if (!one_to_one) break;
       merged.push_back(*next++);
       if (next == python.end()) break;
-    } else if (entry.role == Role::other) {
-      merged.push_back(entry.frame);
     }
   }
   merged.insert(merged.end(), next, python.end());
