@@ -11,6 +11,7 @@
 #include "tool/commands/collect.h"
 #include "tool/commands/doctor.h"
 #include "tool/commands/exit_status.h"
+#include "tool/commands/report.h"
 #include "tool/commands/run.h"
 #include "tool/report/escape.h"
 #include "tool/report/formats.h"
@@ -48,6 +49,14 @@ void add_watch(CLI::App& app, Seconds& watch) {
       ->check(number_in(0.0, 86400.0, "a number of seconds from 0 to 86400"));
 }
 
+void add_output_options(CLI::App& app, auto& options) {
+  app.add_option("--format", options.format, "What to print (default text)")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(format_names()));
+  app.add_option("--out", options.out, "Also leave the reports here")->type_name("DIR");
+  app.add_flag("--verbose", options.verbose, "Add every wait and the ranks' stacks");
+}
+
 Command add_run(CLI::App& parent) {
   const auto options = std::make_shared<RunOptions>();
   CLI::App& app = *parent.add_subcommand("run", "Run a command, and explain its hangs and crashes");
@@ -75,11 +84,7 @@ Command add_attach(CLI::App& parent) {
   CLI::App& app = *parent.add_subcommand("attach", "Explain a job that is already running");
   add_pids(app, options->pids, "Its launcher, a rank or a worker (none: list this host's jobs)");
   add_watch(app, options->watch);
-  app.add_option("--format", options->format, "What to print (default text)")
-      ->type_name("NAME")
-      ->check(CLI::IsMember(format_names()));
-  app.add_option("--out", options->out, "Also leave the reports here")->type_name("DIR");
-  app.add_flag("--verbose", options->verbose, "Add every wait and the ranks' stacks");
+  add_output_options(app, *options);
   app.footer(R"(Examples:
   ddpdiag attach
   ddpdiag attach 4242
@@ -108,6 +113,19 @@ Command add_doctor(CLI::App& parent) {
   app.footer(R"(Example:
   ddpdiag doctor --python .venv/bin/python)");
   return {&app, [=] { return doctor_command(*options); }};
+}
+
+Command add_report(CLI::App& parent) {
+  const auto options = std::make_shared<ReportOptions>();
+  CLI::App& app = *parent.add_subcommand("report", "Explain a job from its bundle, dumps or logs");
+  app.add_option("PATH", options->paths, "A file, folder or archive; - is standard input")
+      ->type_name("")
+      ->required();
+  add_output_options(app, *options);
+  app.footer(R"(Examples:
+  ddpdiag report hang/
+  ddpdiag report ~/.cache/torch/comm_lib_trace_rank_* slurm-4242.out)");
+  return {&app, [=] { return report_command(*options); }};
 }
 
 int fail(std::string_view message, int status) {
@@ -155,6 +173,7 @@ int main(int argc, char** argv) try {
   const std::vector<Command> commands{
       add_run(app),
       add_attach(app),
+      add_report(app),
       add_collect(app),
       add_doctor(app),
   };

@@ -8,6 +8,7 @@
 #include "tool/bundle/redact.h"
 #include "tool/collect/discovery/find_job.h"
 #include "tool/commands/exit_status.h"
+#include "tool/report/ci.h"
 #include "tool/report/escape.h"
 #include "tool/report/formats.h"
 #include "tool/report/job_list.h"
@@ -95,6 +96,7 @@ int attach_command(const AttachOptions& options) {
     const std::string path = write_output_folder(options.out, report);
     if (options.format == "text") print_result(fmt::format("\nFull report: {}\n", printable(path)));
   }
+  publish_to_ci(report);
   return exit_status_of(diagnosis.job);
 }
 

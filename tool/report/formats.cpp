@@ -5,14 +5,13 @@
 #include <array>
 
 #include "tool/report/html/page.h"
+#include "tool/report/json.h"
 #include "tool/report/junit.h"
 #include "tool/report/markdown.h"
 #include "tool/report/perfetto.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {
-
-std::string render_json(const Report& report);
 
 std::span<const Format> formats() {
   static constexpr std::array all{

@@ -127,7 +127,7 @@ std::string missing_sentence(const Run& run, int world_size) {
                      run.dumps.begin()->second.series);
 }
 
-ImportedJob job_of(Run run) {
+ImportedJob job_of(Run&& run) {
   ImportedJob job{.world_size = run.world_size, .taken_at = run.last_time};
   for (const auto& [rank, dump] : run.dumps) {
     job.world_size = std::max({job.world_size, rank + 1, dump.highest_member + 1});
