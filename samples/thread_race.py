@@ -1,0 +1,31 @@
+"""A metrics thread shares the default group with the main thread, and wins the race on one rank."""
+
+import threading
+
+import torch
+import torch.distributed as dist
+
+from common import distributed
+
+with distributed() as job:
+    metrics_group = dist.new_group() if job.fixed else None
+    # These two only make the race end the same way in every run.
+    main_called, metrics_called = threading.Event(), threading.Event()
+
+    def report_metrics() -> None:
+        seen = torch.ones(1).to(job.device)
+        if not job.is_last:
+            main_called.wait()
+        work = dist.all_reduce(seen, group=metrics_group, async_op=True)
+        metrics_called.set()
+        work.wait()
+
+    reporter = threading.Thread(target=report_metrics)
+    reporter.start()
+    weights = job.batch()
+    if job.is_last:
+        metrics_called.wait()
+    work = dist.broadcast(weights, src=0, async_op=True)
+    main_called.set()
+    work.wait()
+    reporter.join()
