@@ -7,6 +7,7 @@
 #include <set>
 #include <thread>
 
+#include "tool/collect/discovery/census.h"
 #include "tool/collect/discovery/find_job.h"
 #include "tool/collect/proc/process_tree.h"
 #include "tool/collect/relay.h"
@@ -24,6 +25,24 @@ bool is_denied(const Process& process) {
   return process.state != RunState::gone && process.trace.source == TraceSource::shim &&
          std::all_of(process.threads.begin(), process.threads.end(),
                      [](const Thread& thread) { return thread.native.empty(); });
+}
+
+// Reports show the gaps of ranks. Where no process could be told to be one, its gaps are the
+// reason.
+void explain_blindness(Snapshot& snapshot) {
+  constexpr std::size_t max_gaps = 3;
+  const auto& processes = snapshot.processes;
+  if (std::any_of(processes.begin(), processes.end(), [](const Process& process) {
+        return process.trace.source != TraceSource::none ||
+               !placement_in(process.environment).scheme.empty();
+      })) {
+    return;
+  }
+  for (const Process& process : processes) {
+    if (!process.gaps.empty() && snapshot.gaps.size() < max_gaps) {
+      snapshot.gaps.push_back(process.gaps.front());
+    }
+  }
 }
 
 }  // namespace
@@ -62,6 +81,7 @@ Snapshot JobWatch::take(bool native_stacks) {
   last_look_ = monotonic_now();
   if (!first_look_) first_look_ = last_look_;
   snapshot.stall_after = duration_;
+  explain_blindness(snapshot);
   return snapshot;
 }
 

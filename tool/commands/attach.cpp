@@ -47,23 +47,20 @@ Snapshot watch_job(const AttachOptions& options, const std::vector<int>& pids) {
     require_something_left(snapshot, pids.front());
     return diagnose_for(snapshot, pids).job.verdict;
   };
-  for (bool doubted = false;;) {
-    const bool over = watch.is_over();
-    Snapshot snapshot = watch.look();
-    const Verdict seen = verdict(snapshot);
-    if (over) {
-      // A healthy job's threads are not stopped for stacks that nobody will read.
-      if (seen == Verdict::healthy && !options.verbose && options.out.empty()) return snapshot;
-      snapshot = watch.look_closely();
-      require_something_left(snapshot, pids.front());
-      return snapshot;
-    }
-    if (seen == Verdict::deadlock && !doubted) {
-      snapshot = watch.look_closely();
-      if (verdict(snapshot) == Verdict::deadlock) return snapshot;
-      doubted = true;
-    }
+  for (bool doubted = false; !watch.is_over();) {
+    if (verdict(watch.look()) != Verdict::deadlock || doubted) continue;
+    Snapshot closer = watch.look_closely();
+    if (verdict(closer) == Verdict::deadlock) return closer;
+    doubted = true;
   }
+  // A healthy job's threads are not stopped for stacks that nobody will read.
+  if (!options.verbose && options.out.empty()) {
+    Snapshot last = watch.look();
+    if (verdict(last) == Verdict::healthy) return last;
+  }
+  Snapshot closer = watch.look_closely();
+  require_something_left(closer, pids.front());
+  return closer;
 }
 
 int list_jobs(const AttachOptions& options) {

@@ -62,7 +62,7 @@ def twice(rank):
     def not_enough(step):
         if step == 1:
             say(f"rank {rank} is process {os.getpid()}")
-        time.sleep(0.005)
+        time.sleep(0.02)
         enough = torch.tensor([float(os.path.exists("enough"))])
         dist.broadcast(enough, 0)
         return not enough.item()
