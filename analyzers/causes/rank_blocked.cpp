@@ -44,7 +44,8 @@ Explanation rank_blocked(const Situation& situation) {
   Finding finding = laggard_finding(Cause::rank_blocked, situation, laggards);
   const std::vector<Link>& chain = laggards.front().chain;
   const std::string doing =
-      fmt::format("{} at {}", describe_holdup(chain.back()), place_of(chain.back().own_stack()));
+      fmt::format("{} at {}", describe_holdup(*laggards.front().member->snapshot, chain.back()),
+                  place_of(chain.back().own_stack()));
   const char* is = finding.culprits.verb("is", "are");
   finding.summary = chain.size() == 1
                         ? fmt::format("{} {} {}{}.", finding.culprits.text(), is, doing,

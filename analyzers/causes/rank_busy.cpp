@@ -11,7 +11,7 @@ Explanation rank_busy(const Situation& situation) {
   const Link& link = laggards.front().chain.front();
   finding.summary =
       fmt::format("{} {} {} at {}{}.", finding.culprits.text(), finding.culprits.verb("is", "are"),
-                  describe_holdup(link), place_of(link.own_stack()),
+                  describe_holdup(*member.snapshot, link), place_of(link.own_stack()),
                   while_others_wait(situation, finding.culprits));
   if (const auto loop = compare_sites(member.snapshot->sources, {}, link.own_stack()).loop) {
     finding.evidence.push_back("It is inside the loop " + quote(member, *loop));

@@ -25,7 +25,8 @@ void add_link(Finding& finding, const Member& member, const Link& link, const Li
                                             member.process->pid, member.snapshot->host)
                               : capitalised(link.role);
   std::string sentence = fmt::format(
-      "{} is {}", who, next != nullptr ? "waiting for " + next->role : describe_holdup(link));
+      "{} is {}", who,
+      next != nullptr ? "waiting for " + next->role : describe_holdup(*member.snapshot, link));
   if (!user_frames(link.own_stack()).empty()) sentence += " at " + place_of(link.own_stack());
   if (link.thread != nullptr && link.thread->cpu_share && next == nullptr) {
     sentence += fmt::format(", using {}% of a core", std::lround(*link.thread->cpu_share * 100));

@@ -12,6 +12,20 @@ namespace {
 
 constexpr std::string_view data_folder = "/torch/utils/data/";
 
+std::optional<Rank> rank_of(const Process& process) {
+  const auto& all = process.trace.communicators;
+  const auto world = std::ranges::find_if(all, &Communicator::is_world);
+  return world == all.end() ? std::nullopt : std::optional{world->group_rank};
+}
+
+std::string name_holder(const Snapshot& snapshot, const SystemCall& call) {
+  if (call.holders.empty()) return {};
+  const int pid = call.holders.front();
+  const Process* process = find_process(snapshot, pid);
+  const auto rank = process != nullptr ? rank_of(*process) : std::nullopt;
+  return rank ? fmt::format("rank {}", *rank) : fmt::format("process {}", pid);
+}
+
 Link link_to(const Process& process, std::string_view noun) {
   Link link{&process, process.threads.empty() ? nullptr : &process.threads.front()};
   link.role = fmt::format("{} {}", noun, process.pid);
@@ -54,15 +68,14 @@ std::optional<Link> next_link(const Member& member, const Link& link) {
   if (!link.thread->system_call) return std::nullopt;
   for (const int pid : link.thread->system_call->holders) {
     const Process* holder = find_process(*member.snapshot, pid);
-    if (holder != nullptr && holder != link.process) return link_to(*holder, "process");
+    if (holder != nullptr && !rank_of(*holder)) return link_to(*holder, "process");
   }
   return std::nullopt;
 }
 
-std::string describe_system_call(const SystemCall& call) {
+std::string describe_system_call(const SystemCall& call, const std::string& holder) {
   const std::string& target = call.target;
-  const std::string holder =
-      call.holders.empty() ? "" : fmt::format("process {}", call.holders.front());
+
   switch (call.resource) {
     case Resource::timer:
       return "sleeping";
@@ -112,7 +125,7 @@ std::vector<Link> follow_holdup(const Member& member) {
   return chain;
 }
 
-std::string describe_holdup(const Link& link) {
+std::string describe_holdup(const Snapshot& snapshot, const Link& link) {
   if (link.process->state == RunState::stopped || link.process->state == RunState::traced)
     return "stopped";
   if (link.thread == nullptr) return "doing something that could not be read";
@@ -127,7 +140,7 @@ std::string describe_holdup(const Link& link) {
   if (!is_asleep(thread)) return "computing";
   if (!thread.system_call)
     return thread.state == RunState::disk_sleep ? "waiting for a disk" : "asleep";
-  return describe_system_call(*thread.system_call);
+  return describe_system_call(*thread.system_call, name_holder(snapshot, *thread.system_call));
 }
 
 }  // namespace ddpdiag

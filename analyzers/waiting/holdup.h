@@ -18,6 +18,6 @@ struct Link {
 std::vector<Link> follow_holdup(const Member& member);
 
 // What the thread is doing, after "is": "opening /data/shard-21.bin", "waiting for a lock".
-std::string describe_holdup(const Link& link);
+std::string describe_holdup(const Snapshot& snapshot, const Link& link);
 
 }  // namespace ddpdiag

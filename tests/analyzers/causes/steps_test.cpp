@@ -1,0 +1,196 @@
+// uneven-steps against skipped-collective: the same two calls can mean either.
+#include "tests/analyzers/support/job_builder.h"
+
+using namespace ddpdiag;
+using namespace ddpdiag::testing;
+
+namespace {
+
+void with_training_script(JobBuilder& job) {
+  job.source(58, {"for epoch in range(10):", "    for x in loader:", "        loss = model(x)",
+                  "        loss.backward()",            // 61
+                  "        if should_log():",           // 62
+                  "            dist.all_reduce(loss)",  // 63
+                  "        dist.all_reduce(count)",     // 64
+                  "    if args.distributed:",           // 65
+                  "        dist.all_reduce(total)",     // 66
+                  "    dist.barrier()",                 // 67
+                  "if args.distributed:",               // 68
+                  "    dist.barrier()"});               // 69
+}
+
+void set_epoch(JobBuilder& job, const RankSet& ranks, const std::string& epoch) {
+  job.ranks(ranks).with(
+      [&](Process& process) { process.threads.front().python.back().locals["epoch"] = epoch; });
+}
+
+}  // namespace
+
+TEST_CASE("a rank that leaves the loop early is named, not the ranks that wait for it") {
+  JobBuilder job{3};
+  job.ranks({0, 1}).train_steps(8).waiting();
+  job.ranks({2}).train_steps(7).barrier(70).waiting();
+
+  const Finding finding = job.root_cause();
+
+  CHECK(job.diagnosis().verdict == Verdict::deadlock);
+  CHECK(finding.cause == Cause::uneven_steps);
+  CHECK(finding.culprits == RankSet{2});
+  CHECK(finding.victims == RankSet{0, 1});
+  CHECK(finding.summary == "rank 2 ran 7 training steps, ranks 0-1 are in step 8.");
+  CHECK(finding.locations.front().line == 70);
+}
+
+TEST_CASE("a rank with one batch more is the smaller side") {
+  JobBuilder job{3};
+  job.ranks({0}).train_steps(8).waiting();
+  job.ranks({1, 2}).train_steps(7).barrier(70).waiting();
+
+  CHECK(job.root_cause().cause == Cause::uneven_steps);
+  CHECK(job.root_cause().culprits == RankSet{0});
+}
+
+TEST_CASE("of two ranks, the one that stopped stepping is named") {
+  JobBuilder job{2};
+  job.ranks({0}).train_steps(7).barrier(70).waiting();
+  job.ranks({1}).train_steps(8).waiting();
+
+  CHECK(job.root_cause().culprits == RankSet{0});
+}
+
+TEST_CASE("a rank that ends its script a step early has uneven steps, though the others crash") {
+  JobBuilder job{3};
+  job.ranks({0, 1}).train_steps(8).lost_connection();
+  job.ranks({2}).train_steps(7).exited(0);
+
+  CHECK(job.diagnosis().verdict == Verdict::failed);
+  CHECK(job.root_cause().cause == Cause::uneven_steps);
+  CHECK(job.root_cause().culprits == RankSet{2});
+}
+
+TEST_CASE("a guarded call inside the loop is an extra call, and its branch is shown") {
+  JobBuilder job{2};
+  with_training_script(job);
+  job.ranks({0}).train_steps(4).all_reduce(1, 63).waiting();
+  job.ranks({1}).train_steps(5).waiting();
+
+  const Finding finding = job.root_cause();
+
+  CHECK(finding.cause == Cause::skipped_collective);
+  CHECK(finding.culprits == RankSet{0});
+  CHECK(says(finding, "train.py:62 `if should_log():`"));
+}
+
+TEST_CASE("an unguarded call of every step, reached too soon, is a skipped backward") {
+  JobBuilder job{3};
+  with_training_script(job);
+  job.all().train_steps(1).all_reduce(1, 64);
+  job.ranks({1}).all_reduce(1, 64).waiting();
+  job.ranks({0, 2}).train_steps(1).waiting();
+
+  CHECK(job.root_cause().cause == Cause::uneven_steps);
+  CHECK(says(job.root_cause(), "rank 1 went on without the backward()"));
+}
+
+TEST_CASE("a guarded call after all loops means that the rank left them") {
+  JobBuilder job{3};
+  with_training_script(job);
+  job.ranks({0}).train_steps(4).barrier(69).waiting();
+  job.ranks({1, 2}).train_steps(5).waiting();
+
+  CHECK(job.root_cause().cause == Cause::uneven_steps);
+}
+
+TEST_CASE("the epoch tells whether the others passed over a guarded call at its end") {
+  JobBuilder job{3};
+  with_training_script(job);
+  job.ranks({0}).train_steps(4).all_reduce(1, 66).waiting();
+  job.ranks({1, 2}).train_steps(5).waiting();
+  set_epoch(job, {0, 1, 2}, "0");
+  CHECK(job.root_cause().cause == Cause::uneven_steps);
+
+  set_epoch(job, {1, 2}, "1");
+  CHECK(job.root_cause().cause == Cause::skipped_collective);
+  CHECK(says(job.root_cause(), "Rank 0 now has epoch = 0; rank 1 has epoch = 1."));
+}
+
+TEST_CASE("when most ranks make a guarded call, the rank that skipped it is named") {
+  JobBuilder job{3};
+  with_training_script(job);
+  job.ranks({0, 1}).train_steps(4).all_reduce(1, 63).waiting();
+  job.ranks({2}).train_steps(5).waiting();
+
+  CHECK(job.root_cause().culprits == RankSet{2});
+  CHECK(says(job.root_cause(), "rank 2 skipped the all_reduce"));
+}
+
+TEST_CASE("a DDP forward on one rank is an extra call, with its own fix") {
+  JobBuilder job{3};
+  job.all().train_steps(5);
+  job.ranks({0}).call({OpKind::broadcast}, ddp_site(80, "forward")).waiting();
+  job.ranks({1, 2}).barrier(81).waiting();
+
+  CHECK(job.root_cause().cause == Cause::skipped_collective);
+  CHECK(says(job.root_cause(), "model.module"));
+}
+
+TEST_CASE("a drift is traced to its line after the ring has wrapped") {
+  JobBuilder job{3};
+  for (int epoch = 0; epoch < 3; ++epoch) job.ranks({0}).train_steps(10).train_steps(1, 88);
+  job.ranks({0}).train_steps(8).waiting();
+  job.ranks({1, 2}).train_steps(40).barrier(90).waiting();
+  job.all().with([](Process& process) {
+    auto& calls = process.trace.communicators.front().collectives;
+    calls.erase(calls.begin(), calls.end() - 3);
+  });
+
+  const Finding finding = job.root_cause();
+
+  CHECK(finding.cause == Cause::uneven_steps);
+  CHECK(finding.culprits == RankSet{0});
+  CHECK(finding.locations.front().line == 88);
+  CHECK(says(finding, "3 more all_reduce calls from train.py:88 than ranks 1-2, the first at #11"));
+}
+
+TEST_CASE("an extra barrier that paired with the next one is found behind the hang") {
+  JobBuilder job{2};
+  job.ranks({0}).barrier(20).barrier(30).waiting();
+  job.ranks({1}).barrier(30).train_steps(1).waiting();
+
+  CHECK(job.root_cause().cause == Cause::skipped_collective);
+  CHECK(job.root_cause().culprits == RankSet{0});
+  CHECK(job.root_cause().locations.front().line == 20);
+}
+
+TEST_CASE("two barrier lines that pair up are not blamed for a later fault") {
+  JobBuilder job{3};
+  job.ranks({0}).barrier(20).train_steps(4).barrier(70).waiting();
+  job.ranks({1, 2}).barrier(22).train_steps(5).waiting();
+
+  CHECK(job.root_cause().cause == Cause::uneven_steps);
+  CHECK_FALSE(shows_line(job.root_cause(), 20));
+}
+
+TEST_CASE("a forward without its backward is shown with its step") {
+  JobBuilder job{3};
+  job.ranks({0, 2}).train_steps(40).waiting();
+  job.ranks({1}).train_steps(39).barrier(70).waiting();
+  Trace& trace = job.process(1).trace;
+  trace.sites.push_back(ddp_site(60, "forward"));
+  trace.models.front().skipped_backward = {1, 8, static_cast<SiteId>(trace.sites.size() - 1)};
+
+  CHECK(
+      says(job.root_cause(), "forward at train.py:60 without a backward 1 time, first in step 8"));
+}
+
+TEST_CASE("on a GPU the first unfinished call is reported, however far the CPU ran on") {
+  JobBuilder job{3, "nccl"};
+  job.ranks({0, 1}).train_steps(100).queued(86).waiting_for_stream(99);
+  job.ranks({2}).train_steps(14).barrier(70).queued(1).waiting();
+
+  const Finding finding = job.root_cause();
+
+  CHECK(job.diagnosis().verdict == Verdict::deadlock);
+  CHECK(says(finding, "ranks 0-1 are in step 15"));
+  CHECK(finding.divergence.value_or(Position{}).seq == 15);
+}
