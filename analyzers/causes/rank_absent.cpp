@@ -1,5 +1,8 @@
 // A rank never joined, and nothing shows why: only dumps, a host out of reach, or no permission.
+#include <algorithm>
+
 #include "analyzers/explain/laggard.h"
+#include "analyzers/program/traceback.h"
 
 namespace ddpdiag {
 namespace {
@@ -13,13 +16,69 @@ bool is_opaque(const Situation& situation, Rank rank) {
   return !member->is_stopped() && (main == nullptr || main->state == RunState::unknown);
 }
 
+// A log may name a rank and show none of its calls.
+bool is_unseen(const Member* member) {
+  return member == nullptr ||
+         (member->is_imported() && member->trace().source == TraceSource::none);
+}
+
+// A log shows the ranks that timed out, but not who else is in their group.
+Explanation absent_from_unknown_group(const Situation& situation) {
+  const auto& needs = situation.graph.needs;
+  const auto open = std::ranges::find_if(needs, [](const Need& need) {
+    return need.call != nullptr && need.awaited.empty() && !need.mismatch &&
+           need.member->is_imported() && need.end->communicator->size == 0;
+  });
+  if (open == needs.end()) return std::nullopt;
+  Finding finding{Cause::rank_absent};
+  finding.summary =
+      fmt::format("{} did not finish, and nothing shows which rank held it up.", describe(*open));
+  add_waiters(finding, situation);
+  finding.evidence.emplace_back(
+      "A member that never made the call prints no timeout. If every member is listed above, "
+      "suspect the network or a GPU instead.");
+  finding.fix =
+      "add the other ranks' logs or the job's Flight Recorder dumps, or run the job under `ddpdiag "
+      "run`.";
+  return finding;
+}
+
+// Tracebacks alone: the waiting ranks raise, and the launcher ends the one that they waited for.
+Explanation absent_at_timeout(const Situation& situation) {
+  Finding finding{Cause::rank_absent};
+  RankSet silent;
+  std::optional<PythonException> timeout;
+  for (const Member& member : situation.job.members) {
+    if (!member.is_imported() || member.has_history()) return std::nullopt;
+    const auto exception = last_exception(member.process->stderr_tail);
+    (exception ? finding.victims : silent).insert(member.rank);
+    if (!exception || exception->message.find("Timed out waiting") == std::string::npos) continue;
+    add_lines(finding, member, exception->raised_at);
+    if (!timeout) timeout = exception;
+  }
+  if (!timeout) return std::nullopt;
+  // The launcher may also end a waiting rank before its own timeout.
+  if (silent.size() < finding.victims.size()) finding.culprits = silent;
+  finding.summary = fmt::format(
+      "{} gave up waiting at {}, and {}.", finding.victims.text(), place_of(timeout->raised_at),
+      finding.culprits.empty() ? "nothing shows for which rank"
+                               : fmt::format("only {} reported no error", silent.text()));
+  finding.evidence = {
+      describe(*timeout),
+      "A rank that is not in the call raises nothing. The log does not show where it was."};
+  finding.fix = "run the job under `ddpdiag run`, which shows the late rank's line.";
+  return finding;
+}
+
 }  // namespace
 
 Explanation rank_absent(const Situation& situation) {
+  if (situation.graph.needs.empty()) return absent_at_timeout(situation);
+  if (situation.graph.roots.empty()) return absent_from_unknown_group(situation);
   Finding finding{Cause::rank_absent};
   RankSet unseen;
   for (const Rank rank : situation.graph.roots) {
-    if (situation.job.member(rank) == nullptr) {
+    if (is_unseen(situation.job.member(rank))) {
       unseen.insert(rank);
     } else if (is_opaque(situation, rank)) {
       finding.culprits.insert(rank);
