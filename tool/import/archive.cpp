@@ -81,9 +81,10 @@ void unpack(std::string_view bytes, std::size_t& allowance,
             const std::function<void(const std::string&, std::string_view)>& visit) {
   const Archive reader = open_archive(bytes);
   std::string content;
-  for (;;) {
+  for (bool any = false;;) {
     archive_entry* entry = nullptr;
     const int status = archive_read_next_header(reader.get(), &entry);
+    if (status == ARCHIVE_EOF && !any) throw Error{"it unpacks to nothing"};
     if (status == ARCHIVE_EOF) return;
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN) damaged(reader.get());
     charge(allowance, header_size);
@@ -91,6 +92,7 @@ void unpack(std::string_view bytes, std::size_t& allowance,
     const char* path = archive_entry_pathname(entry);
     const bool named = path != nullptr && archive_format(reader.get()) != ARCHIVE_FORMAT_RAW;
     if (!content.empty()) visit(named ? path : "", content);
+    any |= !content.empty();
     if (!whole) damaged(reader.get());
   }
 }

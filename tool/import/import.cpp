@@ -169,7 +169,7 @@ class Importer {
   void add_snapshot_lines(const std::string& name, std::string_view text) {
     for (auto at = text.find(snapshots_signature); at != npos;) {
       const std::size_t end = text.find('\n', at);
-      attempt(name, [&] { add_document(text.substr(at, end - at)); });
+      attempt(name, [&] { add_document(trimmed(text.substr(at, end - at))); });
       at = text.find(snapshots_signature, end);
     }
   }

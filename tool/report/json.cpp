@@ -94,7 +94,12 @@ std::string render_json(const Report& report) {
   json.update(job_json(report.diagnosis.job));
   json["other_jobs"] = array_of(report.diagnosis.other_jobs, job_json);
   // ASCII only, so that no control or reordering character reaches a terminal.
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+  std::string text = json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+  // CI runners obey "##[" anywhere in a line.
+  for (auto at = text.find("##"); at != std::string::npos; at = text.find("##", at)) {
+    text.replace(at + 1, 1, "\\u0023");
+  }
+  return text;
 }
 
 }  // namespace ddpdiag

@@ -33,8 +33,8 @@ def train(rank: int, fault: str, device: str) -> object:
         return dist.all_reduce(gradient, group=pair, async_op=True)  # chain
     if rank == 2 and fault == "operation":
         return dist.broadcast(gradient, src=0, async_op=True)  # operation
-    if rank == 2 and fault == "size":
-        return dist.all_reduce(gradient[:512], async_op=True)  # size
+    if fault == "size":
+        return dist.all_reduce(gradient[: 512 if rank == 2 else None], async_op=True)  # size
     return dist.all_reduce(gradient, async_op=True)  # absent
 
 

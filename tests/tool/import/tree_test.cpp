@@ -23,7 +23,9 @@ TEST_CASE("a pickle and its JSON give the same data") {
   Tree tree;
   Value root;
   SUBCASE("pickle") { root = parse_pickle(pickled, tree); }
-  SUBCASE("JSON") { root = parse_json(R"({"a":0,"b":[1,-2,[],["s",null],-4294967296]})", tree); }
+  SUBCASE("JSON") {
+    root = parse_json(R"({"a":0,"b":[1,-2.0,[],["s",null],"-4294967296"]})", tree);
+  }
 
   const auto list = tree.items(tree.field(root, "b"));
   REQUIRE(list.size() == 5);

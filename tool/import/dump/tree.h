@@ -2,6 +2,7 @@
 // two arrays that are reused from file to file, and strings point into the file.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <deque>
 #include <span>
@@ -30,7 +31,12 @@ struct Value {
   }
 
   [[nodiscard]] bool is_container() const { return kind >= Kind::list; }
-  [[nodiscard]] std::int64_t integer() const { return kind == Kind::integer ? number : 0; }
+  // Also from digits in a string, as some fields of a dump's JSON are written. Otherwise 0.
+  [[nodiscard]] std::int64_t integer() const {
+    std::int64_t value = kind == Kind::integer ? number : 0;
+    if (kind == Kind::string) std::from_chars(characters, characters + size, value);
+    return value;
+  }
   [[nodiscard]] std::string_view text() const {
     return kind == Kind::string ? std::string_view{characters, size} : std::string_view{};
   }

@@ -95,26 +95,42 @@ std::map<int, std::string> lines_near(const JobDiagnosis& job, const Location& l
     const auto file = rank.snapshot->sources.find(location.file);
     if (file == rank.snapshot->sources.end()) continue;
     for (const auto& line : file->second) {
-      if (std::abs(std::int64_t{line.first} - location.line) <= 4) lines.insert(line);
+      if (std::abs(std::int64_t{line.first} - location.line) <= 3) lines.insert(line);
     }
   }
-  if (!location.source.empty()) lines.try_emplace(location.line, location.source);
+  lines.try_emplace(location.line, location.source);
   return lines;
 }
 
+// One figure for each file, with the ranks named beside their lines.
 std::string excerpts(const JobDiagnosis& job) {
+  struct Excerpt {
+    std::string file;
+    std::map<int, std::string> lines;
+    std::map<int, RankSet> hits;
+  };
   if (job.findings.empty()) return "";
-  return each(job.root_cause().locations, [&](const Location& location) {
+  std::vector<Excerpt> files;
+  for (const Location& location : job.root_cause().locations) {
+    auto file = std::ranges::find(files, location.file, &Excerpt::file);
+    if (file == files.end()) file = files.insert(file, {.file = location.file});
+    file->lines.merge(lines_near(job, location));
+    file->hits[location.line].insert(location.rank);
+  }
+  return each(files, [](const Excerpt& excerpt) {
     std::string lines;
-    for (const auto& [number, text] : lines_near(job, location)) {
-      lines +=
-          fmt::format("<span{}><i>{}</i>{}</span>", number == location.line ? " class=hit" : "",
-                      number, escape_markup(text));
+    std::int64_t next = excerpt.lines.begin()->first;
+    for (const auto& [number, text] : excerpt.lines) {
+      if (number != next) lines += "<span><i>&#8942;</i></span>";
+      next = std::int64_t{number} + 1;
+      const auto hit = excerpt.hits.find(number);
+      const bool is_hit = hit != excerpt.hits.end();
+      lines += fmt::format("<span{}><i>{}</i>{}{}</span>", is_hit ? " class=hit" : "", number,
+                           escape_markup(text), is_hit ? "<b>" + hit->second.text() + "</b>" : "");
     }
     return fmt::format(
-        "<figure class=source><figcaption>Rank {}: <code>{}:{}</code></figcaption>{}</figure>\n",
-        location.rank, escape_markup(location.file), location.line,
-        lines.empty() ? "" : "<pre>" + lines + "</pre>");
+        "<figure class=source><figcaption><code>{}</code></figcaption><pre>{}</pre></figure>\n",
+        escape_markup(excerpt.file), lines);
   });
 }
 
@@ -124,6 +140,7 @@ std::string hosts(const JobDiagnosis& job) {
     if (!rank.snapshot->host.empty()) by_name[rank.snapshot->host].insert(rank.rank);
   }
   std::vector<std::pair<std::string, RankSet>> list{by_name.begin(), by_name.end()};
+  std::ranges::sort(list, {}, [](const auto& host) { return host.second.front(); });
   std::stable_partition(list.begin(), list.end(),
                         [&](const auto& host) { return html::holds_culprit(job, host.second); });
   const std::string items = each(list, [&](const auto& host) {

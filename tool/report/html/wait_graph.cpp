@@ -28,6 +28,15 @@ bool overlap(const RankSet& a, const RankSet& b) {
   return std::any_of(small.begin(), small.end(), [&](Rank rank) { return large.contains(rank); });
 }
 
+// Ranks that made different calls at one position each wait for the other sides to make theirs.
+RankSet awaited_by(const WaitEdge& edge, const JobDiagnosis& job) {
+  if (!edge.awaited.empty() || job.findings.empty() || !job.root_cause().divergence)
+    return edge.awaited;
+  RankSet sides;
+  for (const Row& row : job.root_cause().rows) sides.insert(row.ranks);
+  return overlap(sides, edge.waiters) ? sides.without(edge.waiters) : RankSet{};
+}
+
 // A node for each set of waiters, after those for the ranks that are only waited for.
 std::vector<Node> nodes_of(const JobDiagnosis& job) {
   std::map<std::vector<Rank>, Node> by_waiters;
@@ -36,10 +45,11 @@ std::vector<Node> nodes_of(const JobDiagnosis& job) {
   for (const WaitEdge& edge : job.waits) {
     Node& node = by_waiters[{edge.waiters.begin(), edge.waiters.end()}];
     node.ranks = edge.waiters;
-    node.awaited.insert(edge.awaited);
+    const RankSet others = awaited_by(edge, job);
+    node.awaited.insert(others);
     node.waits.push_back(edge.what);
     waiters.insert(waiters.end(), edge.waiters.begin(), edge.waiters.end());
-    awaited.insert(awaited.end(), edge.awaited.begin(), edge.awaited.end());
+    awaited.insert(awaited.end(), others.begin(), others.end());
   }
   const RankSet ends = RankSet{awaited}.without(RankSet{waiters});
   const RankSet innocent = job.findings.empty() ? ends : ends.without(job.root_cause().culprits);
