@@ -62,7 +62,7 @@ def run(tool: Tool) -> tuple[float, float]:
 
 
 def longest_stop(tool: Tool, pids: list[int]) -> tuple[float, float]:
-    """The longest time a thread was seen stopped, and the median time between two looks at it."""
+    """The longest time a thread was seen stopped, and the longest between two looks at it."""
     paths = [path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/stat")]
     files = [os.open(path, os.O_RDONLY) for path in paths]
     since: dict[int, float] = {}
@@ -81,7 +81,7 @@ def longest_stop(tool: Tool, pids: list[int]) -> tuple[float, float]:
         running.result()
     for file in files:
         os.close(file)
-    return longest, statistics.median(sweeps)
+    return longest, max(sweeps)
 
 
 def tools(options: argparse.Namespace, pids: list[int]) -> list[Tool]:
@@ -110,7 +110,7 @@ def measure(options: argparse.Namespace, pids: list[int]) -> None:
         ours = ours or seconds
         print(
             f"{tool.name:26}{seconds:9.2f}{seconds / ours:8.1f}{max(mib for _, mib in runs):10.0f}"
-            f"{stop * 1000:12.1f} ms (looks {resolution * 1000:.1f} ms apart)",
+            f"{stop * 1000:12.1f} ms (looks up to {resolution * 1000:.1f} ms apart)",
             flush=True,
         )
 

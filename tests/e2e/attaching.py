@@ -11,6 +11,7 @@ from harness import BUILD, DDPDIAG, PATIENCE, Command, free_port
 
 TARGETS = Path(__file__).parent / "attach_targets"
 DENY_PTRACE = BUILD / "tests/programs/deny_ptrace/deny-ptrace"
+CONTAINER = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
 
 
 def ddpdiag(*arguments, prefix=(), program=DDPDIAG, **options):

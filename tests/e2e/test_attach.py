@@ -7,7 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from attaching import collect, ddpdiag, idler, trainer
+from attaching import CONTAINER, collect, ddpdiag, idler, trainer
 from harness import DDPDIAG, PATIENCE, wait_until
 
 
@@ -78,3 +78,18 @@ def test_a_job_attached_200_times_while_it_trains_ends_with_the_same_weights(tmp
         assert job.output().count("same weights: True") == 2
     # So short a watch may find the job slow, but never deadlocked.
     assert {report["verdict"] for _, report in answers} <= {"healthy", "stalled"}
+
+
+def test_the_rings_of_a_job_in_a_container_are_matched_to_its_processes(tmp_path):
+    with trainer(tmp_path, "mismatch", prefix=[*CONTAINER, DDPDIAG, "run", "--"]) as (job, inner):
+        _, report = attach("--watch", 86400, job.pid)
+        outer = [rank["pid"] for rank in report["ranks"]]
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in outer]
+        processes = collect(job.pid)["processes"]
+
+    assert report["verdict"] == "deadlock"
+    for status, pid, inner_pid in zip(statuses, outer, inner):
+        assert f"\t{pid}\t{inner_pid}\n" in status
+        assert processes[pid]["trace"]["source"] == "shim"
+        assert "wait" in processes[pid]["threads"][0]
+        assert not processes[pid]["orphan"]

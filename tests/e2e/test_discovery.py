@@ -5,11 +5,10 @@ import subprocess
 import sys
 
 import pytest
-from attaching import TARGETS, collect, ddpdiag, idler, rank_variables
+from attaching import CONTAINER, TARGETS, collect, ddpdiag, idler, rank_variables
 from harness import DDPDIAG, Command, free_port, wait_until
 
 IDLER = TARGETS / "idler.py"
-CONTAINER = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
 
 
 def test_ranks_started_in_separate_shells_are_one_job(tmp_path):
