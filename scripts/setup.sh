@@ -1,0 +1,128 @@
+# shellcheck shell=bash
+# The set-up steps that the scripts share. Each does nothing if its work is already done.
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build/release
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/ddpdiag
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf '%s: %s\n' "${0##*/}" "$*" >&2
+  exit 1
+}
+
+install_system_packages() {
+  command -v dpkg-query >/dev/null || {
+    say "This is not Debian or Ubuntu, so these are taken to be installed: $*"
+    return
+  }
+  local package missing=() as_root=()
+  for package; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo. As root: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive
+    apt-get -qq -o DPkg::Lock::Timeout=600)
+  "${apt[@]}" update || say "Not all package lists could be updated"
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+install_build_packages() {
+  install_system_packages g++ cmake ninja-build pkg-config python3-venv libfmt-dev libcli11-dev \
+    nlohmann-json3-dev libdw-dev libelf-dev libunwind-dev libarchive-dev
+}
+
+# make_venv FOLDER [PYTHON]
+make_venv() {
+  "$1/bin/python" -c 'import pip' 2>/dev/null || "${2:-python3}" -m venv --clear "$1"
+}
+
+# pip_install PYTHON ARGUMENT...
+pip_install() { "$1" -m pip install --quiet --disable-pip-version-check "${@:2}"; }
+
+has_torch() {
+  "$1" -c 'import importlib.metadata as packages; packages.version("torch")' 2>/dev/null
+}
+
+# torch_venv FOLDER REQUIREMENT
+torch_venv() {
+  make_venv "$1"
+  [[ -e $1/complete ]] && return
+  has_torch "$1/bin/python" || say "Installing $2 into $1, a download of about 3 GB"
+  pip_install "$1/bin/python" "$2" numpy
+  touch "$1/complete"
+}
+
+# Sets `python` to the user's own Python, or to that of the cached environment.
+find_torch() {
+  if [[ -n ${DDPDIAG_PYTHON:-} ]]; then
+    python=$(command -v "$DDPDIAG_PYTHON") || die "DDPDIAG_PYTHON=$DDPDIAG_PYTHON is not a program."
+    [[ $python == /* ]] || python=$PWD/$python
+    has_torch "$python" || die "$python has no PyTorch. Unset DDPDIAG_PYTHON to have one installed."
+  else
+    torch_venv "$cache/venv" torch
+    python=$cache/venv/bin/python
+  fi
+}
+
+# Sets `python` to one that has PyTorch and the packages of a requirements file. The user's own
+# Python is left as it is: they go into an environment that also sees its packages.
+find_torch_with() {
+  find_torch
+  if [[ $python != "$cache/venv/bin/python" ]]; then
+    local overlay site
+    overlay=$cache/overlay-$(printf '%s' "$python $("$python" -VV)" | sha256sum | cut -c1-12)
+    make_venv "$overlay" "$python"
+    site=$("$overlay/bin/python" -c 'import site; print(site.getsitepackages()[0])')
+    "$python" -I -c 'import sys
+for folder in sys.path: print(f"import site; site.addsitedir({folder!r})")' >"$site/users.pth"
+    python=$overlay/bin/python
+  fi
+  pip_install "$python" -r "$1"
+}
+
+# Sets `headers` to a folder with the headers of NVIDIA's packages.
+fetch_headers() {
+  local requirements=$root/scripts/requirements-headers.txt scratch
+  headers=$cache/headers-$(sha256sum <"$requirements" | cut -c1-12)
+  [[ -d $headers ]] && return
+  say "Fetching the NCCL and CUDA headers"
+  mkdir -p "$cache"
+  scratch=$(mktemp -d "$cache/fetch-XXXXXX")
+  make_venv "$scratch/venv"
+  pip_install "$scratch/venv/bin/python" --no-deps --target "$scratch/packages" -r "$requirements"
+  rm -rf "$scratch"/packages/nvidia/*/lib
+  mv -T "$scratch/packages" "$headers"
+  rm -rf "$scratch"
+}
+
+# configure CMAKE-ARGUMENT...
+configure() {
+  fetch_headers
+  # -U: headers that an earlier configuration found elsewhere are looked for again.
+  cmake -S "$root" --preset release --log-level=WARNING -U '*_INCLUDE_DIR' \
+    "-DDDPDIAG_NVIDIA_PACKAGES=$headers" "$@" >/dev/null
+}
+
+build_product() {
+  install_build_packages
+  configure -DDDPDIAG_TESTS=OFF "$@"
+  cmake --build "$build"
+}
+
+# Needs `python`.
+configure_with_tests() {
+  install_system_packages doctest-dev
+  "$python" -c 'import nvidia.cu13' 2>/dev/null ||
+    die "the tests need PyPI's CUDA 13 build of PyTorch. Unset DDPDIAG_PYTHON to have it installed."
+  configure -DDDPDIAG_TESTS=ON "-DDDPDIAG_PYTHON=$python" "$@"
+}
