@@ -9,23 +9,36 @@ namespace {
 
 // PyTorch's stable C ABI reads a tensor, so that its layout does not matter.
 template <typename Value>
-bool read_tensor(NextFunction& found, const char* name, const at::Tensor& tensor, Value& value) {
-  const auto read = found.get<std::int32_t (*)(const at::Tensor*, Value*)>(name, nullptr);
-  return read != nullptr && read(&tensor, &value) == 0;
-}
+class TensorField {
+ public:
+  explicit constexpr TensorField(const char* getter) : getter_{getter} {}
 
-constinit NextFunction get_numel;
-constinit NextFunction get_dtype;
+  bool read(const at::Tensor& tensor, Value& value) {
+    // Old releases lack the getters, and a search at every call would take milliseconds.
+    if (missing_.load(std::memory_order_relaxed)) return false;
+    const auto get = found_.get<std::int32_t (*)(const at::Tensor*, Value*)>(getter_, nullptr);
+    if (get == nullptr) missing_ = true;
+    return get != nullptr && get(&tensor, &value) == 0;
+  }
+
+ private:
+  const char* getter_;
+  NextFunction found_;
+  std::atomic<bool> missing_{};
+};
+
+constinit TensorField<std::int64_t> numel{"aoti_torch_get_numel"};
+constinit TensorField<std::int32_t> dtype{"aoti_torch_get_dtype"};
 
 }  // namespace
 
 Described& Described::of(std::span<const at::Tensor> tensors) noexcept {
   for (const at::Tensor& tensor : tensors) {
     std::int64_t count = 0;
-    if (!read_tensor(get_numel, "aoti_torch_get_numel", tensor, count)) return *this;
+    if (!numel.read(tensor, count)) return *this;
     op.count = std::max<std::int64_t>(op.count, 0) + count;
     std::int32_t type = 0;
-    if (op.type < 0 && read_tensor(get_dtype, "aoti_torch_get_dtype", tensor, type)) {
+    if (op.type < 0 && dtype.read(tensor, type)) {
       op.type = static_cast<std::int8_t>(type);
     }
   }

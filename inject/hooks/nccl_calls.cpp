@@ -74,6 +74,14 @@ ring::Wait begin_own_call(Recorder& recorder, const Entry& entry, const Request&
   return {.kind = ring::WaitKind::call, .site = site, .call = call};
 }
 
+// NCCL checks arguments before it launches anything, and one bad call drops its whole group. No
+// other rank has seen such calls, and the program may carry on. c10d gives the communicator up.
+void end_batch(Recorder& recorder, ncclResult_t result) {
+  const bool refused = result == ncclInvalidArgument || result == ncclInvalidUsage;
+  if (refused && this_thread().c10d.group == nullptr) return batch::withdraw(recorder);
+  batch::launch(recorder, is_accepted(result));
+}
+
 template <typename Real>
 ncclResult_t enqueue(const Entry& entry, const Request& request, Real real) {
   NcclCommunicator* communicator = communicator_in_use(entry, request.communicator);
@@ -96,7 +104,7 @@ ncclResult_t enqueue(const Entry& entry, const Request& request, Real real) {
   batch::assign_stream(stream_key_on(device, request.stream), device);
   const WaitScope scope{running, wait};
   const ncclResult_t result = real();
-  batch::launch(*running, is_accepted(result));
+  end_batch(*running, result);
   return checked(entry, result);
 }
 
@@ -121,7 +129,7 @@ ncclResult_t end_group(const Entry& entry, Real real) {
   const ncclResult_t result = real();
   batch::close(batch::Holder::nccl_group);
   if (running == nullptr || batch::in_nccl_group()) return checked(entry, result);
-  batch::launch(*running, is_accepted(result));
+  end_batch(*running, result);
   end_grouped_creations(result);
   return checked(entry, result);
 }

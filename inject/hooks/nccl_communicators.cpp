@@ -33,7 +33,7 @@ std::string_view error_text(ncclResult_t result) {
   return index < texts.size() ? texts[index] : "unknown error";
 }
 
-// "<16 hex digits>", or "<parent>/split<n>".
+// "<hex digits>", or "<parent>/split<n>".
 class Name {
  public:
   explicit Name(std::uint64_t lineage) { append(lineage, 16); }
@@ -61,13 +61,14 @@ struct Birth {
   int group_rank = -1;
   bool is_root = false;  // Made from an id, not from another communicator.
   int device = this_thread().device;
+  const void* parent = nullptr;
 };
 
 NcclCommunicator begin_communicator(Recorder& recorder, const Entry& entry, const Birth& birth) {
   note_live(ring::nccl_live);
   store(recorder.nccl.seen, true);
   C10dContext& c10d = this_thread().c10d;
-  NcclCommunicator made{.lineage = birth.lineage, .device = birth.device};
+  NcclCommunicator made{.lineage = birth.lineage, .device = birth.device, .parent = birth.parent};
   if (c10d.group != nullptr) {
     c10d.reached_peers = true;
     made.serves_c10d = true;
@@ -108,9 +109,18 @@ void end_creation(Recorder& recorder, ring::Group* group, ncclResult_t result) {
 
 void end_communicator(Recorder& recorder, const NcclCommunicator& made, ncclComm_t* out,
                       ncclResult_t result) {
-  end_creation(recorder, own_group(made), result);
-  if (out != nullptr && is_accepted(result)) {
-    bind_communicator(recorder, reinterpret_cast<const void* const*>(out), made);
+  if (out == nullptr || !is_accepted(result))
+    return end_creation(recorder, own_group(made), result);
+  // A non-blocking split or shrink returns success at once, and writes its result when it is done.
+  const bool later = load(*out) == nullptr && !batch::in_nccl_group();
+  end_creation(recorder, own_group(made), later ? ncclInProgress : result);
+  bind_communicator(recorder, reinterpret_cast<const void* const*>(out), made);
+}
+
+// Before the program can move the results of `parent`'s splits to other variables.
+void collect_children(Recorder& recorder, const void* parent) {
+  while (const NcclCommunicator* child = bind_finished_child(recorder, parent)) {
+    set_group_state(recorder, own_group(*child), GroupState::ready);
   }
 }
 
@@ -149,10 +159,10 @@ ncclResult_t create_all(const Entry& entry, ncclComm_t* out, int count, const in
 }
 
 // A child's lineage is its parent's, how many children came before it, and what sets it apart.
-Birth child_of(NcclCommunicator* parent, std::uint64_t difference) {
-  if (parent == nullptr) return {.lineage = difference};
-  return {.lineage = mix(mix(parent->lineage, add(parent->children, 1)), difference),
-          .device = parent->device};
+Birth child_of(NcclCommunicator& parent, const void* pointer, std::uint64_t difference) {
+  return {.lineage = mix(mix(parent.lineage, add(parent.children, 1)), difference),
+          .device = parent.device,
+          .parent = pointer};
 }
 
 // Every rank of the parent must call a split, colour or not. That meeting is shown as a group.
@@ -173,10 +183,14 @@ ncclResult_t split(const Entry& entry, ncclComm_t pointer, int colour, ncclComm_
   NcclCommunicator* parent = communicator_in_use(entry, pointer);
   if (parent == nullptr) return checked(entry, real());
   Recorder& running = *recorder();
-  const Birth birth = child_of(parent, colour);
+  const Birth birth = child_of(*parent, pointer, colour);
   const bool is_member = colour != NCCL_SPLIT_NOCOLOR;
   // c10d may split first and construct the backend afterwards.
-  NcclCommunicator made{birth.lineage, GroupRef::to(this_thread().c10d.group), true, birth.device};
+  NcclCommunicator made{.lineage = birth.lineage,
+                        .group = GroupRef::to(this_thread().c10d.group),
+                        .serves_c10d = true,
+                        .device = birth.device,
+                        .parent = pointer};
   if (is_member && !parent->serves_c10d) made = begin_communicator(running, entry, birth);
   ring::Group* meeting = open_split(running, entry, *parent);
   const WaitScope scope{&running, wait_to_create(meeting)};
@@ -186,17 +200,36 @@ ncclResult_t split(const Entry& entry, ncclComm_t pointer, int colour, ncclComm_
   return checked(entry, result);
 }
 
-// The order of the list does not matter to NCCL.
-std::uint64_t hash_excluded(const int* ranks, int count) {
-  std::uint64_t sum = 0;
-  for (int index = 0; ranks != nullptr && index < count; ++index) sum += mix(1, ranks[index]);
-  return sum;
+// The excluded ranks make no call, so a shrink must not count among its parent's children.
+// Group::ordinal tells equal shrinks apart. The order of the list does not matter to NCCL.
+Birth shrunk(const Entry& entry, ncclComm_t pointer, const int* ranks, int count) {
+  const std::span<const int> excluded{ranks,
+                                      ranks != nullptr && count > 0 ? std::size_t(count) : 0};
+  Birth birth{.parent = pointer};
+  for (const int rank : excluded) birth.lineage += mix(1, rank);
+  const NcclCommunicator* parent = communicator_in_use(entry, pointer);
+  if (parent == nullptr) return birth;
+  birth.lineage = mix(parent->lineage, birth.lineage);
+  birth.device = parent->device;
+  if (const ring::Group* group = parent->group.get(); group != nullptr && group->size > count) {
+    const auto is_before = [&](int rank) { return rank < group->group_rank; };
+    birth.size = group->size - count;
+    birth.group_rank = group->group_rank - int(std::ranges::count_if(excluded, is_before));
+  }
+  return birth;
 }
 
 // Ranks that join know only the id, and the others, but for the root, only the parent.
-Birth grown(const Entry& entry, ncclComm_t parent, int size, const ncclUniqueId* id, int rank) {
-  if (parent == nullptr) return from_ids(id, 1, size, rank);
-  return child_of(communicator_in_use(entry, parent), size);
+Birth grown(const Entry& entry, ncclComm_t pointer, int size, const ncclUniqueId* id, int rank) {
+  NcclCommunicator* parent = communicator_in_use(entry, pointer);
+  return parent != nullptr ? child_of(*parent, pointer, size) : from_ids(id, 1, size, rank);
+}
+
+bool note_if_inherited(const Entry& entry, ncclComm_t pointer) {
+  Recorder* parents = parent_recorder();
+  if (parents == nullptr || parents->nccl.by_pointer.find(key_of(pointer)) == nullptr) return false;
+  note_inherited_use(entry.function, "NCCL communicator", entry.caller);
+  return true;
 }
 
 enum class Handle : std::uint8_t { kept, freed };
@@ -206,7 +239,8 @@ ncclResult_t close(const Entry& entry, ncclComm_t pointer, Handle handle, Real r
   Recorder* running = recorder();
   const NcclCommunicator* known = running ? find_communicator(*running, pointer) : nullptr;
   if (known == nullptr) {
-    communicator_in_use(entry, pointer);
+    // Not a gap: an abort may end a creation that another thread has not returned from.
+    note_if_inherited(entry, pointer);
     return real();
   }
   ring::Group* group = own_group(*known);
@@ -227,6 +261,7 @@ ncclResult_t note_polled(const Entry& entry, ncclComm_t pointer, const ncclResul
   Recorder* running = recorder();
   if (running == nullptr || result != ncclSuccess || state == nullptr) return result;
   checked(entry, *state);
+  if (*state == ncclSuccess) collect_children(*running, pointer);
   const NcclCommunicator* known = find_communicator(*running, pointer);
   ring::Group* group = known != nullptr ? own_group(*known) : nullptr;
   if (group != nullptr && load(group->state) == GroupState::creating) {
@@ -251,12 +286,8 @@ NcclCommunicator* communicator_in_use(const Entry& entry, ncclComm_t pointer) no
   if (NcclCommunicator* known = running ? find_communicator(*running, pointer) : nullptr) {
     return known;
   }
-  Recorder* parents = parent_recorder();
-  if (parents != nullptr && parents->nccl.by_pointer.find(key_of(pointer)) != nullptr) {
-    note_inherited_use(entry.function, "NCCL communicator", entry.caller);
-  } else if (this_thread().c10d.group == nullptr && (running = start_recorder()) != nullptr) {
-    running->flag(ring::unknown_nccl_communicator);
-  }
+  if (note_if_inherited(entry, pointer) || this_thread().c10d.group != nullptr) return nullptr;
+  if (Recorder* started = start_recorder()) started->flag(ring::unknown_nccl_communicator);
   return nullptr;
 }
 
@@ -265,10 +296,12 @@ ring::Wait wait_for_grouped_creations() noexcept {
 }
 
 void end_grouped_creations(ncclResult_t result) noexcept {
-  if (grouped_creations[0].slot == nullptr) return;
+  Recorder* running = recorder();
+  if (running == nullptr || grouped_creations[0].slot == nullptr) return;
   for (const GroupRef& group : std::exchange(grouped_creations, {})) {
-    if (Recorder* running = recorder()) end_creation(*running, group.get(), result);
+    end_creation(*running, group.get(), result);
   }
+  if (result == ncclSuccess) collect_children(*running, nullptr);
 }
 
 }  // namespace ddpdiag::inject
@@ -288,7 +321,7 @@ DDPDIAG_NCCL_HOOK(ncclCommSplit, (ncclComm_t comm, int colour, int key, ncclComm
                   (comm, colour, key, out, config), split(entry, comm, colour, out, real))
 DDPDIAG_NCCL_HOOK(ncclCommShrink, (ncclComm_t comm, int* excluded, int count, ncclComm_t* out, ncclConfig_t* config, int flags),
                   (comm, excluded, count, out, config, flags),
-                  create(entry, out, child_of(communicator_in_use(entry, comm), hash_excluded(excluded, count)), real))
+                  create(entry, out, shrunk(entry, comm, excluded, count), real))
 DDPDIAG_NCCL_HOOK(ncclCommGrow, (ncclComm_t comm, int size, const ncclUniqueId* id, int rank, ncclComm_t* out, ncclConfig_t* config),
                   (comm, size, id, rank, out, config), create(entry, out, grown(entry, comm, size, id, rank), real))
 

@@ -5,15 +5,21 @@
 namespace ddpdiag::inject::batch {
 namespace {
 
-// Past this many in one group, calls are recorded but their completion is not observed.
-constexpr std::size_t capacity = 64;
+// Calls with consecutive numbers on one stream, so that an exchange with every peer takes one
+// entry.
+struct Run {
+  CallNumber first;
+  StreamKey stream;
+  std::uint32_t size;
+  std::int32_t device;
+
+  [[nodiscard]] CallNumber end() const { return first + size; }
+};
 
 struct Batch {
-  CallNumber calls[capacity];
-  StreamKey streams[capacity];
-  std::int8_t devices[capacity];
+  Run runs[64];  // Past these, calls are recorded but their completion is not observed.
   std::uint8_t count;
-  std::uint8_t assigned;  // The first calls have a stream.
+  std::uint8_t assigned;  // The first runs have a stream.
   bool has_new_work;
   int depths[2];
 };
@@ -29,13 +35,58 @@ void clear_unless_held() {
   }
 }
 
-void launch_run(Recorder& recorder, std::size_t first, std::size_t end) {
-  const std::span<const CallNumber> calls{batch.calls + first, end - first};
-  if (const std::uint32_t capture = capture_of(recorder, batch.streams[first]); capture != 0) {
-    capture_calls(recorder, capture, calls);
-  } else {
-    note_launch(recorder, batch.streams[first], batch.devices[first], calls);
+template <typename Visitor>
+void for_each_call(std::span<const Run> runs, StreamKey stream, Visitor visit) {
+  for (const Run& run : runs) {
+    if (run.stream != stream) continue;
+    for (CallNumber number = run.first; number < run.end(); ++number) visit(number);
   }
+}
+
+// Numbers can only be given back last first.
+void withdraw_run(Recorder& recorder, const Run& run) {
+  for (CallNumber number = run.end(); number-- > run.first;) withdraw_call(recorder, number);
+}
+
+// Starts or captures what `runs` holds for the stream of its first. True if it was captured.
+bool launch_stream(Recorder& recorder, std::span<const Run> runs) {
+  const Run& first = runs.front();
+  if (const std::uint32_t capture = capture_of(recorder, first.stream); capture != 0) {
+    for_each_call(runs, first.stream,
+                  [&](CallNumber call) { capture_call(recorder, capture, call); });
+    return true;
+  }
+  const ring::Launch launch = note_launch(recorder, first.stream, first.device);
+  for_each_call(runs, first.stream,
+                [&](CallNumber call) { mark_launched(recorder, call, launch); });
+  return false;
+}
+
+void launch_runs(Recorder& recorder, std::span<const Run> runs) {
+  bool captured = false;
+  for (std::size_t index = 0; index < runs.size(); ++index) {
+    if (std::ranges::count(runs.first(index), runs[index].stream, &Run::stream) > 0) continue;
+    captured |= launch_stream(recorder, runs.subspan(index));
+  }
+  for (std::size_t index = runs.size(); captured && index-- > 0;) {
+    if (capture_of(recorder, runs[index].stream) != 0) withdraw_run(recorder, runs[index]);
+  }
+}
+
+void fail_runs(Recorder& recorder, std::span<const Run> runs) {
+  for (const Run& run : runs) {
+    for_each_call({&run, 1}, run.stream,
+                  [&](CallNumber call) { end_call(recorder, call, ring::State::failed); });
+  }
+}
+
+void join_last_runs() {
+  if (batch.count < 2) return;
+  Run& earlier = batch.runs[batch.count - 2];
+  const Run& last = batch.runs[batch.count - 1];
+  if (earlier.end() != last.first || earlier.stream != last.stream) return;
+  earlier.size += last.size;
+  batch.assigned = std::min(batch.assigned, --batch.count);
 }
 
 }  // namespace
@@ -50,16 +101,17 @@ void close(Holder holder) noexcept {
 bool in_nccl_group() noexcept { return depth(Holder::nccl_group) > 0; }
 
 void add(CallNumber call) noexcept {
-  if (batch.count < capacity) batch.calls[batch.count++] = call;
+  join_last_runs();
+  if (batch.count < std::size(batch.runs)) batch.runs[batch.count++] = {.first = call, .size = 1};
 }
 
 void assign_stream(StreamKey stream, int device) noexcept {
   if (batch.count == 0) return;
   // One c10d call may launch several times. The last launch is the one that ends it.
   const std::size_t first = std::min<std::size_t>(batch.assigned, batch.count - 1);
-  for (std::size_t index = first; index < batch.count; ++index) {
-    batch.streams[index] = stream;
-    batch.devices[index] = static_cast<std::int8_t>(device);
+  for (Run& run : std::span{batch.runs + first, batch.runs + batch.count}) {
+    run.stream = stream;
+    run.device = device;
   }
   batch.assigned = batch.count;
   batch.has_new_work = true;
@@ -67,24 +119,21 @@ void assign_stream(StreamKey stream, int device) noexcept {
 
 void launch(Recorder& recorder, bool accepted) noexcept {
   if (depth(Holder::nccl_group) > 0 || !batch.has_new_work) return;
-  for (std::size_t first = 0, end = 1; first < batch.assigned; ++end) {
-    if (!accepted) end_call(recorder, batch.calls[end - 1], ring::State::failed);
-    if (end < batch.assigned && batch.streams[end] == batch.streams[first]) continue;
-    launch_run(recorder, first, end);
-    first = end;
-  }
+  (accepted ? launch_runs : fail_runs)(recorder, {batch.runs, batch.assigned});
   batch.has_new_work = false;
   clear_unless_held();
 }
 
 void withdraw(Recorder& recorder) noexcept {
   if (in_nccl_group()) return;
-  while (batch.count > 0) withdraw_call(recorder, batch.calls[--batch.count]);
+  while (batch.count > 0) withdraw_run(recorder, batch.runs[--batch.count]);
   batch.assigned = 0;
   batch.has_new_work = false;
 }
 
-CallNumber last_call() noexcept { return batch.count > 0 ? batch.calls[batch.count - 1] : 0; }
+CallNumber last_call() noexcept {
+  return batch.count > 0 ? batch.runs[batch.count - 1].end() - 1 : 0;
+}
 
 void forget() noexcept { batch = {}; }
 

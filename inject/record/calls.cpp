@@ -134,8 +134,10 @@ void withdraw_call(Recorder& recorder, CallNumber number) noexcept {
 }
 
 void bind_work(Recorder& recorder, const void* work, CallNumber number) noexcept {
+  // A call on a GPU stays pending here, and its end is not learned from its work.
   const auto is_over = [&](const CallNumber& bound) {
-    return pending_call(recorder, load(bound)) == nullptr;
+    const ring::Call* call = pending_call(recorder, load(bound));
+    return call == nullptr || recorder.file->groups[call->group].backend == ring::Backend::nccl;
   };
   if (CallNumber* entry = recorder.calls.by_work.claim(key_of(work), is_over)) {
     store(*entry, number);

@@ -37,18 +37,13 @@ bool is_capturing(Recorder& recorder, std::uint32_t capture) noexcept {
   return recorder.graphs.open.find(capture) != nullptr;
 }
 
-void capture_calls(Recorder& recorder, std::uint32_t capture,
-                   std::span<const CallNumber> calls) noexcept {
-  for (const CallNumber number : calls) {
-    const ring::Call* call = pending_call(recorder, number);
-    if (call == nullptr) continue;
-    const std::uint64_t index = add(recorder.graphs.call_count, 1) - 1;
-    const int tag = ring::is_transfer(call->op.kind) ? call->tag_or_step : 0;
-    recorder.graphs.calls[index % GraphTables::capacity] = {
-        capture, GroupRef::to(&recorder.file->groups[call->group]), {call->op, tag, call->site}};
-  }
-  // Numbers can only be given back last first.
-  for (std::size_t index = calls.size(); index-- > 0;) withdraw_call(recorder, calls[index]);
+void capture_call(Recorder& recorder, std::uint32_t capture, CallNumber number) noexcept {
+  const ring::Call* call = pending_call(recorder, number);
+  if (call == nullptr) return;
+  const std::uint64_t index = add(recorder.graphs.call_count, 1) - 1;
+  const int tag = ring::is_transfer(call->op.kind) ? call->tag_or_step : 0;
+  recorder.graphs.calls[index % GraphTables::capacity] = {
+      capture, GroupRef::to(&recorder.file->groups[call->group]), {call->op, tag, call->site}};
 }
 
 void note_graph_copied(Recorder& recorder, const void* graph, const void* copy) noexcept {
@@ -65,17 +60,13 @@ void note_graph_launched(Recorder& recorder, const void* executable, StreamKey s
   if (load(recorder.graphs.call_count) - capture->first > GraphTables::capacity) {
     return recorder.flag(ring::graphs_full);
   }
-  // A graph's branches may run side by side, so its calls share a ticket, as many as fit.
-  CallNumber numbers[256];
-  std::size_t count = 0;
+  // A graph's branches may run side by side, so its calls share a ticket.
+  const ring::Launch launch = note_launch(recorder, stream, this_thread().device);
   for (std::uint64_t index = capture->first; index < capture->end; ++index) {
     const CapturedCall& captured = recorder.graphs.calls[index % GraphTables::capacity];
     ring::Group* group = captured.capture == capture->id ? captured.group.get() : nullptr;
-    if (group != nullptr) numbers[count++] = begin_call(recorder, *group, captured.call);
-    if (count > 0 && (count == std::size(numbers) || index + 1 == capture->end)) {
-      note_launch(recorder, stream, this_thread().device, {numbers, count});
-      count = 0;
-    }
+    if (group == nullptr) continue;
+    mark_launched(recorder, begin_call(recorder, *group, captured.call), launch);
   }
 }
 

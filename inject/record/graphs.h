@@ -34,9 +34,8 @@ void note_capture_begins(Recorder& recorder, StreamKey stream) noexcept;
 void note_capture_ends(Recorder& recorder, StreamKey stream, const void* graph) noexcept;
 bool is_capturing(Recorder& recorder, std::uint32_t capture) noexcept;
 
-// Moves the calls out of the ring and into the capture.
-void capture_calls(Recorder& recorder, std::uint32_t capture,
-                   std::span<const CallNumber> calls) noexcept;
+// Copies a pending call into the capture. The caller then withdraws it from the ring.
+void capture_call(Recorder& recorder, std::uint32_t capture, CallNumber number) noexcept;
 
 // `copy` is a clone or an executable form of `graph`.
 void note_graph_copied(Recorder& recorder, const void* graph, const void* copy) noexcept;

@@ -24,6 +24,19 @@ const void* read_result(const void* const* result) {
   return value;
 }
 
+template <typename Predicate>
+NcclCommunicator* bind_expected(Recorder& recorder, Predicate is_wanted, const void* only) {
+  for (ExpectedCommunicator& expected : recorder.nccl.expected) {
+    const void* const* result = load(expected.result);
+    if (result == nullptr || !is_wanted(expected.communicator)) continue;
+    const void* pointer = read_result(result);
+    if (pointer == nullptr || (only != nullptr && pointer != only)) continue;
+    const NcclCommunicator made = expected.communicator;
+    if (replace(expected.result, result, nullptr)) return bind(recorder, pointer, made);
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 void bind_communicator(Recorder& recorder, const void* const* result,
@@ -40,16 +53,18 @@ void bind_communicator(Recorder& recorder, const void* const* result,
   }
 }
 
+NcclCommunicator* bind_finished_child(Recorder& recorder, const void* parent) noexcept {
+  const auto is_child = [&](const NcclCommunicator& made) {
+    return !parent || made.parent == parent;
+  };
+  return bind_expected(recorder, is_child, nullptr);
+}
+
 NcclCommunicator* find_communicator(Recorder& recorder, const void* pointer) noexcept {
   if (pointer == nullptr) return nullptr;
   if (NcclCommunicator* known = recorder.nccl.by_pointer.find(key_of(pointer))) return known;
-  for (ExpectedCommunicator& expected : recorder.nccl.expected) {
-    const void* const* result = load(expected.result);
-    if (result == nullptr || read_result(result) != pointer) continue;
-    const NcclCommunicator made = expected.communicator;
-    if (replace(expected.result, result, nullptr)) return bind(recorder, pointer, made);
-  }
-  return nullptr;
+  const auto any = [](const NcclCommunicator&) { return true; };
+  return bind_expected(recorder, any, pointer);
 }
 
 }  // namespace ddpdiag::inject

@@ -11,7 +11,8 @@ struct NcclCommunicator {
   GroupRef group;  // Its own, or that of the c10d backend that it serves.
   bool serves_c10d;
   int device;
-  std::uint32_t children;  // Splits, shrinks and grows so far.
+  std::uint32_t children;  // Splits and grows so far.
+  const void* parent;      // Only compared.
 };
 
 // A non-blocking or grouped split writes its result later, from another thread.
@@ -30,6 +31,9 @@ struct NcclTables {
 // After a call that creates a communicator has returned. `*result` may still be null.
 void bind_communicator(Recorder& recorder, const void* const* result,
                        const NcclCommunicator& communicator) noexcept;
+
+// Binds and returns one child of `parent` (of any, if null) whose result has been written since.
+NcclCommunicator* bind_finished_child(Recorder& recorder, const void* parent) noexcept;
 
 // Null if its creation was not seen.
 NcclCommunicator* find_communicator(Recorder& recorder, const void* pointer) noexcept;

@@ -60,11 +60,15 @@ class FileName {
   char text_[72] = {};
 };
 
-// Returns 0 or an errno. Touching a page that the file system cannot back would raise SIGBUS, and
-// growing a file past RLIMIT_FSIZE would raise SIGXFSZ.
-int reserve(int fd) {
+// Any write past RLIMIT_FSIZE raises SIGXFSZ, even one inside a file that is longer already.
+bool may_write_up_to(std::size_t size) {
   rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(ring::File)) return EFBIG;
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= size;
+}
+
+// Returns 0 or an errno. Touching a page that the file system cannot back would raise SIGBUS.
+int reserve(int fd) {
+  if (!may_write_up_to(sizeof(ring::File))) return EFBIG;
   int error = EINTR;
   for (int tries = 0; error == EINTR && tries < 100; ++tries) {
     error = posix_fallocate(fd, 0, sizeof(ring::File));
@@ -111,7 +115,7 @@ void note_in_ring_of(pid_t pid, ring::LifeEvent ring::Header::*event, int value)
   if (!folder.is_private()) return;
   const OpenFile file{folder.fd(), FileName{pid, ring::suffix}.c_str(), O_RDWR};
   ring::Header header{};
-  if (!file.is_private() ||
+  if (!file.is_private() || !may_write_up_to(sizeof header) ||
       syscall(SYS_pread64, file.fd(), &header, sizeof header, 0) != sizeof header) {
     return;
   }

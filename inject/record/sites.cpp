@@ -66,6 +66,7 @@ ring::Site add_frame(Recorder& recorder, const ring::Frame& frame) {
 }
 
 [[gnu::noinline]] ring::Site add_native_frame(Recorder& recorder, const void* address) {
+  if ((load(recorder.header().flags) & ring::sites_full) != 0) return 0;
   const KeptErrno kept;
   Dl_info info{};
   link_map* library = nullptr;

@@ -89,27 +89,27 @@ StreamKey stream_key(const void* stream, bool per_thread) noexcept {
   return stream_key_on(this_thread().device, stream);
 }
 
-void note_launch(Recorder& recorder, StreamKey stream, int device,
-                 std::span<const CallNumber> calls) noexcept {
+ring::Launch note_launch(Recorder& recorder, StreamKey stream, int device) noexcept {
   StreamState* state = claim_stream(recorder, stream);
-  if (state == nullptr) return;
+  if (state == nullptr) return {};
   if (load(state->lane) == 0) store(state->lane, claim_lane(recorder, device, state->blocking));
-  if (load(state->lane) == 0) return;
+  if (load(state->lane) == 0) return {};
 
   const std::uint32_t lane = load(state->lane) - 1;
   const std::uint64_t ticket = add(recorder.streams.last_ticket, 1);
   const std::uint64_t needed = latest_of_other_lanes(recorder, state->clock, lane);
   constexpr std::uint64_t max_after = (1 << 14) - 1;
   const std::uint64_t after = needed != 0 && ticket - needed <= max_after ? ticket - needed : 0;
-  for (const CallNumber number : calls) {
-    ring::Call* call = pending_call(recorder, number);
-    if (call == nullptr) continue;
-    const ring::Launch launch{ticket & ((1ULL << 36) - 1), after & max_after, lane & 63,
-                              ring::lap_of(number)};
-    store(call->launch, std::bit_cast<std::uint64_t>(launch));
-  }
   store(state->clock.tickets[lane], ticket);
   store(recorder.streams.lanes[lane].launched, ticket);
+  return {ticket & ((1ULL << 36) - 1), after & max_after, lane & 63, 0};
+}
+
+void mark_launched(Recorder& recorder, CallNumber number, ring::Launch launch) noexcept {
+  ring::Call* call = pending_call(recorder, number);
+  if (call == nullptr) return;
+  launch.lap = ring::lap_of(number);
+  store(call->launch, std::bit_cast<std::uint64_t>(launch));
 }
 
 void note_stream_created(Recorder& recorder, StreamKey stream, bool blocking) noexcept {

@@ -48,9 +48,10 @@ struct StreamTables {
   std::uint64_t last_ticket;
 };
 
-// The calls start together, after all that is on the stream now.
-void note_launch(Recorder& recorder, StreamKey stream, int device,
-                 std::span<const CallNumber> calls) noexcept;
+// Takes a ticket for calls that start together, after all that is on the stream now. It is 0 when
+// there is no room to follow the stream.
+ring::Launch note_launch(Recorder& recorder, StreamKey stream, int device) noexcept;
+void mark_launched(Recorder& recorder, CallNumber number, ring::Launch launch) noexcept;
 
 void note_stream_created(Recorder& recorder, StreamKey stream, bool blocking) noexcept;
 void note_stream_destroyed(Recorder& recorder, StreamKey stream) noexcept;

@@ -44,8 +44,7 @@ void add_gaps(std::uint32_t flags, std::vector<std::string>& gaps) {
        "Run `ddpdiag doctor`."},
       {ring::unknown_nccl_communicator,
        "An NCCL communicator was made through dlsym or ctypes, which the shim cannot see. Its "
-       "calls "
-       "were not recorded."}};
+       "calls were not recorded."}};
   for (const auto& [flag, sentence] : sentences) {
     if ((flags & flag) != 0) gaps.emplace_back(sentence);
   }

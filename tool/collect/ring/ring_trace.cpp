@@ -14,7 +14,7 @@ static_assert(static_cast<int>(ring::Kind::recv) == static_cast<int>(OpKind::rec
 
 // Past these a ring is damaged, not large.
 constexpr std::size_t max_stack_depth = 512;
-constexpr std::size_t max_frames_in_all = 1 << 20;
+constexpr std::size_t max_stack_bytes_in_all = 1 << 28;
 constexpr std::size_t max_frame_text = 1024;
 constexpr std::int64_t max_group_size = 1 << 20;
 constexpr std::int64_t max_members_in_all = 1 << 24;
@@ -84,7 +84,8 @@ class Translator {
   }
 
   SiteId site_of(ring::Site site) {
-    if (site == 0 || site >= image_.frames.size() || frames_made_ > max_frames_in_all) return 0;
+    if (site == 0 || site >= image_.frames.size() || stack_bytes_ > max_stack_bytes_in_all)
+      return 0;
     const auto [entry, is_new] = sites_.try_emplace(site, trace_.sites.size());
     if (!is_new) return entry->second;
     Stack& stack = trace_.sites.emplace_back();
@@ -96,7 +97,9 @@ class Translator {
                        text_at(frame.function), native});
       site = frame.parent < site ? frame.parent : 0;
     }
-    frames_made_ += stack.size();
+    for (const Frame& frame : stack) {
+      stack_bytes_ += sizeof frame + frame.file.size() + frame.function.size();
+    }
     return entry->second;
   }
 
@@ -109,7 +112,7 @@ class Translator {
         members.push_back(static_cast<Rank>(run.first + index * run.stride));
       }
     }
-    if (std::ssize(members) != size) members.clear();
+    if (std::ssize(members) != size || (size > 0 && std::ranges::min(members) < 0)) members.clear();
     return members;
   }
 
@@ -127,7 +130,7 @@ class Translator {
            .ordinal = group->ordinal,
            .is_world = is_set(group->is_world),
            .size = size,
-           .group_rank = group->group_rank < size ? group->group_rank : -1,
+           .group_rank = group->group_rank < size ? std::max(group->group_rank, -1) : -1,
            .members = members_of(*group, size),
            .state = state_of(group->state),
            .site = site_of(group->site),
@@ -322,7 +325,7 @@ class Translator {
   std::unordered_map<ring::Site, SiteId> sites_;
   std::map<std::uint32_t, int> communicators_;  // By serial.
   std::uint64_t ticket_base_ = 0;
-  std::size_t frames_made_ = 0;
+  std::size_t stack_bytes_ = 0;
   std::int64_t members_made_ = 0;
 };
 
