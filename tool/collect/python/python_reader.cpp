@@ -10,7 +10,9 @@
 #include "tool/collect/memory/symbol_finder.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/python/interpreter_state.h"
+#include "tool/collect/python/telling_locals.h"
 #include "tool/collect/python/thread_ids.h"
+#include "tool/collect/recorder/call_root.h"
 #include "tool/collect/recorder/live_trace.h"
 
 namespace ddpdiag {
@@ -81,6 +83,18 @@ void make_paths_absolute(Process& process) {
   for (Stack& site : process.trace.sites) resolve(site);
 }
 
+std::optional<std::int64_t> read_variable(const PythonHeap& heap, const Frame& caller,
+                                          std::string_view name) {
+  for (const ThreadState& thread : read_thread_states(heap)) {
+    for (const cpython::CodeFrame& at : read_settled_frames(heap, thread).value_or(FrameChain{})) {
+      const Frame frame = heap.frame_at(at.code, at.instruction);
+      if (frame.function == caller.function && caller.file.ends_with(frame.file))
+        return read_number(heap, at, frame, name);
+    }
+  }
+  return std::nullopt;
+}
+
 void read_python(Process& process, const PythonHeap& heap,
                  const std::vector<LoadedBinary>& binaries, SymbolFinder& finder) {
   InterpreterState state = read_interpreter_state(heap);
@@ -99,6 +113,10 @@ void read_python(Process& process, const PythonHeap& heap,
                     ids, std::move(state.groups));
   }
   make_paths_absolute(process);
+  if (process.trace.source != TraceSource::flight_recorder) return;
+  recover_last_root(process, [&](const Frame& caller, std::string_view name) {
+    return attempt([&] { return read_variable(heap, caller, name); }).value_or(std::nullopt);
+  });
 }
 
 }  // namespace

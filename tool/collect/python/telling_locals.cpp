@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "analyzers/job/job.h"
 #include "tool/collect/proc/proc_file.h"
 
 namespace ddpdiag {
@@ -123,6 +124,23 @@ class LocalsReader {
   std::span<const Wanted> wanted_;
 };
 
+std::map<std::string, std::string> read_wanted(const PythonHeap& heap, const cpython::CodeFrame& at,
+                                               const Frame& frame, const ProcessGroups& groups,
+                                               std::span<const Wanted> wanted) {
+  if (heap.code_of(at.address) != at.code) return {};  // It has returned since.
+  LocalsReader reader{heap, frame, groups, wanted};
+  heap.for_each_local(at, [&](Address name, Address slot) {
+    reader.consider(name, [&] { return heap.value_in(slot); });
+  });
+  if (is_user_frame(frame) && frame.function == "<module>") {
+    const Address globals = heap.load(at.address + heap.layout().frame.globals);
+    for (const DictItem& item : heap.dict_items(globals)) {
+      reader.consider(item.key, [&] { return item.value; });
+    }
+  }
+  return std::move(reader.locals);
+}
+
 bool is_kept_parameter(std::string_view parameter) {
   const std::size_t equals = parameter.find('=');
   const std::string_view name = parameter.substr(0, equals);
@@ -138,19 +156,15 @@ std::map<std::string, std::string> read_telling_locals(const PythonHeap& heap,
                                                        const ProcessGroups& groups) {
   const bool users = is_user_frame(frame);
   if (!users && frame.file.find("/torch/distributed/") == std::string::npos) return {};
-  if (heap.code_of(at.address) != at.code) return {};  // It has returned since.
-  LocalsReader reader{heap, frame, groups,
-                      users ? std::span<const Wanted>{user_variables} : distributed_variables};
-  heap.for_each_local(at, [&](Address name, Address slot) {
-    reader.consider(name, [&] { return heap.value_in(slot); });
-  });
-  if (users && frame.function == "<module>") {
-    const Address globals = heap.load(at.address + heap.layout().frame.globals);
-    for (const DictItem& item : heap.dict_items(globals)) {
-      reader.consider(item.key, [&] { return item.value; });
-    }
-  }
-  return std::move(reader.locals);
+  return read_wanted(heap, at, frame, groups,
+                     users ? std::span<const Wanted>{user_variables} : distributed_variables);
+}
+
+std::optional<std::int64_t> read_number(const PythonHeap& heap, const cpython::CodeFrame& at,
+                                        const Frame& frame, std::string_view name) {
+  const Wanted wanted{name};
+  const auto locals = read_wanted(heap, at, frame, {}, {&wanted, 1});
+  return locals.empty() ? std::nullopt : small_number(locals.begin()->second);
 }
 
 std::string redact_url(std::string_view url) {

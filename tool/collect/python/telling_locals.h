@@ -15,6 +15,10 @@ std::map<std::string, std::string> read_telling_locals(const PythonHeap& heap,
                                                        const Frame& frame,
                                                        const ProcessGroups& groups);
 
+// One small number that the analysis needs by name.
+std::optional<std::int64_t> read_number(const PythonHeap& heap, const cpython::CodeFrame& at,
+                                        const Frame& frame, std::string_view name);
+
 // Without credentials, and without its query but for rank and world_size.
 std::string redact_url(std::string_view url);
 
