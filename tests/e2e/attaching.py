@@ -50,7 +50,7 @@ def idler(folder, *words, env=None, python=(sys.executable,), script=None, **opt
 def trainer(folder, scenario, prefix=()):
     """The command, and its ranks' pids in order."""
     arguments = [*prefix, sys.executable, TARGETS / "trainer.py", scenario, free_port()]
-    with Command(arguments, folder) as command:
+    with Command(arguments, folder, {"DDPDIAG_TMPDIR": str(folder)}) as command:
         for rank in (0, 1):
             command.wait_for_output(f"rank {rank} is process")
         found = sorted(re.findall(r"rank (\d) is process (\d+)", command.output()))
