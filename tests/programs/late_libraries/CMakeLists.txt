@@ -1,0 +1,17 @@
+# Two plugins, as two wheels would ship them: each with its own CUDA runtime, whose symbols are
+# versioned as NVIDIA's are, and its own NCCL under another name.
+add_custom_target(late_libraries)
+foreach(major 12 13)
+  set(script "${CMAKE_CURRENT_BINARY_DIR}/cudart${major}.map")
+  file(CONFIGURE OUTPUT "${script}" CONTENT "libcudart.so.${major} { global: cuda*; };\n")
+  add_library(late_cudart${major} SHARED cudart.cpp)
+  target_link_options(late_cudart${major} PRIVATE "LINKER:--version-script=${script}")
+  add_library(late_bundled${major} SHARED nccl.cpp)
+  add_library(late_plugin${major} MODULE plugin.cpp)
+  target_link_libraries(late_plugin${major} PRIVATE late_cudart${major} late_bundled${major})
+  foreach(part cudart bundled plugin)
+    target_compile_definitions(late_${part}${major} PRIVATE MAJOR=${major})
+    target_link_libraries(late_${part}${major} PRIVATE nvidia_headers project_warnings)
+  endforeach()
+  add_dependencies(late_libraries late_plugin${major})
+endforeach()
