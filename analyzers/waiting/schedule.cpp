@@ -41,6 +41,12 @@ Schedule::Schedule(const Job& job) : job_{job}, pending_(job.members.size()) {
   }
   for (auto& calls : pending_) order_streams(calls);
   for (const Group& group : job.groups) meet(group);
+  // A damaged trace may hold a call that fits no position. It meets nobody.
+  for (auto& calls : pending_) {
+    for (auto& [order, pending] : calls) {
+      if (pending.meeting == nullptr) join(new_meeting(), *pending.end, *pending.call);
+    }
+  }
 
   // From here the two solutions differ: only in the second does a thread's wait free its rank.
   aided_ = unaided_;

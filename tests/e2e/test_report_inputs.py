@@ -251,6 +251,13 @@ def test_collect_output_may_be_labelled_repeated_and_mixed_with_a_banner(tmp_pat
     assert root_cause(found)[1] == [15]
 
 
+def test_a_snapshot_whose_count_contradicts_its_calls_is_still_analysed(tmp_path):
+    text = write_mismatch(tmp_path / "job.json", 4).read_bytes()
+    found = diagnosis("-", input=text.replace(b'count":50', b'count":9', 1))
+
+    assert len(found["ranks"]) == 4
+
+
 def test_a_bundle_of_format_version_1_still_opens():
     found = diagnosis(DATA / "version-1.tar.zst")
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+import torch._inductor.codecache  # Dumping stacks needs it: import it once, before the fork
 import torch.distributed as dist
 import torch.multiprocessing as mp
 
