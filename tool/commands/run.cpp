@@ -5,6 +5,7 @@
 #include "inject/shared/environment.h"
 #include "tool/collect/relay.h"
 #include "tool/run/announcer.h"
+#include "tool/run/blind_spot.h"
 #include "tool/run/command.h"
 #include "tool/run/ring_folder.h"
 #include "tool/run/shim_path.h"
@@ -17,21 +18,26 @@ constexpr Seconds default_notice = 60;
 constexpr Seconds default_kill = 30 * 60;
 
 // Empty if recording cannot be set up. The job then runs all the same.
-std::map<std::string, std::string> set_up_recording(std::optional<RingFolder>& rings) {
+std::map<std::string, std::string> set_up_recording(std::optional<RingFolder>& rings,
+                                                    Announcer& announcer) {
   try {
     const std::string shim = find_shim();
     const std::string& folder = rings.emplace().path();
     return {{"LD_PRELOAD", preload_list(shim, folder, std::getenv("LD_PRELOAD"))},
             {ring_folder_variable, folder}};
   } catch (const Error& error) {
-    say(fmt::format("{}. The command runs, but is not watched.", error.what()));
+    announcer.blind_spot(fmt::format("{}. The command runs, but is not watched.", error.what()));
     rings.reset();
     return {};
   }
 }
 
+// One that was ignored from the start, as under nohup, is ignored by the command too.
 bool asks_to_end(int signal) {
-  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+  struct sigaction inherited {};
+  sigaction(signal, nullptr, &inherited);
+  return inherited.sa_handler != SIG_IGN &&
+         (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT);
 }
 
 class Run {
@@ -39,9 +45,10 @@ class Run {
   explicit Run(const RunOptions& options)
       : options_{options},
         announcer_{options.out, options.verbose},
-        variables_{set_up_recording(rings_)},
+        variables_{set_up_recording(rings_, announcer_)},
         watcher_{rings_ ? rings_->path() : "", options.stall.value_or(default_notice),
                  [this] { return command_.processes(); }},
+        blind_spots_{rings_ ? rings_->path() : "", [this] { return command_.processes(); }},
         command_{options.command, variables_, signals_} {}
 
   int follow() {
@@ -72,7 +79,7 @@ class Run {
         announcer_.hang(*watcher_.hang(), "The command is being interrupted.");
       if (watcher_.hang() != nullptr) announcer_.publish(*watcher_.hang());
     });
-    if (!signals_.reached_whole_group(signal)) command_.send(signal);
+    command_.pass_on(signal, signals_.reached_whole_group(signal));
   }
 
   [[nodiscard]] bool is_fatal(const Sighting& hang) const {
@@ -85,6 +92,7 @@ class Run {
     guarded([&] {
       if (!rings_) return;
       serve_snapshot_requests(rings_->path(), [&] { return watcher_.take(true); });
+      if (const auto sentence = blind_spots_.tick()) announcer_.blind_spot(*sentence);
       const Watcher::News news = watcher_.tick();
       if (news == Watcher::News::moved_again) announcer_.withdraw();
       if (watcher_.hang() == nullptr) return;
@@ -109,6 +117,7 @@ class Run {
   int conclude(int status) {
     bool has_finding = false;
     guarded([&] {
+      if (const auto sentence = blind_spots_.find_failed_ring()) announcer_.blind_spot(*sentence);
       const std::unique_ptr<Sighting> last = watcher_.finish();
       has_finding = !last->diagnosis.job.findings.empty();
       announcer_.conclude(*last);
@@ -122,6 +131,7 @@ class Run {
   std::optional<RingFolder> rings_;
   std::map<std::string, std::string> variables_;
   Watcher watcher_;
+  BlindSpotFinder blind_spots_;
   UserCommand command_;
   bool has_warned_ = false;
   bool tried_late_kill_ = false;
@@ -132,6 +142,7 @@ class Run {
 int run_command(const RunOptions& options) {
   if (options.command.empty())
     throw Error{"run needs a command, as in: ddpdiag run -- python train.py"};
+  reserve_closed_streams();
   try {
     return Run{options}.follow();
   } catch (const CannotStart& error) {

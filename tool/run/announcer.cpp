@@ -70,6 +70,11 @@ void Announcer::withdraw() {
   shown_ = nullptr;
 }
 
+void Announcer::blind_spot(std::string sentence) {
+  say(sentence);
+  blind_spot_ = std::move(sentence);
+}
+
 void Announcer::publish(const Sighting& sighting) {
   if (!std::exchange(published_, true)) publish_to_ci(report_of(sighting));
 }
@@ -85,8 +90,10 @@ void Announcer::recall(const Sighting& sighting) const {
                   saved_path_.empty() ? "" : " Full report: " + saved_path_));
 }
 
-void Announcer::conclude(const Sighting& sighting) {
+void Announcer::conclude(Sighting& sighting) {
   const JobDiagnosis& job = sighting.diagnosis.job;
+  // The saved reports are made anew from the snapshot.
+  if (!blind_spot_.empty()) sighting.snapshot.gaps.push_back(capitalised(blind_spot_));
   if (&sighting == shown_) {
     recall(sighting);
   } else if (went_wrong(job) || !job.findings.empty() || verbose_) {
@@ -95,7 +102,8 @@ void Announcer::conclude(const Sighting& sighting) {
     if (shown_ != nullptr) say("the job ended well, so the notice above is withdrawn.");
     // The files of a withdrawn notice must not stay as the last word.
     if (always_saves_ || !saved_path_.empty()) save(sighting);
-    if (job.verdict == Verdict::unknown && !job.unknowns.empty()) say(job.unknowns.back());
+    if (job.verdict == Verdict::unknown && !job.unknowns.empty() && blind_spot_.empty())
+      say(job.unknowns.back());
   }
   publish(sighting);
 }

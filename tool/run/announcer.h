@@ -19,13 +19,16 @@ class Announcer {
   void hang(const Sighting& sighting, std::string_view what_next);
   void withdraw();
 
+  // Why ranks are not recorded. It is said now, and kept for the final report.
+  void blind_spot(std::string sentence);
+
   // To the CI system, once.
   void publish(const Sighting& sighting);
 
   // The verdict in one line, since the job's own last words may have buried the report.
   void recall(const Sighting& sighting) const;
 
-  void conclude(const Sighting& sighting);
+  void conclude(Sighting& sighting);
 
  private:
   void report(const Sighting& sighting, std::string_view what_next);
@@ -37,6 +40,7 @@ class Announcer {
   bool can_save_ = true;
   bool published_ = false;
   std::string saved_path_;
+  std::string blind_spot_;
   const Sighting* shown_ = nullptr;
 };
 

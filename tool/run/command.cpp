@@ -43,6 +43,12 @@ void release_streams() {
 
 }  // namespace
 
+void reserve_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
 UserCommand::UserCommand(const std::vector<std::string>& arguments,
                          const std::map<std::string, std::string>& variables,
                          const Signals& signals)
@@ -91,8 +97,11 @@ std::vector<int> UserCommand::processes() const {
   return pids;
 }
 
-void UserCommand::send(int signal) const {
-  if (!exit_status_) kill(pid_, signal);
+void UserCommand::pass_on(int signal, bool reached_own_group) const {
+  if (exit_status_) return;
+  const pid_t group = getpgid(pid_);
+  if (reached_own_group && group == getpgrp()) return;
+  kill(reached_own_group && group == pid_ ? -group : pid_, signal);
 }
 
 std::vector<int> UserCommand::kill_all() {

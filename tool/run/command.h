@@ -21,6 +21,10 @@ struct CannotStart : Error {
   int status;
 };
 
+// Keeps the numbers of closed standard streams from being given to ddpdiag's own files. The command
+// still finds them closed. Call it before anything is opened.
+void reserve_closed_streams();
+
 class UserCommand {
  public:
   // Throws CannotStart. Afterwards ddpdiag no longer holds stdin or stdout open.
@@ -35,7 +39,9 @@ class UserCommand {
 
   [[nodiscard]] std::vector<int> processes() const;
 
-  void send(int signal) const;
+  // A command that has made a process group of its own, as timeout(1) does, has missed a signal to
+  // ddpdiag's group, so its group gets it.
+  void pass_on(int signal, bool reached_own_group) const;
 
   // SIGTERM, then SIGKILL. Returns the processes that even that did not end.
   std::vector<int> kill_all();

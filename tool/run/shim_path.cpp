@@ -11,7 +11,6 @@
 namespace ddpdiag {
 namespace {
 
-constexpr std::string_view shim_name = "libddpdiag.so";
 constexpr const char* separators = " :";
 
 }  // namespace

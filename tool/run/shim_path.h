@@ -2,8 +2,11 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace ddpdiag {
+
+inline constexpr std::string_view shim_name = "libddpdiag.so";
 
 // Beside this program, as in a build folder, or in ../lib/ddpdiag. Throws Error.
 std::string find_shim();

@@ -61,9 +61,7 @@ Snapshot Watcher::take(bool native_stacks) {
   if (!ring_folder_.empty()) request.ring_folders.push_back(ring_folder_);
   Snapshot snapshot = collector_.take(request);
   snapshot.stall_after = stall_;
-  // A command that runs on has handled the signal.
-  snapshot.interrupted =
-      interrupted_at_ && snapshot.taken_at - *interrupted_at_ < 2 * time_to_end_ranks;
+  snapshot.interrupted = interrupted_at_.has_value();
   return snapshot;
 }
 
@@ -91,6 +89,9 @@ bool Watcher::hung_job_moved() const {
 
 Watcher::News Watcher::tick() {
   pulse_ = monitor_.take();
+  // A command that runs on has handled the signal.
+  if (interrupted_at_ && monotonic_now() - *interrupted_at_ > 2 * time_to_end_ranks)
+    interrupted_at_.reset();
   // Clean-up after a signal makes calls too.
   if (hang_ && !interrupted_at_ && hung_job_moved()) {
     hang_.reset();

@@ -1,0 +1,44 @@
+// An NCCL job that starts in milliseconds. Each argument is one rank's script, a letter a step:
+// `a` all-reduce, `b` a bigger one, `w` wait until the file "go" exists, `k` die of SIGKILL.
+#include <nccl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <string_view>
+
+namespace {
+
+bool take_step(char step, ncclComm_t comm, float* value) {
+  if (step == 'k') raise(SIGKILL);
+  if (step == 'w') {
+    while (access("go", F_OK) != 0) usleep(20'000);
+    return true;
+  }
+  const size_t count = step == 'b' ? 2 : 1;
+  return ncclAllReduce(value, value, count, ncclFloat, ncclSum, comm, nullptr) == ncclSuccess &&
+         cudaStreamSynchronize(nullptr) == cudaSuccess;
+}
+
+bool play(std::string_view script, const ncclUniqueId& id, int rank, int world_size) {
+  float* value = nullptr;
+  ncclComm_t comm = nullptr;
+  bool ok = cudaSetDevice(rank) == cudaSuccess &&
+            cudaMalloc(&value, 2 * sizeof *value) == cudaSuccess &&
+            ncclCommInitRank(&comm, world_size, id, rank) == ncclSuccess;
+  for (const char step : script) ok = ok && take_step(step, comm, value);
+  return ok && ncclCommDestroy(comm) == ncclSuccess;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  ncclUniqueId id;
+  if (ncclGetUniqueId(&id) != ncclSuccess) return 1;
+  for (int rank = 0; rank < argc - 1; ++rank) {
+    if (fork() == 0) return play(argv[rank + 1], id, rank, argc - 1) ? 0 : 1;
+  }
+  int failures = 0;
+  for (int status = 0; waitpid(-1, &status, 0) > 0;) failures += status != 0 ? 1 : 0;
+  return failures;
+}

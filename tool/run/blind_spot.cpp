@@ -1,0 +1,87 @@
+#include "tool/run/blind_spot.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "inject/shared/environment.h"
+#include "inject/shared/ring_format.h"
+#include "tool/collect/proc/invocation.h"
+#include "tool/collect/proc/proc_file.h"
+#include "tool/run/shim_path.h"
+#include "tool/system/clock.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr Seconds longest_search_pause = 10;
+
+// The first name in the folder that holds `part`, or "".
+std::string find_entry(const std::string& folder, std::string_view part) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry{folder, error}, end; !error && entry != end;
+       entry.increment(error)) {
+    std::string name = entry->path().filename();
+    if (name.find(part) != std::string::npos) return name;
+  }
+  return "";
+}
+
+// Only a process group starts threads with these names.
+bool has_process_group(int pid) {
+  return std::ranges::any_of(numbered_entries(proc_path(pid, "task")), [&](int tid) {
+    const std::string name = read_or_empty(task_path(pid, tid, "comm"));
+    return name.starts_with("pt_gloo") || name.starts_with("gloo_tcp_loop") ||
+           name.starts_with("pt_nccl");
+  });
+}
+
+std::string why_unrecorded(int pid) {
+  if (read_or_empty(proc_path(pid, "maps")).find(shim_name) == std::string::npos)
+    return "it was started without ddpdiag's LD_PRELOAD";
+  if (variable(read_environment(pid), ring_folder_variable).empty())
+    return fmt::format("it was started without {}", ring_folder_variable);
+  return "the shim does not know the symbols of its PyTorch (see `ddpdiag doctor`)";
+}
+
+}  // namespace
+
+std::optional<std::string> BlindSpotFinder::find_failed_ring() {
+  const std::string name = has_told_ ? "" : find_entry(ring_folder_, ring::failure_infix);
+  if (name.empty()) return std::nullopt;
+  has_told_ = true;
+  return fmt::format(
+      "process {} is not recorded, because its ring could not be made in {} ({}): set "
+      "DDPDIAG_TMPDIR to a folder with room.",
+      leading_number(name), std::filesystem::path{ring_folder_}.parent_path().string(),
+      std::strerror(leading_number(name.substr(name.rfind('-') + 1))));
+}
+
+std::optional<std::string> BlindSpotFinder::find_unrecorded_process() {
+  if (!find_entry(ring_folder_, ring::suffix).empty()) return std::nullopt;
+  const std::vector<int> pids = processes_();
+  const auto pid = std::ranges::find_if(pids, has_process_group);
+  // A ring is made before its process's threads are, so only this second look is proof.
+  if (pid == pids.end() || !find_entry(ring_folder_, ring::suffix).empty()) return std::nullopt;
+  if (auto sentence = find_failed_ring()) return sentence;
+  const std::string why = why_unrecorded(*pid);
+  if (!has_process_group(*pid)) return std::nullopt;  // It ended while it was being read.
+  has_told_ = true;
+  return fmt::format(
+      "process {0} uses torch.distributed but is not watched, because {1}; if it hangs, try "
+      "`ddpdiag attach {0}`.",
+      *pid, why);
+}
+
+std::optional<std::string> BlindSpotFinder::tick() {
+  const Seconds now = monotonic_now();
+  if (has_told_ || now < next_search_at_) return std::nullopt;
+  pause_ = std::min(1.1 * pause_, longest_search_pause);
+  next_search_at_ = now + pause_;
+  if (auto sentence = find_failed_ring()) return sentence;
+  return find_unrecorded_process();
+}
+
+}  // namespace ddpdiag
