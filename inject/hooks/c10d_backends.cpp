@@ -7,6 +7,7 @@
 #include "inject/record/batch.h"
 
 using ddpdiag::inject::CallScope;
+using ddpdiag::inject::ChildScope;
 using ddpdiag::inject::Described;
 using ddpdiag::inject::GroupScope;
 using ddpdiag::inject::NextFunction;
@@ -175,3 +176,32 @@ CONSTRUCTOR_HOOK(construct_nccl2, Backend::nccl,
 DESTRUCTOR_HOOK(destroy_gloo, "_ZN4c10d16ProcessGroupGlooD1Ev")
 DESTRUCTOR_HOOK(destroy_nccl, "_ZN4c10d16ProcessGroupNCCLD1Ev")
 DESTRUCTOR_HOOK(destroy_nccl2, "_ZN4c10d5nccl216ProcessGroupNCCLD1Ev")
+
+// These return an intrusive_ptr<Backend>, which is passed on as one to a Work is.
+#define SPLIT_HOOK(name, symbol)                                                           \
+  DDPDIAG_CXX_HOOK(                                                                        \
+      WorkPointer, name, symbol,                                                           \
+      (void* self, const void* store, const std::vector<int>& ranks, const void* options), \
+      const ChildScope scope(self, ranks);                                                 \
+      return next(self, store, ranks, options))
+
+#define SHRINK_HOOK(name, symbol)                                                              \
+  DDPDIAG_CXX_HOOK(                                                                            \
+      WorkPointer, name, symbol,                                                               \
+      (void* self, const std::vector<std::int64_t>& excluded, int flags, const void* options), \
+      const ChildScope scope(self, excluded);                                                  \
+      return next(self, excluded, flags, options))
+
+#define SPLIT "5splitERK" STORE_POINTER "RKSt6vectorIiSaIiEERKNS2_INS_7Backend7OptionsENS5_ISG_EEEE"
+#define SHRINK "6shrinkERKSt6vectorIlSaIlEEiRKN3c1013intrusive_ptrINS_7Backend7OptionsE"
+
+SPLIT_HOOK(split_gloo, "_ZN4c10d16ProcessGroupGloo" SPLIT)
+SPLIT_HOOK(split_nccl, "_ZN4c10d16ProcessGroupNCCL" SPLIT)
+SPLIT_HOOK(split_nccl2,
+           "_ZN4c10d5nccl216ProcessGroupNCCL5splitERKN3c1013intrusive_ptrINS_5StoreENS2_"
+           "6detail34intrusive_target_default_null_typeIS4_EEEERKSt6vectorIiSaIiEERKNS3_INS_"
+           "7Backend7OptionsENS6_ISH_EEEE")
+SHRINK_HOOK(shrink_nccl, "_ZN4c10d16ProcessGroupNCCL" SHRINK
+                         "NS6_6detail34intrusive_target_default_null_typeIS9_EEEE")
+SHRINK_HOOK(shrink_nccl2, "_ZN4c10d5nccl216ProcessGroupNCCL" SHRINK
+                          "NS7_6detail34intrusive_target_default_null_typeISA_EEEE")

@@ -7,6 +7,8 @@
 namespace ddpdiag::inject {
 namespace {
 
+constinit thread_local const ChildScope* child_scope = nullptr;
+
 ring::Group* group_of(Recorder* recorder, const void* backend) {
   const GroupRef* known = recorder ? recorder->groups.by_backend.find(key_of(backend)) : nullptr;
   return known != nullptr ? known->get() : nullptr;
@@ -110,6 +112,7 @@ GroupScope::GroupScope(const void* backend, const Constructor& constructor) noex
                 .group_rank = constructor.group_rank,
                 .site = current_site(*started)};
   name_group(made);
+  if (child_scope != nullptr) child_scope->describe(made);
   ring::Group* group = open_group(*started, made);
   GroupRef* entry = started->groups.by_backend.claim(
       key_of(backend), [](const GroupRef& other) { return other.get() == nullptr; });
@@ -153,6 +156,36 @@ GroupScope::~GroupScope() {
   if (!creating_) return;
   set_group_state(*recorder_, group,
                   succeeded_ ? ring::GroupState::ready : ring::GroupState::failed);
+}
+
+ChildScope::ChildScope(const void* parent, const std::vector<int>& kept) noexcept
+    : parent_{group_of(recorder(), parent)} {
+  if (parent_ == nullptr) return;
+  child_scope = this;
+  const Members all{*parent_};
+  for (const int rank : kept) members_.append(all.at(rank));
+}
+
+ChildScope::ChildScope(const void* parent, const std::vector<std::int64_t>& excluded) noexcept
+    : parent_{group_of(recorder(), parent)} {
+  if (parent_ == nullptr) return;
+  child_scope = this;
+  const Members all{*parent_};
+  for (std::int64_t rank = 0; rank < parent_->size; ++rank) {
+    if (std::ranges::find(excluded, rank) == excluded.end()) members_.append(all.at(rank));
+  }
+  const std::string_view name = std::string_view{parent_->name}.substr(0, 48);
+  copy_text(name_, name);
+  copy_text(std::span{name_}.subspan(name.size()), "/shrunk");
+}
+
+ChildScope::~ChildScope() { child_scope = nullptr; }
+
+void ChildScope::describe(NewGroup& child) const noexcept {
+  if (name_[0] != '\0') child.name = name_;
+  // The list is believed only if it has this rank where the child says that it is.
+  const std::int32_t own = Members{*parent_}.at(parent_->group_rank);
+  if (own >= 0 && members_.at(child.group_rank) == own) child.members = members_;
 }
 
 }  // namespace ddpdiag::inject

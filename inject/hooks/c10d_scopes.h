@@ -59,4 +59,20 @@ class GroupScope {
   std::optional<WaitScope> wait_;
 };
 
+// A backend's split or shrink. The backend that is constructed inside it gets its members from it.
+class ChildScope {
+ public:
+  ChildScope(const void* parent, const std::vector<int>& kept) noexcept;
+  ChildScope(const void* parent, const std::vector<std::int64_t>& excluded) noexcept;
+  ChildScope(const ChildScope&) = delete;
+  ~ChildScope();
+
+  void describe(NewGroup& child) const noexcept;
+
+ private:
+  const ring::Group* parent_;
+  Members members_;
+  char name_[64] = {};  // Empty for a split, which Python names.
+};
+
 }  // namespace ddpdiag::inject

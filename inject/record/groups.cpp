@@ -67,6 +67,16 @@ void Members::append(std::int32_t rank) noexcept {
   }
 }
 
+std::int32_t Members::at(std::int64_t group_rank) const noexcept {
+  for (const ring::RankRun& run : runs()) {
+    if (group_rank >= 0 && group_rank < run.count) {
+      return static_cast<std::int32_t>(run.first + group_rank * run.stride);
+    }
+    group_rank -= run.count;
+  }
+  return -1;
+}
+
 ring::Group* open_group(Recorder& recorder, const NewGroup& group) noexcept {
   ring::Group* slot = claim_slot(*recorder.file);
   if (slot == nullptr) {

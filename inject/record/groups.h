@@ -35,6 +35,7 @@ class Members {
   explicit Members(const ring::Group& group) noexcept;
 
   void append(std::int32_t rank) noexcept;
+  [[nodiscard]] std::int32_t at(std::int64_t group_rank) const noexcept;  // -1 when unknown.
   [[nodiscard]] std::span<const ring::RankRun> runs() const noexcept {
     return {runs_, overflowed_ ? 0 : count_};
   }

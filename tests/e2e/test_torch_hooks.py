@@ -151,13 +151,15 @@ def test_groups_have_their_names_and_members(scenario, rank_of):
     assert {(group.backend, group.state) for group in groups} == {(scenario[:4], "closed")}
 
 
-def test_the_ends_of_a_split_group_belong_together(rank_of):
+def test_split_and_shrunk_groups_have_their_members(rank_of):
     first, second = (
-        next(group for group in rank_of("nccl:splitting:eager", rank).groups if group.transfers)
+        [group for group in rank_of("nccl:splitting:eager", rank).groups if group.collectives]
         for rank in (0, 1)
     )
-    assert (first.name, first.ordinal, first.size) == (second.name, second.ordinal, 2)
-    assert (first.is_world, first.group_rank, second.group_rank) == (False, 0, 1)
+    assert [group.members for group in first] == [[0, 1], [0]]
+    assert [group.members for group in second] == [[0, 1], [1], [1]]
+    assert first[0].name == second[0].name
+    assert second[2].name.endswith("/shrunk")
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -68,7 +68,12 @@ def groups(rank):
 
 def splitting(rank):
     group = dist.split_group(split_ranks=[[0, 1]])
-    (dist.recv if rank else dist.send)(ones(1), 1 - rank, group)
+    dist.all_reduce(ones(1), group=group)
+    alone = dist.split_group(group, [[0], [1]])
+    dist.all_reduce(ones(2), group=alone)
+    settle()
+    if rank == 1:
+        dist.all_reduce(ones(3), group=dist.shrink_group([0], group))
 
 
 def training(rank):
