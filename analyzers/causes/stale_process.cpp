@@ -55,10 +55,14 @@ Finding blame(const Situation& situation, const Member& member, const Process& l
 Explanation holds_port(const Situation& situation) {
   const Job& job = situation.job;
   const Process* checked = nullptr;
+  // A rank can get through start-up on the keys that the old store still holds.
+  const Member* master = job.member(0);
+  const bool master_is_missing = master == nullptr || master->is_gone();
   for (const Member& member : job.members) {
     const int port = store_of(member).port;
-    const Process* listener =
-        is_starting(member) && port != 0 ? listener_on(member, port) : nullptr;
+    const Process* listener = (master_is_missing || is_starting(member)) && port != 0
+                                  ? listener_on(member, port)
+                                  : nullptr;
     if (listener == nullptr || std::exchange(checked, listener) == listener ||
         !is_leftover(job, member, *listener))
       continue;

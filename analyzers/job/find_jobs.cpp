@@ -57,15 +57,22 @@ bool ended_before(const Member& earlier, const Member& later) {
          ending->time < later.process->started_at;
 }
 
-// A store's server returns from its constructor only when every rank has connected.
+// A store's server returns from its constructor, and a first call finishes, only when every rank
+// has started.
 bool was_complete_before(const Member& earlier, const Member& later) {
   const Communicator* world = earlier.world();
   const Store store = store_of(earlier);
   if (!is_established(earlier)) return false;
-  if (earlier.trace().source != TraceSource::shim) {
-    return earlier.process->orphan && !later.process->orphan && !is_established(later);
+  if (earlier.world_size == 1) return true;
+  if (earlier.trace().source == TraceSource::shim) {
+    return store.is_server && world->created_at < later.process->started_at;
   }
-  return store.is_server && world->created_at < later.process->started_at;
+  if (earlier.is_imported()) return false;
+  const auto& calls = world->collectives;
+  const bool called_before = !calls.empty() && calls.front().state == CallState::finished &&
+                             calls.front().time < later.process->started_at;
+  return called_before ||
+         (earlier.process->orphan && !later.process->orphan && !is_established(later));
 }
 
 // How well a rank fits a job: 0 for not at all.

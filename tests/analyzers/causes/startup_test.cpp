@@ -78,3 +78,21 @@ TEST_CASE("an older rank that listens on the port is a leftover, not a member") 
   CHECK(job.root_cause().cause == Cause::stale_process);
   CHECK(says(job.root_cause(), "`kill 77`"));
 }
+
+TEST_CASE("without the shim, a rank that got in through an old store is not that job's") {
+  JobBuilder job{2};
+  job.ranks({0}).barrier(8).sleeping(9).with([](Process& old) {
+    old.started_at = 100;
+    old.parent_pid = 1;
+    old.trace.communicators.front().collectives.front().time = 110;
+    old.sockets.push_back({.local_port = 29500, .listening = true});
+  });
+  job.ranks({1}).barrier(8).waiting();
+  job.all().with([](Process& process) {
+    process.trace.source = TraceSource::flight_recorder;
+    process.trace.store.reset();
+    process.environment["MASTER_PORT"] = "29500";
+  });
+
+  CHECK(job.root_cause().cause == Cause::stale_process);
+}
