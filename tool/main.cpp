@@ -171,11 +171,7 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", "ddpdiag " DDPDIAG_VERSION);
   app.require_subcommand(0, 1);
   const std::vector<Command> commands{
-      add_run(app),
-      add_attach(app),
-      add_report(app),
-      add_collect(app),
-      add_doctor(app),
+      add_run(app), add_attach(app), add_report(app), add_collect(app), add_doctor(app),
   };
   app.footer(R"(Examples:
   ddpdiag run -- torchrun --nproc-per-node 4 train.py

@@ -9,6 +9,13 @@
 #include "tool/system/file.h"
 
 namespace ddpdiag {
+
+// Converts to any field, to count those of a struct.
+struct Anything {
+  template <typename T>
+  operator T() const;
+};
+
 namespace {
 
 using doctest::Contains;
@@ -28,11 +35,6 @@ Process trainer(int steps) {
   }
   return process;
 }
-
-struct Anything {
-  template <typename T>
-  operator T() const;
-};
 
 template <typename T, typename... Fields>
 constexpr int field_count() {

@@ -1,0 +1,68 @@
+"""Mechanisms from public bug reports: each must give the right cause, rank and line."""
+
+import ast
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from harness import DDPDIAG, Command
+
+HERE = Path(__file__).parent
+SCRIPT = HERE / "reported_hangs/hangs.py"
+SKIPPED = "skipped-collective"
+
+# The report that describes the mechanism, the function that rewrites it, the cause, the culprit.
+HANGS = [
+    ("pytorch#54059", "validate_on_one_rank_with_gradients", SKIPPED, 0),
+    ("pytorch#143647", "evaluate_before_training_on_one_rank", SKIPPED, 0),
+    ("pytorch#137268", "log_images_in_eval_mode_on_one_rank", SKIPPED, 0),
+    ("pytorch#38174", "join_with_a_collective_in_forward", "uneven-steps", 2),
+    ("pytorch#74944", "empty_batch_skips_the_synchronised_layer", SKIPPED, 1),
+    ("pytorch#75147", "worker_forked_while_a_thread_logs", "fork-after-init", 2),
+    ("pytorch#7896", "thread_pool_inherited_by_a_fork", "fork-after-init", 1),
+    ("pytorch#132696", "subgroup_member_sleeps", "rank-blocked", 2),
+    ("pytorch#196968", "barrier_in_finally_hides_an_exception", "rank-exited", 1),
+    ("lightning#11242", "uneven_shards_without_a_last_barrier", "uneven-steps", 1),
+    ("lightning#18148", "rank_zero_hook_reads_a_broadcast_property", SKIPPED, 0),
+    ("lightning#16417", "rank_zero_callback_reduces_a_metric", SKIPPED, 0),
+    ("lightning#19045", "checkpoint_chosen_by_an_unsynchronised_metric", SKIPPED, 1),
+    ("lightning#5319", "checkpoint_folder_unset_on_one_rank", SKIPPED, 2),
+    ("lightning#19604", "metrics_reduced_in_another_order", "collective-mismatch", 0),
+    ("accelerate#2690", "everyone_waits_but_the_saver", SKIPPED, 0),
+    ("accelerate#1752", "extra_wait_leaves_one_rank_a_step_behind", SKIPPED, 0),
+    ("transformers#31532", "progress_bar_counts_on_one_rank", SKIPPED, 0),
+    ("accelerate#3250", "state_dict_gathered_on_the_main_rank", SKIPPED, 0),
+    ("accelerate#3380", "early_stopping_on_the_local_loss", "uneven-steps", 2),
+    ("deepspeed#860", "generation_ends_at_different_lengths", SKIPPED, 0),
+    ("deepspeed#5008", "expert_without_tokens_skips_its_reduction", "collective-mismatch", 1),
+    ("deepspeed#4966", "expert_without_tokens_under_ddp", "unused-parameters", 1),
+    ("deepspeed-examples#344", "checkpoint_saved_by_one_rank", SKIPPED, 0),
+    ("deepspeed#5205", "cache_lock_polled_at_exit", "rank-blocked", 1),
+]
+
+
+def blamed_lines(function):
+    """The marked lines of the function, and of the module's definitions that it names."""
+    text = SCRIPT.read_text()
+    definitions = {node.name: node for node in ast.parse(text).body if hasattr(node, "name")}
+    names = {node.id for node in ast.walk(definitions[function]) if isinstance(node, ast.Name)}
+    return {
+        number
+        for name in {function, *(names & definitions.keys())}
+        for number in range(definitions[name].lineno, definitions[name].end_lineno + 1)
+        if text.splitlines()[number - 1].endswith("# blamed")
+    }
+
+
+@pytest.mark.parametrize("report,function,cause,culprit", HANGS, ids=[row[1] for row in HANGS])
+def test_a_reported_hang_is_explained(tmp_path, report, function, cause, culprit):
+    job = [sys.executable, HERE / "fork_ranks.py", "--job", 3, f"'{SCRIPT}' {function}"]
+    # A slow machine stalls too, so only a hang that no graph can prove gets a timer.
+    stall = ["--stall", 8] if cause == "rank-blocked" or "fork" in cause else []
+    with Command([DDPDIAG, "run", "--kill", *stall, "--out", "out", "--", *job], tmp_path) as run:
+        assert run.wait() != 0
+        finding = json.loads((tmp_path / "out/report.json").read_text())["findings"][0]
+
+        assert (finding["cause"], finding["culprit_ranks"]) == (cause, [culprit]), report
+        assert {place["line"] for place in finding["locations"]} & blamed_lines(function)
