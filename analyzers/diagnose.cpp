@@ -1,10 +1,15 @@
 #include "analyzers/diagnose.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "analyzers/explain/evidence.h"
+#include "analyzers/explain/hosts.h"
 #include "analyzers/explain/unknowns.h"
+#include "analyzers/job/agent.h"
 #include "analyzers/verdict.h"
 
 namespace ddpdiag {
@@ -99,6 +104,7 @@ JobDiagnosis diagnose_job(const Job& job) {
       diagnosis.waits.push_back({ranks, awaited, describe(*need)});
     }
   }
+  for (Finding& finding : diagnosis.findings) add_hosts(finding, job);
   diagnosis.unknowns = unknowns_of(situation, diagnosis);
   return diagnosis;
 }
@@ -110,31 +116,49 @@ int gravity(const JobDiagnosis& job) {
   return job.verdict == Verdict::healthy && job.findings.empty() ? 1 : 2;
 }
 
+std::string why_no_rank(std::span<const Snapshot> snapshots) {
+  for (const Snapshot& snapshot : snapshots) {
+    if (std::ranges::none_of(snapshot.processes, is_waiting_agent)) continue;
+    return fmt::format(
+        "torchrun on {} has started no rank: it waits for the other nodes. Check that every node "
+        "runs it with the same --nnodes, --rdzv-id and --rdzv-endpoint, and can reach that "
+        "address.",
+        snapshot.host);
+  }
+  return "No rank was found: nothing here was seen to use torch.distributed or NCCL. Calls made "
+         "through dlsym or ctypes are not seen, and `ddpdiag doctor` checks that the hooks fit "
+         "your "
+         "PyTorch.";
+}
+
+void add_gaps(std::vector<std::string>& unknowns, std::span<const Snapshot> snapshots) {
+  const std::vector<std::string> silent = silent_host_notes(snapshots);
+  unknowns.insert(unknowns.begin(), silent.begin(), silent.end());
+  std::set<std::string> told{unknowns.begin(), unknowns.end()};
+  for (const Snapshot& snapshot : snapshots) {
+    for (const std::string& gap : snapshot.gaps) {
+      if (told.insert(gap).second) unknowns.push_back(gap);
+    }
+  }
+}
+
 }  // namespace
 
-Diagnosis diagnose(std::span<const Snapshot> snapshots) {
+Diagnosis diagnose(std::span<const Snapshot> snapshots, const RankFilter& is_wanted) {
   Diagnosis diagnosis;
   std::vector<JobDiagnosis>& jobs = diagnosis.other_jobs;
   for (const Job& job : find_jobs(snapshots)) jobs.push_back(diagnose_job(job));
   if (jobs.empty()) {
-    diagnosis.job.unknowns.emplace_back(
-        "No rank was found: nothing here was seen to use torch.distributed or NCCL. Calls made "
-        "through "
-        "dlsym or ctypes are not seen, and `ddpdiag doctor` checks that the hooks fit your "
-        "PyTorch.");
+    diagnosis.job.unknowns.push_back(why_no_rank(snapshots));
   } else {
-    const auto last_worst = std::max_element(
-        jobs.rbegin(), jobs.rend(),
-        [](const auto& one, const auto& other) { return gravity(one) < gravity(other); });
+    const auto interest = [&](const JobDiagnosis& job) {
+      return std::pair{is_wanted && std::ranges::any_of(job.ranks, is_wanted), gravity(job)};
+    };
+    const auto last_worst = std::ranges::max_element(jobs.rbegin(), jobs.rend(), {}, interest);
     diagnosis.job = std::move(*last_worst);
     jobs.erase(std::next(last_worst).base());
   }
-  std::vector<std::string>& unknowns = diagnosis.job.unknowns;
-  for (const Snapshot& snapshot : snapshots) {
-    for (const std::string& gap : snapshot.gaps) {
-      if (std::ranges::find(unknowns, gap) == unknowns.end()) unknowns.push_back(gap);
-    }
-  }
+  add_gaps(diagnosis.job.unknowns, snapshots);
   return diagnosis;
 }
 

@@ -11,6 +11,8 @@
 namespace ddpdiag {
 namespace {
 
+constexpr Seconds longest_exit = 30;
+
 // A rank without a trace counts only while it waits: its stacks may change as it spins.
 std::optional<Seconds> idle_time(const Job& job, const WaitGraph& graph) {
   std::optional<Seconds> idle;
@@ -90,8 +92,12 @@ Condition condition_of(const Job& job, const WaitGraph& graph) {
   const bool has_failed = std::ranges::any_of(
       members, [](const Member& member) { return member.is_gone() && member.ended_badly(); });
   if (has_failed && !members.front().snapshot->interrupted) return {Verdict::failed, idle};
-  const auto is_active = [](const Member& member) {
-    return is_computing(member) || has_left(member);
+  // A rank that has left may do other work for as long as it likes, but not sleep on its way out.
+  const bool exit_is_overdue =
+      idle >= longest_exit && std::ranges::any_of(members, is_shutting_down);
+  const auto is_active = [&](const Member& member) {
+    const bool is_done = exit_is_overdue && (member.is_gone() || is_shutting_down(member));
+    return is_computing(member) || (has_left(member) && !is_done);
   };
   if (overdue && job.world_size > 1 && std::ranges::none_of(members, is_active))
     return {Verdict::stalled, idle, true};

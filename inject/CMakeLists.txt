@@ -15,12 +15,18 @@ target_compile_options(inject_settings INTERFACE
 # Everything but the hooks, so that tests can link it without interposing on themselves.
 file(GLOB core_sources CONFIGURE_DEPENDS record/*.cpp python/*.cpp)
 add_library(inject_core STATIC ${core_sources})
-target_link_libraries(inject_core PUBLIC inject_settings ${CMAKE_DL_LIBS} Threads::Threads)
+target_link_libraries(inject_core PUBLIC inject_settings ${CMAKE_DL_LIBS} Threads::Threads
+  project_sanitizers)
 
 ddpdiag_layer(inject_core
   ALLOW "inject/.*"
   FORBID "(inject/.*\\.\\.|fmt|nlohmann|CLI|elfutils|tool|analyzers)/.*"
          "fstream|iostream|map|memory|mutex|string|unordered_map")
+
+# A sanitizer's runtime cannot be preloaded into PyTorch.
+if(DDPDIAG_SANITIZE)
+  return()
+endif()
 
 file(GLOB hook_sources CONFIGURE_DEPENDS hooks/*.cpp)
 add_library(shim SHARED ${hook_sources})

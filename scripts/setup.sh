@@ -126,3 +126,11 @@ configure_with_tests() {
     die "the tests need PyPI's CUDA 13 build of PyTorch. Unset DDPDIAG_PYTHON to have it installed."
   configure -DDDPDIAG_TESTS=ON "-DDDPDIAG_PYTHON=$python" "$@"
 }
+
+# build_sanitized PRESET
+build_sanitized() {
+  install_build_packages
+  install_system_packages doctest-dev clang libclang-rt-dev zstd
+  configure --preset "$1" -DDDPDIAG_TESTS=ON
+  (cd "$root" && cmake --build --preset "$1")
+}

@@ -2,12 +2,17 @@ pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(unwind REQUIRED IMPORTED_TARGET libunwind-generic libunwind-ptrace)
 pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)
 
+# Apart from the rest, so that the shim's tests build quickly under each sanitizer.
+file(GLOB reader_sources CONFIGURE_DEPENDS collect/ring/*.cpp system/file.cpp)
+add_library(ring_reader STATIC ${reader_sources})
+target_link_libraries(ring_reader PUBLIC inject_shared fmt::fmt project_warnings project_sanitizers)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tool/main\\.cpp$")
+list(REMOVE_ITEM sources ${reader_sources} "${CMAKE_CURRENT_SOURCE_DIR}/main.cpp")
 add_library(tool STATIC ${sources})
 target_compile_definitions(tool PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tool PUBLIC
-  analyzers inject_shared nlohmann_json::nlohmann_json Threads::Threads
+  analyzers ring_reader nlohmann_json::nlohmann_json Threads::Threads
   PkgConfig::elfutils PkgConfig::unwind PkgConfig::archive)
 ddpdiag_layer(tool ALLOW "(tool|analyzers|inject/shared)/.*" "generated/.*" FORBID ".*\\.\\./.*")
 

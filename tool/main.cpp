@@ -57,6 +57,28 @@ void add_output_options(CLI::App& app, auto& options) {
   app.add_flag("--verbose", options.verbose, "Add every wait and the ranks' stacks");
 }
 
+void add_cluster_options(CLI::App& app, ClusterOptions& cluster) {
+  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
+    return app.add_option(name, value, help)->type_name(type)->group("Across hosts");
+  };
+  auto* hosts =
+      add("--hosts", cluster.hosts, "LIST", "Ask these hosts through ssh: a,b,gpu[01-16]");
+  add("--hostfile", cluster.hostfile, "FILE", "The same, one host a line")->excludes(hosts);
+  auto* slurm = add("--slurm", cluster.slurm_job, "JOBID", "Ask this job's nodes through srun");
+  auto* k8s = add("--k8s", cluster.k8s_selector, "SELECTOR", "Ask these pods through kubectl");
+  k8s->excludes(slurm);
+  add("--namespace", cluster.k8s_namespace, "NAME", "The pods' namespace")->needs(k8s);
+  app.add_flag("--mpi", cluster.mpi, "Ask through mpirun: the given hosts, or its own")
+      ->group("Across hosts")
+      ->excludes(slurm, k8s);
+  add("--via", cluster.via, "COMMAND", "Ask through this, as in 'ssh -J gate {host}'");
+  add("--remote-ddpdiag", cluster.remote_program, "PATH", "Where ddpdiag is on the hosts");
+  add("--timeout", cluster.timeout, "SECONDS", "A host's time beyond --watch (default 30)")
+      ->check(number_in(0.001, 86400.0, "a positive number of seconds"));
+  add("--parallel", cluster.parallel, "N", "Hosts to ask at once (default 256)")
+      ->check(number_in(1, 65536, "a number from 1 to 65536"));
+}
+
 Command add_run(CLI::App& parent) {
   const auto options = std::make_shared<RunOptions>();
   CLI::App& app = *parent.add_subcommand("run", "Run a command, and explain its hangs and crashes");
@@ -85,10 +107,13 @@ Command add_attach(CLI::App& parent) {
   add_pids(app, options->pids, "Its launcher, a rank or a worker (none: list this host's jobs)");
   add_watch(app, options->watch);
   add_output_options(app, *options);
+  add_cluster_options(app, options->cluster);
   app.footer(R"(Examples:
   ddpdiag attach
   ddpdiag attach 4242
   ddpdiag attach --watch 30 --out hang 4242
+  ddpdiag attach --slurm 1234567
+  ddpdiag attach --hosts node1,node2
 
 Exit status: 0 healthy, 1 a finding, 2 an error, 3 too little could be seen.)");
   return {&app, [=] { return attach_command(*options); }};
@@ -98,6 +123,9 @@ Command add_collect(CLI::App& parent) {
   const auto options = std::make_shared<CollectOptions>();
   CLI::App& app = *parent.add_subcommand("collect", "Print this host's snapshot for `report`");
   add_pids(app, options->pids, "Any process of a job (default: every job on this host)");
+  app.add_option("--slurm", options->slurm_job, "Only the processes of this Slurm job")
+      ->type_name("JOBID")
+      ->excludes("PID");
   add_watch(app, options->watch);
   app.footer(R"(Example:
   for host in node1 node2; do ssh $host ddpdiag collect > $host.json & done; wait

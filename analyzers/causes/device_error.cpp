@@ -16,7 +16,8 @@ bool stopped_by_own_error(const Situation& situation, const Member& member) {
   const bool called_since =
       std::ranges::any_of(member.trace().communicators, [&](const Communicator& one) {
         return !one.collectives.empty() && one.collectives.back().state == CallState::finished &&
-               one.collectives.back().time > error->time && error->time > 0;
+               member.trace().start_of(one.collectives.back()).time > error->time &&
+               error->time > 0;
       });
   if (called_since) return false;
   if (!situation.failures.empty()) return situation.failures.front().member == &member;

@@ -36,11 +36,8 @@ void add_fork(Finding& finding, const Member& member, const Process& child) {
   const auto& forks = member.trace().forks;
   const auto fork = std::ranges::find(forks, child.pid, &Fork::child_pid);
   // The child's own stack goes on into the frames that its parent had at the fork.
-  Stack inherited = child.threads.empty() ? Stack{} : child.threads.front().python;
-  const Frame* start = find_frame(inherited, "/multiprocessing/process.py", "_bootstrap");
-  inherited.erase(inherited.begin(), start != nullptr
-                                         ? inherited.begin() + (start - inherited.data())
-                                         : inherited.end());
+  const Stack inherited =
+      child.threads.empty() ? Stack{} : split_at_fork(child.threads.front().python).inherited;
   const Stack& site = fork != forks.end() ? member.trace().site(fork->site) : inherited;
 
   std::string live;

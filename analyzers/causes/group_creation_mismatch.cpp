@@ -21,8 +21,8 @@ std::string groups_made(const Member& member) {
   std::vector<std::string> made;
   for (const Communicator& communicator : member.trace().communicators) {
     if (communicator.is_world || is_split_meeting(communicator)) continue;
-    made.push_back(
-        fmt::format("group {} ({})", communicator.name, RankSet{communicator.members}.text()));
+    made.push_back(fmt::format("group {} ({})", communicator.name,
+                               RankSet{communicator.members.items()}.text()));
   }
   std::string text = made.size() > shown ? "..." : "";
   for (std::size_t index = made.size() - std::min(shown, made.size()); index < made.size();

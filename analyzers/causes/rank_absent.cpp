@@ -1,6 +1,7 @@
 // A rank never joined, and nothing shows why: only dumps, a host out of reach, or no permission.
 #include <algorithm>
 
+#include "analyzers/explain/hosts.h"
 #include "analyzers/explain/laggard.h"
 #include "analyzers/program/traceback.h"
 
@@ -70,6 +71,16 @@ Explanation absent_at_timeout(const Situation& situation) {
   return finding;
 }
 
+void blame_silent_hosts(Finding& finding, const Job& job) {
+  finding.hosts = names_of(job.silent_hosts);
+  finding.summary =
+      fmt::format("{} gave no answer, and {}", listed(finding.hosts), finding.summary);
+  finding.fix = fmt::format(
+      "look at {}. A host that is down or cut off is the cause: start the job again without it. If "
+      "it is up, the note below says what kept ddpdiag from seeing it.",
+      listed(finding.hosts));
+}
+
 }  // namespace
 
 Explanation rank_absent(const Situation& situation) {
@@ -97,6 +108,7 @@ Explanation rank_absent(const Situation& situation) {
     finding.fix =
         "get the missing ranks into the report: run `ddpdiag collect` on their hosts, or add their "
         "dumps.";
+    if (!situation.job.silent_hosts.empty()) blame_silent_hosts(finding, situation.job);
   } else {
     finding.summary = fmt::format("{} never made the next call{}.", finding.culprits.text(),
                                   while_others_wait(situation, finding.culprits));

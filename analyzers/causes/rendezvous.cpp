@@ -4,6 +4,8 @@
 #include <set>
 
 #include "analyzers/explain/evidence.h"
+#include "analyzers/explain/hosts.h"
+#include "analyzers/job/agent.h"
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
 #include "analyzers/program/traceback.h"
@@ -57,10 +59,10 @@ RankSet dissenters(const Job& job, Key key) {
 }
 
 std::optional<Problem> loopback_across_hosts(const Job& job) {
-  if (job.members.front().snapshot == job.members.back().snapshot) return std::nullopt;
+  if (!job.spans_hosts()) return std::nullopt;
   for (const Member& member : job.members) {
     const Store store = store_of(member);
-    const bool away_from_master = member.snapshot != job.members.front().snapshot;
+    const bool away_from_master = member.host() != job.members.front().host();
     if (away_from_master && !store.connected && store.port != 0 &&
         is_loopback(resolved(member, store.host))) {
       return Problem{
@@ -180,6 +182,14 @@ void add_evidence(Finding& finding, const Job& job) {
             : fmt::format("No process was seen to listen on port {} of {}.", store.port,
                           member.snapshot->host));
   }
+  const Member& first = job.members.front();
+  const int restarts =
+      small_number(variable_of(*first.process, "TORCHELASTIC_RESTART_COUNT")).value_or(0);
+  if (restarts > 0 &&
+      first.process->stderr_tail.find("connectFullMesh failed") != std::string::npos) {
+    finding.evidence.emplace_back(
+        "After a restart, torchrun's store can still hold the addresses of the ranks before.");
+  }
   finding.evidence.push_back(fmt::format("{} of {} ranks {} seen.", job.members.size(),
                                          job.world_size, job.members.size() == 1 ? "was" : "were"));
 }
@@ -198,6 +208,12 @@ Explanation rendezvous(const Situation& situation) {
   add_rows(finding, job);
   add_evidence(finding, job);
   finding.fix = problem->fix;
+  if (is_waiting_agent(*job.members.front().process)) {
+    finding.evidence.emplace_back(
+        "The ranks have not started: torchrun itself waits for the other nodes, at its "
+        "--master-addr and --master-port.");
+  }
+  if (problem->culprits == job.unseen_ranks()) finding.hosts = names_of(job.silent_hosts);
   return finding;
 }
 

@@ -1,23 +1,65 @@
 // Every rank made the same call and it does not finish: the network, or a GPU stuck before it.
 #include <algorithm>
+#include <map>
 
 #include "analyzers/explain/failure.h"
+#include "analyzers/explain/hosts.h"
 
 namespace ddpdiag {
 namespace {
 
-void add_sockets(Finding& finding, const Job& job, const RankSet& ranks) {
+// By address. Each host has its own loopback.
+std::map<std::string_view, const Member*> owners_of_addresses(const Job& job) {
+  std::map<std::string_view, const Member*> owners;
+  for (const Member& member : job.members) {
+    for (const Socket& socket : member.process->sockets) {
+      if (!socket.listening && socket.local_address != socket.peer_address)
+        owners.try_emplace(socket.local_address, &member);
+    }
+  }
+  return owners;
+}
+
+// Returns the hosts at both ends of the connections that do not drain.
+std::vector<std::string> add_sockets(Finding& finding, const Job& job) {
   constexpr int max_shown = 4;
+  const auto owners = owners_of_addresses(job);
+  std::map<std::string, int> stuck_links;
   int shown = 0;
-  for (const Rank rank : ranks) {
-    const Member& member = *job.member(rank);
+  for (const Member& member : job.members) {
     const auto& sockets = member.process->sockets;
     const auto fullest = std::ranges::max_element(sockets, {}, &Socket::unsent_bytes);
-    if (fullest == sockets.end() || fullest->unsent_bytes == 0 || shown++ >= max_shown) continue;
-    finding.evidence.push_back(fmt::format(
-        "Rank {} on {} has {} that {}:{} has not acknowledged.", rank, member.snapshot->host,
-        counted(fullest->unsent_bytes, "byte"), fullest->peer_address, fullest->peer_port));
+    if (fullest == sockets.end() || fullest->unsent_bytes == 0) continue;
+    const auto owner = owners.find(fullest->peer_address);
+    const bool crosses = owner != owners.end() && owner->second->host() != member.host();
+    if (crosses) {
+      ++stuck_links[member.host()];
+      ++stuck_links[owner->second->host()];
+    }
+    if (shown++ >= max_shown) continue;
+    finding.evidence.push_back(
+        fmt::format("Rank {} on {} has {} that {}:{}{} has not acknowledged.", member.rank,
+                    member.host(), counted(fullest->unsent_bytes, "byte"), fullest->peer_address,
+                    fullest->peer_port, crosses ? " on " + owner->second->host() : ""));
   }
+  // A host that is cut off from many others comes first.
+  std::vector<std::string> hosts;
+  hosts.reserve(stuck_links.size());
+  for (const auto& [host, count] : stuck_links) hosts.push_back(host);
+  std::ranges::stable_sort(hosts, std::greater{},
+                           [&](const auto& host) { return stuck_links[host]; });
+  return hosts;
+}
+
+void add_links(Finding& finding, const Job& job, const Need& stuck) {
+  finding.hosts = add_sockets(finding, job);
+  if (!finding.hosts.empty()) {
+    finding.summary += fmt::format(" Data is stuck between {}.", listed(finding.hosts));
+    return;
+  }
+  finding.hosts = hosts_of(job, stuck.group->members);
+  if (finding.hosts.size() > 1)
+    finding.evidence.push_back(fmt::format("The group spans {}.", listed(finding.hosts)));
 }
 
 void add_xids(Finding& finding, const Job& job, const RankSet& ranks) {
@@ -47,7 +89,7 @@ Explanation transport_stall(const Situation& situation) {
       fmt::format("every rank {} {}, and it does not finish.",
                   all_seen ? "has joined" : "that was seen has joined", describe(*stuck));
   add_waiters(finding, situation);
-  add_sockets(finding, situation.job, finding.victims);
+  add_links(finding, situation.job, *stuck);
   add_xids(finding, situation.job, finding.victims);
   if (const auto& error = stuck->member->trace().device_error) {
     finding.evidence.push_back(fmt::format("On rank {}, {} reported: {}.", stuck->member->rank,

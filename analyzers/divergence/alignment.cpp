@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 
 #include "analyzers/program/origin.h"
 
@@ -58,7 +59,9 @@ std::optional<std::uint64_t> first_mismatch(const Group& group) {
   const End& longest = *std::ranges::min_element(group.ends, {}, first_held);
   std::optional<std::uint64_t> first;
   for (const End* reference : {&furthest, &longest}) {
+    std::unordered_set<const void*> compared{reference->communicator->collectives.identity()};
     for (const End& end : group.ends) {
+      if (!compared.insert(end.communicator->collectives.identity()).second) continue;
       if (const auto seq = first_difference(*reference, end, first.value_or(UINT64_MAX)))
         first = seq;
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "analyzers/program/origin.h"
 
@@ -82,6 +83,22 @@ std::uint64_t earlier_calls(const Side& side, const Side& like) {
   const End* end = like.group->end_of(side.member->rank);
   if (end == nullptr || like.call == nullptr) return 0;
   return count_of(tally(*end, 1, like.call->seq), key_of(like));
+}
+
+bool is_on_schedule(const Side& side) {
+  const std::string place = place_key(side.site());
+  std::uint32_t step = 0;
+  std::uint32_t period = 0;
+  for (const Call& call : side.end->communicator->collectives) {
+    if (call.seq >= side.call->seq) break;
+    if (call.model != 0) {
+      step = call.step;
+    } else if (call.op.kind == side.call->op.kind &&
+               place_key(side.trace().site(call.site)) == place) {
+      period = std::gcd(period, step);
+    }
+  }
+  return period > 1 && step % period == 0;
 }
 
 std::optional<Drift> find_drift(const Split& split) {

@@ -8,6 +8,9 @@ namespace ddpdiag {
 // How often `side` had made the call that `like` is making, before the split.
 std::uint64_t earlier_calls(const Side& side, const Side& like);
 
+// The side's call has so far come every few training steps, and comes on time again.
+bool is_on_schedule(const Side& side);
+
 // One side made calls that the other did not, and has been behind since. Its calls paired with
 // other ones that happened to have the same arguments.
 struct Drift {

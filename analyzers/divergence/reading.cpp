@@ -36,6 +36,8 @@ bool passed_over(const Side& side, const Side& looping) {
       const auto own = epoch_of(side);
       const auto other = epoch_of(looping);
       if (own && other) return own != other && (guarded || novel);
+      const bool before_first_step = comparison.earlier && earlier_calls(side, looping) == 0;
+      if (before_first_step || (guarded && is_on_schedule(side))) return true;
       break;
     }
     case Relation::unknown:
@@ -102,12 +104,12 @@ Phase phase_of(const Side& side) {
 Comparison compare_sides(const Side& side, const Side& other) {
   const Sources& own = side.member->snapshot->sources;
   if (side.member->snapshot == other.member->snapshot)
-    return compare_sites(own, side.site(), other.site());
+    return compare_sites(own, side.surroundings(), other.surroundings());
   // Each host collected only the lines that its own ranks point at.
   Sources both = own;
   for (const auto& [file, lines] : other.member->snapshot->sources)
     both[file].insert(lines.begin(), lines.end());
-  return compare_sites(both, side.site(), other.site());
+  return compare_sites(both, side.surroundings(), other.surroundings());
 }
 
 Reading read_split(const Split& split) {

@@ -50,8 +50,9 @@ bool happened_before(const Split& one, const Split& other) {
       return side.call->order < call->order;
     }
   }
+  const auto time = [](const Side& side) { return side.trace().start_of(*side.call).time; };
   return one.odd().member->snapshot == other.odd().member->snapshot &&
-         one.odd().call->time < other.odd().call->time;
+         time(one.odd()) < time(other.odd());
 }
 
 std::optional<Split> earliest_mismatch(const Job& job) {
@@ -134,6 +135,17 @@ const Stack& Side::site() const {
   const Thread* main = member->main_thread();
   if (!recorded.empty() || call == nullptr || main == nullptr) return recorded;
   return phase_of(main->python) == Phase::backward ? main->python : recorded;
+}
+
+const Stack& Side::surroundings() const {
+  if (call == nullptr || !site().empty()) return site();
+  const auto& calls = end->communicator->collectives;
+  const auto forward = std::find_if(calls.rbegin(), calls.rend(), [&](const Call& one) {
+    return one.order < call->order && phase_of(trace().site(one.site)) == Phase::forward;
+  });
+  if (forward != calls.rend()) return trace().site(forward->site);
+  const Thread* main = member->main_thread();
+  return main != nullptr ? main->python : site();
 }
 
 const Side& Split::other_than(const Side& side) const {

@@ -15,6 +15,8 @@ struct Side {
 
   // Of the call. An autograd thread's missing frames are taken from the rank's live backward().
   [[nodiscard]] const Stack& site() const;
+  // The site, or if it has no frames, another place that the rank passed in the same step.
+  [[nodiscard]] const Stack& surroundings() const;
   [[nodiscard]] const Trace& trace() const { return member->trace(); }
 };
 

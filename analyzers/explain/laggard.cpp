@@ -8,11 +8,11 @@
 namespace ddpdiag {
 namespace {
 
-Doing doing_of(const Laggard& laggard) {
+Doing doing_of(const Laggard& laggard, const WaitGraph& graph) {
   const Member& member = *laggard.member;
   const Thread* thread = laggard.chain.front().thread;
   if (member.is_stopped()) return Doing::stopped;
-  if (has_left(member)) return Doing::left;
+  if (has_left(member) && !graph.needs.empty()) return Doing::left;
   if (thread == nullptr || thread->state == RunState::unknown) return Doing::unknown;
   const bool on_gpu = thread->wait && thread->wait->kind == WaitKind::device;
   return laggard.chain.size() == 1 && (on_gpu || !is_asleep(*thread)) ? Doing::busy
@@ -40,7 +40,7 @@ std::vector<Laggard> find_laggards(const Situation& situation, Doing doing) {
   std::vector<Laggard> found;
   for (const Member* member : situation.laggards) {
     Laggard laggard{member, follow_holdup(*member)};
-    if (doing_of(laggard) == doing) found.push_back(std::move(laggard));
+    if (doing_of(laggard, situation.graph) == doing) found.push_back(std::move(laggard));
   }
   return found;
 }

@@ -33,11 +33,10 @@ void add_history(Finding& finding, const Split& split) {
         lost->first_seq, lost->last_seq));
     return;
   }
-  const bool timed = side.call->time > 0 && !side.member->is_imported();
+  const Seconds time = side.trace().start_of(*side.call).time;
+  const bool timed = time > 0 && !side.member->is_imported();
   const std::string when =
-      timed ? fmt::format(", {} ago",
-                          duration_text(side.member->snapshot->taken_at - side.call->time))
-            : "";
+      timed ? fmt::format(", {} ago", duration_text(side.member->snapshot->taken_at - time)) : "";
   const std::uint64_t oldest = side.end->communicator->collectives.front().seq;
   const bool saw_all = oldest <= 1 || side.trace().source == TraceSource::shim;
   finding.evidence.push_back(

@@ -69,8 +69,9 @@ bool was_complete_before(const Member& earlier, const Member& later) {
   }
   if (earlier.is_imported()) return false;
   const auto& calls = world->collectives;
-  const bool called_before = !calls.empty() && calls.front().state == CallState::finished &&
-                             calls.front().time < later.process->started_at;
+  const bool has_called = !calls.empty() && calls.front().state == CallState::finished;
+  const Seconds first_call = has_called ? earlier.trace().start_of(calls.front()).time : 0;
+  const bool called_before = first_call > 0 && first_call < later.process->started_at;
   return called_before ||
          (earlier.process->orphan && !later.process->orphan && !is_established(later));
 }
@@ -131,7 +132,7 @@ Gathering* best_job(std::vector<Gathering>& jobs, const Member& member) {
 
 Group new_group(const Communicator& communicator) {
   Group group{communicator.name, communicator.backend, communicator.is_world};
-  group.by_group_rank = communicator.members;
+  group.by_group_rank = communicator.members.items();
   return group;
 }
 
@@ -154,17 +155,26 @@ void finish_group(Group& group, int world_size) {
   group.members = RankSet{std::move(known)};
 }
 
+// Ends with equal identities belong together.
+struct Identity {
+  const Communicator* end;
+
+  bool operator<(const Identity& other) const {
+    const auto key = [](const Communicator& one) {
+      return std::tie(one.name, one.backend, one.ordinal, one.is_world);
+    };
+    if (key(*end) != key(*other.end)) return key(*end) < key(*other.end);
+    const bool same_members = end->is_world || end->members == other.end->members;
+    return !same_members && end->members.items() < other.end->members.items();
+  }
+};
+
 void match_communicators(Job& job) {
-  using Key = std::tuple<const std::string&, const std::string&, const int&, const bool&,
-                         const std::vector<Rank>&>;
-  static const std::vector<Rank> whole_world;
-  std::map<Key, std::size_t> index;
+  std::map<Identity, std::size_t> index;
   for (const Member& member : job.members) {
     for (const Communicator& end : member.trace().communicators) {
       if (end.is_world && end.group_rank >= 0 && end.group_rank != member.rank) continue;
-      const Key key{end.name, end.backend, end.ordinal, end.is_world,
-                    end.is_world ? whole_world : end.members};
-      const auto [entry, is_new] = index.try_emplace(key, job.groups.size());
+      const auto [entry, is_new] = index.try_emplace({&end}, job.groups.size());
       if (is_new) job.groups.push_back(new_group(end));
       std::vector<End>& ends = job.groups[entry->second].ends;
       if (ends.empty() || ends.back().member != &member) ends.push_back({&member, &end});
@@ -200,6 +210,10 @@ std::vector<Job> find_jobs(std::span<const Snapshot> snapshots) {
   std::vector<Job> jobs;
   jobs.reserve(gatherings.size());
   for (Gathering& gathering : gatherings) jobs.push_back(assemble(std::move(gathering.members)));
+  for (const Snapshot& snapshot : snapshots) {
+    if (snapshot.out_of_reach.empty()) continue;
+    for (Job& job : jobs) job.silent_hosts.push_back(&snapshot);
+  }
   return jobs;
 }
 

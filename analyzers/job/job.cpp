@@ -78,6 +78,11 @@ RankSet Job::unseen_ranks() const {
   return unseen;
 }
 
+bool Job::spans_hosts() const {
+  return std::ranges::any_of(
+      members, [&](const Member& one) { return one.host() != members.front().host(); });
+}
+
 const Process* find_process(const Snapshot& snapshot, int pid) {
   const auto& all = snapshot.processes;
   const auto found =

@@ -43,6 +43,7 @@ struct Member {
   [[nodiscard]] const Thread* main_thread() const;
   // Its latest default group, or null.
   [[nodiscard]] const Communicator* world() const;
+  [[nodiscard]] const std::string& host() const { return snapshot->host; }
 };
 
 struct End {
@@ -76,6 +77,7 @@ struct Job {
   std::vector<Member> doubles;  // Further processes that claim one of those ranks.
   std::vector<Group> groups;
   int world_size = 0;
+  std::vector<const Snapshot*> silent_hosts;  // Asked in vain. Unseen ranks may be there.
 
   Job() = default;
   Job(Job&&) = default;
@@ -84,6 +86,7 @@ struct Job {
   [[nodiscard]] const Member* member(Rank rank) const;
   [[nodiscard]] RankSet ranks() const;
   [[nodiscard]] RankSet unseen_ranks() const;
+  [[nodiscard]] bool spans_hosts() const;
 };
 
 // Sorts the processes of all hosts into jobs, in order of their start.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "analyzers/job/agent.h"
 #include "analyzers/job/stack_evidence.h"
 
 namespace ddpdiag {
@@ -87,6 +88,14 @@ void drop_if_worker(Candidate& candidate) {
   });
 }
 
+void place_agent(Candidate& candidate) {
+  const std::vector<Rank> ranks = stand_in_for_ranks(candidate.member);
+  if (!ranks.empty()) candidate.places.clear();
+  for (const Rank rank : ranks) {
+    candidate.places.push_back({rank, store_of(candidate.member).world_size});
+  }
+}
+
 std::vector<Candidate> candidates_of(const Snapshot& snapshot) {
   std::vector<Candidate> candidates;
   for (const Process& process : snapshot.processes) {
@@ -122,8 +131,9 @@ std::vector<Member> place_ranks(const Snapshot& snapshot) {
     for_ancestors(candidate, [](Candidate& ancestor) { return ancestor.launches_ranks = true; });
   }
   for (Candidate& candidate : candidates) {
-    if (candidate.launches_ranks && !candidate.places.empty() &&
-        candidate.places.front().from_environment) {
+    if (!candidate.launches_ranks) {
+      place_agent(candidate);
+    } else if (!candidate.places.empty() && candidate.places.front().from_environment) {
       candidate.places.clear();
     }
   }

@@ -133,10 +133,10 @@ class StackReader {
 
     const SiteId site = add_site(thread.python);
     Communicator& communicator = copy_->communicators[index];
-    Call call{.order = UINT64_MAX - member_.blocked.size(),
-              .op = {kind},
-              .site = site,
-              .thread = thread.tid};
+    Call call{.order = UINT64_MAX - member_.blocked.size(), .op = {kind}, .site = site};
+    auto& starts = copy_->starts;
+    starts.insert(std::ranges::upper_bound(starts, call.order, {}, &CallStart::order),
+                  {.order = call.order, .thread = thread.tid});
     if (transfer) {
       const bool sends = kind == OpKind::send;
       call.op.peer =
@@ -187,8 +187,9 @@ class StackReader {
 
   [[nodiscard]] bool may_await(const Thread& thread, const Call& call, bool on_gpu) const {
     const auto& threads = member_.process->threads;
-    const bool maker_known = std::ranges::find(threads, call.thread, &Thread::tid) != threads.end();
-    return on_gpu || !maker_known || call.thread == thread.tid;
+    const int maker = member_.trace().start_of(call).thread;
+    const bool maker_known = std::ranges::find(threads, maker, &Thread::tid) != threads.end();
+    return on_gpu || !maker_known || maker == thread.tid;
   }
 
   Member& member_;

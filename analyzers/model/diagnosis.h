@@ -66,6 +66,7 @@ struct Finding {
   std::vector<Location> locations;    // At most 8 distinct lines, the most telling first.
   std::string fix;
   std::optional<Position> divergence;
+  std::vector<std::string> hosts;  // Where to look: the culprits', or those that are at fault.
 };
 
 // An edge of the wait-for graph, between sets of ranks that behave alike.

@@ -7,25 +7,32 @@
 
 namespace ddpdiag {
 
-RankSet::RankSet(std::vector<Rank> ranks) : ranks_{std::move(ranks)} {
-  std::sort(ranks_.begin(), ranks_.end());
-  ranks_.erase(std::unique(ranks_.begin(), ranks_.end()), ranks_.end());
+RankSet::RankSet(std::vector<Rank> ranks) {
+  std::sort(ranks.begin(), ranks.end());
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  ranks_ = std::move(ranks);
 }
 
 void RankSet::insert(Rank rank) {
-  const auto place = std::lower_bound(ranks_.begin(), ranks_.end(), rank);
-  if (place == ranks_.end() || *place != rank) ranks_.insert(place, rank);
+  std::vector<Rank>& ranks = ranks_.edit();
+  const auto place = std::lower_bound(ranks.begin(), ranks.end(), rank);
+  if (place == ranks.end() || *place != rank) ranks.insert(place, rank);
 }
 
 void RankSet::insert(const RankSet& other) {
+  if (empty()) *this = other;
+  if (other.empty() || identity() == other.identity()) return;
   std::vector<Rank> both;
   std::set_union(begin(), end(), other.begin(), other.end(), std::back_inserter(both));
   ranks_ = std::move(both);
 }
 
 RankSet RankSet::without(const RankSet& other) const {
+  if (other.size() == 1 && !contains(other.front())) return *this;
+  std::vector<Rank> left;
+  std::set_difference(begin(), end(), other.begin(), other.end(), std::back_inserter(left));
   RankSet rest;
-  std::set_difference(begin(), end(), other.begin(), other.end(), std::back_inserter(rest.ranks_));
+  rest.ranks_ = std::move(left);
   return rest;
 }
 

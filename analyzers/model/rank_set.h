@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "analyzers/model/shared_list.h"
+
 namespace ddpdiag {
 
 // A rank in the whole job. Ranks within a group are always named `group_rank`.
@@ -27,6 +29,8 @@ class RankSet {
   [[nodiscard]] Rank front() const { return ranks_.front(); }
   [[nodiscard]] auto begin() const { return ranks_.begin(); }
   [[nodiscard]] auto end() const { return ranks_.end(); }
+  // Equal for a set and its unchanged copies, which cost nothing.
+  [[nodiscard]] const void* identity() const { return ranks_.identity(); }
 
   // "0-2, 5". Past a few ranges it ends with "... (N in all)".
   [[nodiscard]] std::string ranges() const;
@@ -40,7 +44,7 @@ class RankSet {
   bool operator==(const RankSet&) const = default;
 
  private:
-  std::vector<Rank> ranks_;
+  SharedList<Rank> ranks_;
 };
 
 }  // namespace ddpdiag

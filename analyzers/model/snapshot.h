@@ -148,6 +148,7 @@ using Sources = std::map<std::string, std::map<int, std::string>>;
 
 struct Snapshot {
   std::string host;
+  std::string out_of_reach;  // Why the host was asked in vain. The snapshot then has nothing else.
   Seconds taken_at = 0;
   std::int64_t unix_time = 0;  // For display only.
   Seconds stall_after = 0;     // How long a job must be idle to count as stalled.

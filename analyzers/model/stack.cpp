@@ -47,7 +47,7 @@ bool starts_spawned_child(const Stack& stack, const Frame& frame) {
 bool is_user_frame(const Frame& frame) { return !is_runtime(frame) && !is_installed(frame.file); }
 
 Stack user_frames(const Stack& stack) {
-  Stack frames;
+  std::vector<Frame> frames;
   std::copy_if(stack.begin(), stack.end(), std::back_inserter(frames), [&](const Frame& frame) {
     return is_user_frame(frame) && !starts_spawned_child(stack, frame);
   });
@@ -63,6 +63,12 @@ const Frame* find_frame(const Stack& stack, std::string_view path_part, std::str
     return (function.empty() || frame.function == function) && holds(frame.file, path_part);
   });
   return found == stack.end() ? nullptr : &*found;
+}
+
+ForkedStack split_at_fork(const Stack& stack) {
+  const Frame* start = find_frame(stack, "/multiprocessing/process.py", "_bootstrap");
+  if (start == nullptr) return {stack};
+  return {std::vector(stack.data(), start), std::vector(start, stack.data() + stack.size())};
 }
 
 std::string short_place(const Frame& frame) {

@@ -3,7 +3,8 @@
 
 #include <map>
 #include <string>
-#include <vector>
+
+#include "analyzers/model/shared_list.h"
 
 namespace ddpdiag {
 
@@ -19,7 +20,7 @@ struct Frame {
 };
 
 // Innermost frame first.
-using Stack = std::vector<Frame>;
+using Stack = SharedList<Frame>;
 
 // False for the standard library, installed packages, generated code and code without a line.
 bool is_user_frame(const Frame& frame);
@@ -30,6 +31,13 @@ Stack user_frames(const Stack& stack);
 // The innermost frame in a file whose path holds `path_part`, and of `function` if one is given.
 const Frame* find_frame(const Stack& stack, std::string_view path_part,
                         std::string_view function = {});
+
+// A forked child's stack goes on into the frames that its parent had at the fork.
+struct ForkedStack {
+  Stack own;
+  Stack inherited;
+};
+ForkedStack split_at_fork(const Stack& stack);
 
 // "train.py:61".
 std::string short_place(const Frame& frame);

@@ -102,17 +102,24 @@ struct Call {
   // lost).
   std::uint64_t seq = 0;
   std::uint64_t order = 0;  // Rises with each call of the process, and identifies it.
-  Seconds time = 0;
   Operation op;
   int tag = 0;
   SiteId site = 0;
-  int thread = 0;
   int model = 0;           // Model::ordinal of the DDP instance that made it, or 0.
   std::uint32_t step = 0;  // With a model: the step, from 1, that the call belongs to.
   CallState state = CallState::pending;
   Launch launch;
 
   bool operator==(const Call&) const = default;
+};
+
+// What differs between ranks that make the same calls, and so is kept apart from them.
+struct CallStart {
+  std::uint64_t order = 0;
+  Seconds time = 0;
+  int thread = 0;
+
+  bool operator==(const CallStart&) const = default;
 };
 
 // How often a call site was used in a communicator, over the whole life of the process.
@@ -122,6 +129,8 @@ struct SiteCount {
   std::uint64_t count = 0;
   std::uint64_t first_seq = 0;
   std::uint64_t last_seq = 0;
+
+  bool operator==(const SiteCount&) const = default;
 };
 
 // How many sends to, or receives from, one peer were made with one tag.
@@ -130,12 +139,16 @@ struct Channel {
   int peer = -1;
   int tag = 0;
   std::uint64_t count = 0;
+
+  bool operator==(const Channel&) const = default;
 };
 
 // A hash of the operations of collectives 1 to `seq`.
 struct Checkpoint {
   std::uint64_t seq = 0;
   std::uint64_t hash = 0;
+
+  bool operator==(const Checkpoint&) const = default;
 };
 
 enum class CommunicatorState : std::uint8_t { creating, ready, closed, failed };
@@ -149,17 +162,17 @@ struct Communicator {
   bool is_world = false;  // Its group ranks are the job's ranks.
   int size = 0;           // 0 when unknown.
   int group_rank = -1;
-  std::vector<Rank> members;  // By group rank. Empty when unknown, and for a world.
+  SharedList<Rank> members;  // By group rank. Empty when unknown, and for a world.
   CommunicatorState state = CommunicatorState::ready;
   SiteId site = 0;  // Where it was created.
   Seconds created_at = 0;
 
   std::uint64_t collective_count = 0;  // All that were ever made; `collectives` holds the latest.
-  std::vector<Call> collectives;       // By seq.
-  std::vector<Call> transfers;         // Sends and receives, by order.
-  std::vector<SiteCount> site_counts;
-  std::vector<Channel> channels;
-  std::vector<Checkpoint> checkpoints;
+  SharedList<Call> collectives;        // By seq.
+  SharedList<Call> transfers;          // Sends and receives, by order.
+  SharedList<SiteCount> site_counts;
+  SharedList<Channel> channels;
+  SharedList<Checkpoint> checkpoints;
 };
 
 // Something that a DDP instance failed to do in a step, and the first time it did so.
@@ -213,8 +226,9 @@ enum class TraceSource : std::uint8_t { none, shim, flight_recorder, log };
 
 struct Trace {
   TraceSource source = TraceSource::none;
-  std::vector<Stack> sites{Stack{}};
+  SharedList<Stack> sites{Stack{}};
   std::vector<Communicator> communicators;  // In order of creation.
+  std::vector<CallStart> starts;  // By order. In a large job, only of the calls that matter most.
   std::vector<Model> models;
   std::optional<Store> store;
   std::vector<Fork> forks;                // The latest ones.
@@ -224,6 +238,12 @@ struct Trace {
   std::uint64_t nccl_calls = 0;  // Collectives and transfers seen in NCCL's own API.
 
   [[nodiscard]] const Stack& site(SiteId id) const { return sites[id < sites.size() ? id : 0]; }
+  // All zeroes when it is not known.
+  [[nodiscard]] CallStart start_of(const Call& call) const;
 };
+
+// Keeps only the starts of unfinished calls, of each communicator's first, and of the latest few,
+// if the job is so large that the rest would outweigh everything else.
+void forget_old_starts(Trace& trace);
 
 }  // namespace ddpdiag

@@ -111,6 +111,16 @@ std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
+std::string listed(std::span<const std::string> names) {
+  constexpr std::size_t most = 4;
+  const std::size_t head = std::min(names.size(), most) - (names.size() > 1 ? 1 : 0);
+  std::string text;
+  for (const std::string& name : names.first(head)) text += (text.empty() ? "" : ", ") + name;
+  if (names.size() > most)
+    return fmt::format("{} and {} more", text, with_commas(names.size() - head));
+  return head < names.size() ? text + " and " + names.back() : text;
+}
+
 std::string duration_text(Seconds duration) {
   const long seconds = std::isnan(duration) ? 0 : std::lround(std::clamp(duration, 0.0, 1e12));
   if (seconds < 120) return fmt::format("{} s", seconds);

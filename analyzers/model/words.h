@@ -1,6 +1,7 @@
 // The names and number formats that findings and reports share.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -22,6 +23,8 @@ std::string signal_name(int signal);
 std::string with_commas(std::uint64_t number);
 // "1 step", "12 steps".
 std::string counted(std::uint64_t count, std::string_view noun);
+// "a", "a and b", "a, b, c and 12 more".
+std::string listed(std::span<const std::string> names);
 // "3 s", "12 min", "2 h 5 min".
 std::string duration_text(Seconds duration);
 

@@ -77,8 +77,9 @@ std::string source_line(const Sources& sources, const std::string& file, int lin
 }
 
 Comparison compare_sites(const Sources& sources, const Stack& site, const Stack& other) {
-  const Stack ours = user_frames(site);
-  const Stack theirs = user_frames(other);
+  // A loop that a launcher was in when it forked the ranks is none of theirs.
+  const Stack ours = user_frames(split_at_fork(site).own);
+  const Stack theirs = user_frames(split_at_fork(other).own);
   std::vector<Block> own = blocks_around(sources, ours);
   std::vector<Block> foreign = blocks_around(sources, theirs);
   Comparison result;

@@ -56,7 +56,7 @@ std::optional<Frame> frame_of(std::string_view line) {
 }
 
 PythonException exception_of(std::string_view line, Stack frames) {
-  std::ranges::reverse(frames);
+  std::ranges::reverse(frames.edit());
   const auto colon = line.find(": ");
   return {std::string{line.substr(0, colon)},
           colon == npos ? "" : std::string{line.substr(colon + 2)}, std::move(frames)};
@@ -89,14 +89,12 @@ std::optional<PythonException> last_exception(std::string_view stderr_text) {
 bool is_secondary(const PythonException& exception) {
   constexpr std::string_view types[] = {"DistNetworkError", "DistStoreError", "DistBackendError",
                                         "SignalException", "KeyboardInterrupt"};
-  constexpr std::string_view phrases[] = {"Connection closed by peer",
-                                          "Connection reset by peer",
-                                          "Timed out waiting",
-                                          "Broken pipe",
-                                          "NCCL communicator was aborted",
-                                          "remote process exited",
-                                          "operation timeout",
-                                          "Application timeout"};
+  constexpr std::string_view phrases[] = {
+      "Connection closed by peer", "Connection reset by peer",
+      "Timed out waiting",         "Broken pipe",
+      "connectFullMesh failed",    "NCCL communicator was aborted",
+      "remote process exited",     "operation timeout",
+      "Application timeout"};
   const auto in = [](std::string_view text) {
     return [text](auto part) { return holds(text, part); };
   };

@@ -20,8 +20,8 @@ bool waits_for_thread(const Member& member, const Thread& thread) {
                                [](const Blocked& b) { return is_autograd(*b.thread); });
   }
   if (thread.python.empty() || (thread.system_call && thread.system_call->timed)) return false;
-  const Stack innermost(thread.python.begin(),
-                        thread.python.begin() + std::min<long>(3, std::ssize(thread.python)));
+  const Stack innermost = std::vector(
+      thread.python.begin(), thread.python.begin() + std::min<long>(3, std::ssize(thread.python)));
   return thread.python.front().file.ends_with("/threading.py") &&
          (find_frame(innermost, "/threading.py", "join") != nullptr ||
           find_frame(innermost, "/threading.py", "_shutdown") != nullptr ||
@@ -54,6 +54,17 @@ bool has_left(const Member& member) {
   if (main == nullptr || !member.process->python_stacks_read) return false;
   return main->python.empty() || main->python.back().function == "_shutdown" ||
          find_frame(main->python, "/torch/distributed/", "destroy_process_group") != nullptr;
+}
+
+bool is_shutting_down(const Member& member) {
+  const Thread* main = member.main_thread();
+  if (member.is_gone() || main == nullptr) return false;
+  if (member.process->ending) return true;
+  if (!member.process->python_stacks_read) return false;
+  const Stack& python = main->python;
+  return python.empty() ||
+         find_frame(python, "/multiprocessing/util.py", "_exit_function") != nullptr ||
+         (python.back().function != "<module>" && python.back().function != "_run_module_as_main");
 }
 
 bool has_free_thread(const Member& member) {

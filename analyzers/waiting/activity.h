@@ -8,6 +8,9 @@ namespace ddpdiag {
 // Its script has returned or raised, though its process may live on.
 bool has_left(const Member& member);
 
+// Its script is over, and it is in exit handlers or waits for its threads.
+bool is_shutting_down(const Member& member);
+
 // A thread that is not blocked in communication could still make a call. True when that cannot be
 // ruled out.
 bool has_free_thread(const Member& member);

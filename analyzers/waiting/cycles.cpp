@@ -1,63 +1,96 @@
 #include "analyzers/waiting/cycles.h"
 
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 
 namespace ddpdiag {
 namespace {
 
+// A waiting rank, or a set of ranks that are awaited together. Sets keep the graph small when half
+// of a large job waits for the other half.
 struct Vertex {
-  RankSet awaited;
+  Rank rank = -1;
+  std::vector<std::size_t> edges;
   int index = -1;
   int lowest = 0;
   bool on_stack = false;
 };
+
+bool is_for_ranks(const Need& need) {
+  return need.kind == WaitKind::calls || need.kind == WaitKind::create;
+}
+
+// The ranks come first, in order.
+std::vector<Vertex> graph_of(const std::vector<Need>& needs) {
+  std::vector<Vertex> vertices;
+  std::unordered_map<Rank, std::size_t> of_rank;
+  for (const Need& need : needs) {
+    if (is_for_ranks(need) && of_rank.try_emplace(need.member->rank, vertices.size()).second) {
+      vertices.push_back({need.member->rank});
+    }
+  }
+  std::unordered_map<const void*, std::size_t> of_set;
+  for (const Need& need : needs) {
+    if (!is_for_ranks(need)) continue;
+    const auto [set, is_new] = of_set.try_emplace(need.awaited.identity(), vertices.size());
+    vertices[of_rank[need.member->rank]].edges.push_back(set->second);
+    if (!is_new) continue;
+    std::vector<std::size_t>& edges = vertices.emplace_back().edges;
+    for (const Rank rank : need.awaited) {
+      if (const auto found = of_rank.find(rank); found != of_rank.end())
+        edges.push_back(found->second);
+    }
+  }
+  return vertices;
+}
+
+// Takes the component that begins at `root` off the stack, and returns its ranks.
+std::vector<Rank> pop_component(std::vector<Vertex*>& stack, const Vertex& root) {
+  std::vector<Rank> ranks;
+  while (root.on_stack) {
+    Vertex& vertex = *stack.back();
+    stack.pop_back();
+    vertex.on_stack = false;
+    if (vertex.rank >= 0) ranks.push_back(vertex.rank);
+  }
+  return ranks;
+}
 
 }  // namespace
 
 // Tarjan's algorithm, without recursion since a chain may be as long as the world. It finishes a
 // component only after all that it waits for, so the first with a cycle is the one wanted.
 RankSet closed_cycle(const std::vector<Need>& needs) {
-  std::map<Rank, Vertex> vertices;
-  for (const Need& need : needs) {
-    if (need.kind == WaitKind::calls || need.kind == WaitKind::create) {
-      vertices[need.member->rank].awaited.insert(need.awaited);
-    }
-  }
+  std::vector<Vertex> vertices = graph_of(needs);
   struct Visit {
-    Rank rank;
     Vertex* vertex;
-    long next = 0;
+    std::size_t next = 0;
   };
   int count = 0;
-  std::vector<Rank> stack;
+  std::vector<Vertex*> stack;
   std::vector<Visit> path;
-  const auto enter = [&](Rank rank, Vertex& vertex) {
+  const auto enter = [&](Vertex& vertex) {
     vertex.index = vertex.lowest = count++;
     vertex.on_stack = true;
-    stack.push_back(rank);
-    path.push_back({rank, &vertex});
+    stack.push_back(&vertex);
+    path.push_back({&vertex});
   };
-  for (auto& [start, first] : vertices) {
-    if (first.index < 0) enter(start, first);
+  for (Vertex& start : vertices) {
+    if (start.index < 0) enter(start);
     while (!path.empty()) {
-      Visit& visit = path.back();
-      Vertex& vertex = *visit.vertex;
-      if (visit.next < std::ssize(vertex.awaited)) {
-        const auto target = vertices.find(*(vertex.awaited.begin() + visit.next++));
-        if (target == vertices.end()) continue;
-        if (target->second.on_stack) vertex.lowest = std::min(vertex.lowest, target->second.index);
-        if (target->second.index < 0) enter(target->first, target->second);
+      Vertex& vertex = *path.back().vertex;
+      if (path.back().next < vertex.edges.size()) {
+        Vertex& target = vertices[vertex.edges[path.back().next++]];
+        if (target.on_stack) vertex.lowest = std::min(vertex.lowest, target.index);
+        if (target.index < 0) enter(target);
         continue;
       }
-      const Rank rank = visit.rank;
       path.pop_back();
       if (!path.empty())
         path.back().vertex->lowest = std::min(path.back().vertex->lowest, vertex.lowest);
       if (vertex.lowest != vertex.index) continue;
-      if (stack.back() != rank) return RankSet{{std::ranges::find(stack, rank), stack.end()}};
-      vertex.on_stack = false;
-      stack.pop_back();
+      std::vector<Rank> ranks = pop_component(stack, vertex);
+      if (ranks.size() > 1) return RankSet{std::move(ranks)};
     }
   }
   return {};

@@ -22,8 +22,9 @@ bool was_cleared_away(const Job& job, const Member& member) {
   if (member.is_imported()) return process.ending && process.ending->signal == termination_signal;
   const auto& sent = process.sent_signal;
   if (!sent || sent->sender_pid == process.pid || sent->time > end_time(member)) return false;
-  const bool other_hosts = std::ssize(job.members) < job.world_size ||
-                           job.members.front().snapshot != job.members.back().snapshot;
+  const bool other_hosts =
+      std::ssize(job.members) < job.world_size ||
+      job.members.front().snapshot != job.members.back().snapshot;  // Or other launchers.
   return (other_hosts && sent->sender_pid == process.parent_pid) ||
          std::ranges::any_of(job.members, [&](const Member& other) {
            return other.snapshot == member.snapshot && other.process->ending &&

@@ -56,7 +56,7 @@ std::optional<Link> working_child(const Member& member, const Link& parent, std:
 std::optional<Link> next_link(const Member& member, const Link& link) {
   if (link.thread == nullptr) return std::nullopt;
   const Stack own = link.own_stack();
-  const Stack innermost(own.begin(), std::ranges::find_if(own, is_user_frame));
+  const Stack innermost = std::vector(own.begin(), std::ranges::find_if(own, is_user_frame));
   if (find_frame(innermost, data_folder, "_try_get_data") != nullptr) {
     return working_child(member, link, "DataLoader worker");
   }
@@ -109,9 +109,7 @@ std::string describe_system_call(const SystemCall& call, const std::string& hold
 Stack Link::own_stack() const {
   if (thread == nullptr) return {};
   const Stack& all = thread->python.empty() ? thread->native : thread->python;
-  const Frame* start =
-      role.empty() ? nullptr : find_frame(all, "/multiprocessing/process.py", "_bootstrap");
-  return {all.data(), start != nullptr ? start : all.data() + all.size()};
+  return role.empty() ? all : split_at_fork(all).own;
 }
 
 std::vector<Link> follow_holdup(const Member& member) {

@@ -59,6 +59,7 @@ Schedule::Schedule(const Job& job) : job_{job}, pending_(job.members.size()) {
     aided_.need(moves_[index_of(member)], finishes_all);
   }
   unaided_.start();
+  note_delays();
   aided_.start();
   aided_.grant(unknown_rank_);
   for (const Member& member : job.members) {
@@ -69,9 +70,20 @@ Schedule::Schedule(const Job& job) : job_{job}, pending_(job.members.size()) {
 void Schedule::add_pending(const Group& group, const End& end) {
   ends_[end.communicator] = {&group, &end};
   for (const auto* calls : {&end.communicator->collectives, &end.communicator->transfers}) {
-    for (const Call& call : *calls) {
-      if (call.state == CallState::finished) continue;
-      pending_[index_of(*end.member)].try_emplace(call.order, Pending{&group, &end, &call});
+    const auto [entry, is_new] = unfinished_.try_emplace(calls->identity());
+    for (std::size_t index = 0; is_new && index < calls->size(); ++index) {
+      if ((*calls)[index].state != CallState::finished) entry->second.push_back(&(*calls)[index]);
+    }
+    for (const Call* call : entry->second) {
+      pending_[index_of(*end.member)].try_emplace(call->order, Pending{&group, &end, call});
+    }
+  }
+}
+
+void Schedule::note_delays() {
+  for (Meeting& meeting : meetings_) {
+    for (const Pending* one : meeting.present) {
+      if (!is_under_way(one->batch->starts)) meeting.delayed.insert(one->end->rank());
     }
   }
 }
@@ -198,9 +210,16 @@ void Schedule::add_thread(const Member& member, const Blocked& blocked) {
     if (found != pending_of(member).end()) aided_.need(ends, found->second.batch->finishes);
   }
   if (blocked.wait.kind != WaitKind::create) return;
-  for (const Rank rank : group_wait(member, blocked.wait).awaited) {
-    if (const Member* awaited = job_.member(rank)) aided_.need(ends, moves_[index_of(*awaited)]);
+  const GroupWait wait = group_wait(member, blocked.wait);
+  const auto [creation, is_new] = creations_.try_emplace(wait.group);
+  if (is_new) {
+    creation->second = aided_.all_of();
+    for (const Rank rank : wait.awaited) {
+      if (const Member* other = job_.member(rank))
+        aided_.need(creation->second, moves_[index_of(*other)]);
+    }
   }
+  aided_.need(ends, creation->second);
 }
 
 Schedule::GroupWait Schedule::group_wait(const Member& member, const Wait& wait) const {
@@ -208,20 +227,25 @@ Schedule::GroupWait Schedule::group_wait(const Member& member, const Wait& wait)
   if (wait.communicator < 0 || wait.communicator >= std::ssize(communicators)) return {};
   const auto found = ends_.find(&communicators[wait.communicator]);
   if (found == ends_.end()) return {};
-  GroupWait result{found->second.first, found->second.second};
-  for (const Rank rank : result.group->members) {
-    const End* end = result.group->end_of(rank);
-    const Member* other = job_.member(rank);
-    const bool gone = other != nullptr && other->is_gone();
+  const auto [group, end] = found->second;
+  const auto [awaited, is_new] = awaited_.try_emplace({group, wait.kind});
+  if (is_new) awaited->second = yet_to(wait.kind, *group);
+  return {group, end, awaited->second};
+}
+
+RankSet Schedule::yet_to(WaitKind kind, const Group& group) const {
+  RankSet ranks;
+  for (const Rank rank : group.members) {
+    const End* end = group.end_of(rank);
+    const Member* member = job_.member(rank);
+    const bool gone = member != nullptr && member->is_gone();
+    const bool died_in_it = gone && is_live_ && end != nullptr && !is_closed(end) &&
+                            end->communicator->state != CommunicatorState::ready;
     const bool did_it =
-        wait.kind == WaitKind::close
-            ? is_closed(end) || gone
-            : end != nullptr &&
-                  !(gone && is_live_ && end->communicator->state != CommunicatorState::ready &&
-                    !is_closed(end));
-    if (!did_it) result.awaited.insert(rank);
+        kind == WaitKind::close ? is_closed(end) || gone : end != nullptr && !died_in_it;
+    if (!did_it) ranks.insert(rank);
   }
-  return result;
+  return ranks;
 }
 
 const std::map<std::uint64_t, Schedule::Pending>& Schedule::pending_of(const Member& member) const {

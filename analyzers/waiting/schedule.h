@@ -23,6 +23,7 @@ class Schedule {
   struct Meeting {
     Node finishes = 0;
     RankSet absent;
+    RankSet delayed;  // Present, but their streams have not got there.
     bool mismatch = false;
     std::vector<const Pending*> present;
   };
@@ -71,6 +72,8 @@ class Schedule {
   void join(Meeting& meeting, const End& end, const Call& call);
   void await(Meeting& meeting, const Group& group, Rank rank);
   void add_thread(const Member& member, const Blocked& blocked);
+  void note_delays();
+  [[nodiscard]] RankSet yet_to(WaitKind kind, const Group& group) const;
   Meeting& new_meeting();
   Pending* find(const Member& member, const Call& call);
   [[nodiscard]] std::size_t index_of(const Member& member) const {
@@ -89,6 +92,10 @@ class Schedule {
   std::deque<Batch> batches_;
   std::unordered_map<const Blocked*, Node> threads_;
   std::unordered_map<const Communicator*, std::pair<const Group*, const End*>> ends_;
+  // Worked out once for all ranks that share them.
+  std::unordered_map<const void*, std::vector<const Call*>> unfinished_;  // By list.
+  std::unordered_map<const Group*, Node> creations_;
+  mutable std::map<std::pair<const Group*, WaitKind>, RankSet> awaited_;
 };
 
 }  // namespace ddpdiag

@@ -1,6 +1,7 @@
 #include "analyzers/waiting/wait_graph.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "analyzers/waiting/activity.h"
 #include "analyzers/waiting/cycles.h"
@@ -73,15 +74,10 @@ class NeedFinder {
   [[nodiscard]] Need need_of_call(const Member& member, const Pending& pending) const {
     Need need{&member, WaitKind::calls, pending.group, pending.end, pending.call};
     need.mismatch = pending.meeting->mismatch;
-    need.awaited = pending.meeting->absent;
     // Members whose own stream has not got there yet are awaited too.
-    const bool all_there = schedule_.is_under_way(pending.meeting->finishes);
-    if (!all_there && need.awaited.empty()) {
-      for (const Pending* other : pending.meeting->present) {
-        if (!schedule_.is_under_way(other->batch->starts)) need.awaited.insert(other->end->rank());
-      }
-    }
-    need.awaited = need.awaited.without({member.rank});
+    const Schedule::Meeting& meeting = *pending.meeting;
+    need.awaited =
+        (meeting.absent.empty() ? meeting.delayed : meeting.absent).without({member.rank});
     return need;
   }
 
@@ -125,11 +121,10 @@ RankSet ranks_with_needs(const std::vector<Need>& needs) {
 
 RankSet all_awaited(const std::vector<Need>& needs) {
   std::vector<Rank> ranks;
-  const RankSet* last = nullptr;
+  std::unordered_set<const void*> added;
   for (const Need& need : needs) {
-    if (last == nullptr || *last != need.awaited)
+    if (added.insert(need.awaited.identity()).second)
       ranks.insert(ranks.end(), need.awaited.begin(), need.awaited.end());
-    last = &need.awaited;
   }
   return RankSet{std::move(ranks)};
 }

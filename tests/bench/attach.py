@@ -1,8 +1,6 @@
 """Times `ddpdiag attach` beside py-spy, pystack and gdb on one hung Gloo job.
 
-Run it with a Python that has PyTorch, and with py-spy and pystack on PATH:
-
-    python tests/bench/attach.py [--ranks 8] [--gdb] [--busy]
+attach.py [--ranks 8] [--gdb] [--busy]
 
 Each tool reads the Python and native stacks of every rank. Stops are measured in a run of their
 own, by reading every thread's state as fast as this script can.
@@ -22,8 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-from harness import DDPDIAG, Command, free_port, wait_until  # noqa: E402
+from harness import DDPDIAG, Command, free_port, wait_until
 
 JOB = """
 import os, sys, torch, torch.distributed as dist

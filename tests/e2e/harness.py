@@ -84,8 +84,8 @@ class Command:
     def output(self):
         return self.log.read_text(errors="replace")
 
-    def wait(self):
-        return self.process.wait(PATIENCE)
+    def wait(self, patience=PATIENCE):
+        return self.process.wait(patience)
 
     def wait_for_output(self, text):
         def printed():

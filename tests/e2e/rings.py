@@ -27,7 +27,7 @@ NAMES = {
     "state": {0: "pending", 1: "finished", 2: "failed"},
 }
 BLANK_CALL = {
-    **dict.fromkeys("seq order kind tag site thread model step state ticket".split(), 0),
+    **dict.fromkeys("seq order kind tag site model step state ticket".split(), 0),
     **dict.fromkeys("type reduction count peer".split(), -1),
 }
 
@@ -76,7 +76,13 @@ class Recorded:
         ]
         return list(accumulate(step for step, times in runs for _ in range(times)))
 
-    def _calls(self, table):
+    def thread_of(self, call):
+        starts = self.trace["starts"]
+        threads = dict(zip(self._column(starts["order"]), self._column(starts["thread"])))
+        return threads[call.order]
+
+    def _calls(self, index):
+        table = {} if index is None else self.document["histories"][index]
         calls = [SimpleNamespace() for _ in range(table.get("length", 0))]
         for field, blank in BLANK_CALL.items():
             values = self._column(table[field]) if field in table else [blank] * len(calls)
@@ -89,8 +95,8 @@ class Recorded:
     def _group(self, group):
         decoded = {
             "members": self._column(group["members"]) if "members" in group else [],
-            "collectives": self._calls(group.get("collectives", {})),
-            "transfers": self._calls(group.get("transfers", {})),
+            "collectives": self._calls(group.get("collectives")),
+            "transfers": self._calls(group.get("transfers")),
         }
         return SimpleNamespace(**{**group, **decoded})
 

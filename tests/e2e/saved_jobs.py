@@ -103,9 +103,7 @@ def write_mismatch(path, world):
     columns = [[[1, 50]], [1, [0, 49]], [1, [0, 48], 8], [1, [0, 48], 1], [1, [0, 48], -1]]
 
     def process(rank):
-        odd = rank == world - 1
-        calls = {"length": 50, "seq": 0, "order": 0, "state": 4}
-        calls |= {"kind": 2 if odd else 1, "site": 3 if odd else 1}
+        calls = 1 if rank == world - 1 else 0
         group = {"name": "0", "backend": "nccl", "is_world": True, "size": world}
         group |= {"group_rank": rank, "collective_count": 50, "collectives": calls}
         return {
@@ -123,6 +121,10 @@ def write_mismatch(path, world):
             *([{"file": "/src/train.py", "line": n, "function": "main"}] for n in (6, 9)),
         ],
         "site_tables": [[0, 1, 2]],
+        "histories": [
+            {"length": 50, "seq": 0, "order": 0, "state": 4, "kind": kind, "site": site}
+            for kind, site in ((1, 1), (2, 3))
+        ],
         "snapshots": [
             {"host": f"node{first // 8}", "processes": [*map(process, range(first, world)[:8])]}
             for first in range(0, world, 8)

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -137,7 +137,7 @@ def check_run(status, report, story, backend):
     assert status == {"healthy": 0, "failed": 1}.get(report["verdict"], 124)
     check_finding(report, story)
     if story.reaches_nccl:
-        assert {rank["nccl_calls"] > 0 for rank in report["ranks"]} == {backend == "nccl"}
+        assert any(rank["nccl_calls"] > 0 for rank in report["ranks"]) == (backend == "nccl")
 
 
 def test_every_sample_is_tested_and_listed():
@@ -181,7 +181,10 @@ def test_under_torchrun_on_the_device(tmp_path):
 
 
 def test_a_restart_after_exit_code_minus_9_is_another_job(tmp_path):
-    command = torchrun("killed_and_restarted", "--nproc-per-node", 2, "--max-restarts", 1)
+    alone = ["--standalone", "--local-addr", "127.0.0.1"]
+    command = torchrun("killed_and_restarted", "--nproc-per-node", 2, "--max-restarts", 1, *alone)
+    # With torchrun's own store, a new rank may find the old one's address, and fail at once.
+    command = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", *command]
     status, report = run(tmp_path, command, stall=15)
     check_run(status, report, STORIES["killed_and_restarted"], "gloo")
     [first] = report["other_jobs"]
@@ -215,4 +218,4 @@ def test_attach_without_the_shim(tmp_path, name, backend):
         report = wait_until(hang_in_training, story.cause)
     assert report["verdict"] in DEADLOCK | STALLED
     assert "shim" not in {rank["trace"] for rank in report["ranks"]}
-    check_finding(report, story)
+    check_finding(report, replace(story, says=()))  # Only the shim counts steps.

@@ -171,7 +171,7 @@ def test_gradients_have_their_step_and_the_line_of_backward(backend, rank_of):
     buckets = [call for call in process.groups[0].collectives if call.kind == "all_reduce"]
     assert [(call.model, call.step) for call in buckets] == [(1, step) for step in range(1, 6)]
     assert {own_line(call.stack) for call in buckets} == {line_of(SCRIPT, "backward")}
-    assert (buckets[0].thread != process.pid) == (backend == "nccl")
+    assert (process.thread_of(buckets[0]) != process.pid) == (backend == "nccl")
 
 
 def test_a_forked_child_leaves_its_parents_ring_alone(shimmed, rank_of):

@@ -1,5 +1,4 @@
-# One libFuzzer program for each *_fuzzer.cpp. They need Clang, and
-# -DDDPDIAG_SANITIZE=address,undefined,fuzzer-no-link.
+# One libFuzzer program for each *_fuzzer.cpp, in the `asan` preset. scripts/fuzz runs them.
 if(NOT DDPDIAG_SANITIZE MATCHES "fuzzer-no-link")
   return()
 endif()
@@ -10,6 +9,4 @@ foreach(source IN LISTS sources)
   add_executable(${name} "${source}")
   target_link_libraries(${name} PRIVATE tool project_warnings project_sanitizers)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
-  add_test(NAME fuzz/${name} COMMAND ${name} -seed=1 -runs=20000)
-  set_tests_properties(fuzz/${name} PROPERTIES LABELS fuzz)
 endforeach()

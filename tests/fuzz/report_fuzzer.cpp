@@ -1,4 +1,4 @@
-// Any file through all of `ddpdiag report`. tests/data/logs is a corpus to start from.
+// Any file through all of `ddpdiag report`.
 #include <sys/mman.h>
 
 #include <cstdint>

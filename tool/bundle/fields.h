@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 #include "analyzers/model/snapshot.h"
@@ -136,6 +137,7 @@ void fields(Is<Trace> auto& value, auto&& visit) {
   FIELD(source);
   FIELD(sites);
   FIELD(communicators);
+  FIELD(starts);
   FIELD(models);
   FIELD(store);
   FIELD(forks);
@@ -234,6 +236,7 @@ void fields(Is<Process> auto& value, auto&& visit) {
 
 void fields(Is<Snapshot> auto& value, auto&& visit) {
   FIELD(host);
+  FIELD(out_of_reach);
   FIELD(taken_at);
   FIELD(unix_time);
   FIELD(stall_after);
@@ -247,16 +250,17 @@ void fields(Is<Snapshot> auto& value, auto&& visit) {
 
 #undef FIELD
 
-// Calls are stored by column. `visit` gets a column's name and a function from a call to its field.
-// Enums are stored as numbers here, which must then keep their meaning.
+// Calls and their starts are stored by column. `visit` gets a column's name and a function from an
+// item to its field. Enums are stored as numbers here, which must then keep their meaning.
 static_assert(static_cast<int>(OpKind::recv) == 12 && static_cast<int>(CallState::failed) == 2);
-void call_columns(auto&& visit) {
+
 #define COLUMN(name, field) \
   visit(                    \
-      name, [](auto& call) -> auto& { return call.field; })
+      name, [](auto& item) -> auto& { return item.field; })
+
+void columns(const Call& /*tag*/, auto&& visit) {
   COLUMN("seq", seq);
   COLUMN("order", order);
-  COLUMN("time", time);
   COLUMN("kind", op.kind);
   COLUMN("type", op.type);
   COLUMN("reduction", op.reduction);
@@ -264,14 +268,46 @@ void call_columns(auto&& visit) {
   COLUMN("peer", op.peer);
   COLUMN("tag", tag);
   COLUMN("site", site);
-  COLUMN("thread", thread);
   COLUMN("model", model);
   COLUMN("step", step);
   COLUMN("state", state);
   COLUMN("ticket", launch.ticket);
   COLUMN("after", launch.after);
   COLUMN("stream", launch.stream);
-#undef COLUMN
 }
+
+void columns(const CallStart& /*tag*/, auto&& visit) {
+  COLUMN("order", order);
+  COLUMN("time", time);
+  COLUMN("thread", thread);
+}
+
+#undef COLUMN
+
+template <typename T>
+concept ByColumn = Is<T, Call> || Is<T, CallStart>;
+
+// One `Table<T>` for each kind of list that is stored once in a document, and named by its index.
+template <template <typename> typename Table>
+struct Tables {
+  std::tuple<Table<Frame>, Table<Stack>, Table<Call>, Table<SiteCount>, Table<Channel>,
+             Table<Checkpoint>>
+      all;
+
+  template <typename T>
+  Table<T>& of() {
+    return std::get<Table<T>>(all);
+  }
+
+  // A table may refer to those before it.
+  void for_each(auto&& visit) {
+    visit("stacks", of<Frame>());
+    visit("site_tables", of<Stack>());
+    visit("histories", of<Call>());
+    visit("site_counts", of<SiteCount>());
+    visit("channels", of<Channel>());
+    visit("checkpoints", of<Checkpoint>());
+  }
+};
 
 }  // namespace ddpdiag::stored

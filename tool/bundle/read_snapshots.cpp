@@ -5,9 +5,10 @@
 #include <charconv>
 #include <functional>
 #include <nlohmann/json.hpp>
+#include <unordered_set>
 #include <utility>
 
-#include "tool/bundle/fields.h"
+#include "tool/bundle/list_pool.h"
 #include "tool/bundle/snapshot_json.h"
 #include "tool/system/file.h"
 
@@ -17,6 +18,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int max_depth = 32;
+constexpr std::size_t max_calls = 1 << 22;
 
 void check_depth(std::string_view text) {
   int depth = 0;
@@ -61,23 +63,32 @@ struct Column {
 
 template <typename T>
 struct Shared {
-  T value;
-  std::size_t size = 0;  // The memory that a copy takes.
+  SharedList<T> list;
+  std::size_t cost = 0;  // What the analysis needs for each further rank that holds it.
 };
 
-// Shared values are copied into place last, once their total size is known to be allowed. Lists are
-// sized before they are filled, so the places stay valid until then.
+template <typename T>
+using Table = std::vector<Shared<T>>;
+
+std::size_t cost_of(const auto& list) { return list.size(); }
+
+std::size_t cost_of(const SharedList<Call>& calls) {
+  constexpr std::size_t per_unfinished_call = 512;
+  const auto unfinished = std::count_if(calls.begin(), calls.end(), [](const Call& call) {
+    return call.state != CallState::finished;
+  });
+  return calls.size() / 8 + unfinished * per_unfinished_call;
+}
+
 class Reader {
  public:
-  explicit Reader(std::size_t& allowance) : allowance_{allowance} {}
+  Reader(std::size_t& allowance, ListPool& lists) : allowance_{allowance}, lists_{lists} {}
 
   std::vector<Snapshot> document(const Json& root) {
     read_field(root, "columns", columns_);
-    read_field(root, "stacks", stacks_);
-    read_field(root, "site_tables", site_tables_);
+    tables_.for_each([&](const char* name, auto& table) { read_field(root, name, table); });
     std::vector<Snapshot> snapshots;
     read_field(root, "snapshots", snapshots);
-    for (const auto& expand : expansions_) expand();
     return snapshots;
   }
 
@@ -142,16 +153,11 @@ class Reader {
   }
 
   template <typename T>
-  void read_list(const Json& json, std::vector<T>& items) {
+  void read(const Json& json, std::vector<T>& items) {
     expect(json.is_array(), "a list");
     charge(json.size(), sizeof(T));
     items.resize(json.size());
     for (std::size_t i = 0; i < items.size(); ++i) read(json[i], items[i]);
-  }
-
-  template <typename T>
-  void read(const Json& json, std::vector<T>& items) {
-    read_list(json, items);
   }
 
   template <typename Key, typename T>
@@ -185,9 +191,19 @@ class Reader {
 
   template <typename T>
   void read(const Json& json, Shared<T>& shared) {
+    shared.list = read_shared<T>(json);
+    shared.cost = cost_of(shared.list);
+  }
+
+  // One that another document had too takes time, but no memory.
+  template <typename T>
+  SharedList<T> read_shared(const Json& json) {
     const std::size_t before = allowance_;
-    read_list(json, shared.value);
-    shared.size = before - allowance_;
+    std::vector<T> items;
+    read(json, items);
+    SharedList<T> list{std::move(items)};
+    if (lists_.share(list)) allowance_ = before - (before - allowance_) / 64;
+    return list;
   }
 
   template <typename T>
@@ -199,88 +215,97 @@ class Reader {
   }
 
   template <typename T>
-  void copy_later(const Shared<T>& shared, T& place) {
-    charge(shared.size);
-    expansions_.emplace_back([&shared, &place] { place = shared.value; });
+  void read(const Json& json, SharedList<T>& list) {
+    const Shared<T>& shared = look_up(json, tables_.of<T>());
+    charge(shared.cost);
+    list = shared.list;
   }
 
-  void read(const Json& json, Stack& stack) { copy_later(look_up(json, stacks_), stack); }
-  void read(const Json& json, std::vector<Stack>& sites) {
-    copy_later(look_up(json, site_tables_), sites);
+  void read(const Json& json, SharedList<Rank>& members) {
+    const auto [entry, is_new] = members_.try_emplace(&look_up(json, columns_));
+    if (is_new) entry->second = read_shared<Rank>(json);
+    members = entry->second;
   }
 
   void read(const Json& json, std::vector<int>& numbers) {
     const Column& column = look_up(json, columns_);
     charge(column.length, sizeof(int));
-    expansions_.emplace_back([&column, &numbers] {
-      numbers.resize(column.length);
-      column.expand(numbers, [](int& number) -> int& { return number; });
-    });
+    numbers.resize(column.length);
+    column.expand(numbers, [](int& number) -> int& { return number; });
   }
 
-  void read(const Json& json, std::vector<Call>& calls) {
+  template <stored::ByColumn T>
+  void read(const Json& json, std::vector<T>& items) {
     expect(json.is_object(), "an object");
     std::size_t length = 0;
     read_field(json, "length", length);
-    charge(length, sizeof(Call));
-    expansions_.emplace_back([length, &calls] { calls.resize(length); });
-    stored::call_columns([&](const char* name, auto field) {
+    charge(length, sizeof(T));
+    expect(length <= max_calls, "a list of at most 4,194,304 calls");
+    items.resize(length);
+    stored::columns(T{}, [&](const char* name, auto field) {
       const auto found = json.find(name);
       if (found == json.end()) return;
       const Column& column = look_up(*found, columns_);
       expect(column.length == length, "made of columns of one length");
-      expansions_.emplace_back([&column, &calls, field] { column.expand(calls, field); });
+      column.expand(items, field);
     });
-  }
-
-  std::size_t& allowance_;
-  const char* field_ = "";
-  std::vector<Column> columns_;
-  std::vector<Shared<Stack>> stacks_;
-  std::vector<Shared<std::vector<Stack>>> site_tables_;
-  std::vector<std::function<void()>> expansions_;
-};
-
-bool is_sound(const Communicator& communicator) {
-  const auto is_rank = [](Rank rank) { return rank >= 0 && rank < max_world_size; };
-  const auto& members = communicator.members;
-  const auto& calls = communicator.collectives;
-  return communicator.size >= 0 && communicator.size <= max_world_size &&
-         communicator.group_rank >= -1 &&
-         communicator.group_rank < (communicator.size > 0 ? communicator.size : max_world_size) &&
-         (members.empty() || std::ssize(members) == communicator.size) &&
-         std::all_of(members.begin(), members.end(), is_rank) &&
-         std::is_sorted(calls.begin(), calls.end(),
-                        [](const Call& a, const Call& b) { return a.seq < b.seq; });
-}
-
-// A site past the table means "unknown" throughout the model, and a peer is whatever the program
-// passed. Every other index must be in range.
-void validate(Process& process) {
-  Trace& trace = process.trace;
-  const auto require = [&](bool condition, const char* what) {
-    if (!condition) throw Error{fmt::format("its process {} has {}", process.pid, what)};
-  };
-  const auto check_communicator = [&](int index) {
-    require(index >= -1 && index < std::ssize(trace.communicators),
-            "a reference to a communicator that is not there");
-  };
-  if (trace.sites.empty()) trace.sites.emplace_back();
-  for (const Model& model : trace.models) check_communicator(model.communicator);
-  for (const Thread& thread : process.threads) {
-    if (thread.wait) check_communicator(thread.wait->communicator);
-  }
-  for (Communicator& communicator : trace.communicators) {
-    require(is_sound(communicator), "a communicator whose size, members or calls do not agree");
-    for (auto* calls : {&communicator.collectives, &communicator.transfers}) {
-      for (Call& call : *calls) {
-        if (call.site >= trace.sites.size()) call.site = 0;
+    if constexpr (std::is_same_v<T, Call>) {
+      for (Call& call : items) {
         if (call.op.kind > OpKind::recv) call.op.kind = OpKind::unknown;
         if (call.state > CallState::failed) call.state = CallState::pending;
       }
     }
   }
-}
+
+  std::size_t& allowance_;
+  ListPool& lists_;
+  const char* field_ = "";
+  std::vector<Column> columns_;
+  stored::Tables<Table> tables_;
+  std::unordered_map<const Column*, SharedList<Rank>> members_;
+};
+
+// A site past the table means "unknown" throughout the model, and a peer is whatever the program
+// passed. Every other index must be in range.
+class Validator {
+ public:
+  void check(Process& process) {
+    Trace& trace = process.trace;
+    const auto require = [&](bool condition, const char* what) {
+      if (!condition) throw Error{fmt::format("its process {} has {}", process.pid, what)};
+    };
+    const auto check_communicator = [&](int index) {
+      require(index >= -1 && index < std::ssize(trace.communicators),
+              "a reference to a communicator that is not there");
+    };
+    if (trace.sites.empty()) trace.sites = {Stack{}};
+    for (const Model& model : trace.models) check_communicator(model.communicator);
+    for (const Thread& thread : process.threads) {
+      if (thread.wait) check_communicator(thread.wait->communicator);
+    }
+    for (const Communicator& communicator : trace.communicators) {
+      require(is_sound(communicator), "a communicator whose size, members or calls do not agree");
+    }
+    require(std::ranges::is_sorted(trace.starts, {}, &CallStart::order), "starts out of order");
+  }
+
+ private:
+  bool is_sound(const Communicator& communicator) {
+    const auto is_rank = [](Rank rank) { return rank >= 0 && rank < max_world_size; };
+    const auto& members = communicator.members;
+    const auto& calls = communicator.collectives;
+    return communicator.size >= 0 && communicator.size <= max_world_size &&
+           communicator.group_rank >= -1 &&
+           communicator.group_rank < (communicator.size > 0 ? communicator.size : max_world_size) &&
+           (members.empty() || std::ssize(members) == communicator.size) &&
+           (was_checked(members) || std::ranges::all_of(members, is_rank)) &&
+           (was_checked(calls) || std::ranges::is_sorted(calls, {}, &Call::seq));
+  }
+
+  bool was_checked(const auto& list) { return !checked_.insert(list.identity()).second; }
+
+  std::unordered_set<const void*> checked_;
+};
 
 }  // namespace
 
@@ -290,7 +315,22 @@ void check_version(std::uint64_t version) {
                           version, format_version)};
 }
 
-std::vector<Snapshot> snapshots_from_json(std::string_view text, std::size_t& allowance) {
+std::vector<std::string_view> documents_in(std::string_view output) {
+  std::vector<std::string_view> documents;
+  for (auto at = output.find(snapshots_signature); at != std::string_view::npos;) {
+    const std::size_t end = output.find_first_of("\r\n", at);
+    documents.push_back(output.substr(at, end - at));
+    at = output.find(snapshots_signature, end);
+  }
+  return documents;
+}
+
+SnapshotReader::SnapshotReader() : lists_{std::make_unique<ListPool>()} {}
+SnapshotReader::~SnapshotReader() = default;
+
+void SnapshotReader::share(Trace& trace) { lists_->share(trace); }
+
+std::vector<Snapshot> SnapshotReader::read(std::string_view text) {
   check_depth(text);
   const Json root = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (root.is_discarded()) throw Error{"its JSON is cut short or damaged"};
@@ -299,12 +339,13 @@ std::vector<Snapshot> snapshots_from_json(std::string_view text, std::size_t& al
     throw Error{"it does not hold ddpdiag's snapshots"};
   }
   check_version(root["version"].get<std::uint64_t>());
-  std::size_t left = allowance;
-  std::vector<Snapshot> snapshots = Reader{left}.document(root);
+  std::size_t left = allowance_;
+  std::vector<Snapshot> snapshots = Reader{left, *lists_}.document(root);
+  Validator validator;
   for (Snapshot& snapshot : snapshots) {
-    for (Process& process : snapshot.processes) validate(process);
+    for (Process& process : snapshot.processes) validator.check(process);
   }
-  allowance = left;
+  allowance_ = left;
   return snapshots;
 }
 

@@ -206,11 +206,14 @@ class Redactor {
   }
 
   void clean(Stack& stack) const {
-    for (Frame& frame : stack) {
-      for (auto& [name, value] : frame.locals) {
+    for (std::size_t depth = 0; depth < stack.size(); ++depth) {
+      auto locals = stack[depth].locals;
+      for (auto& [name, value] : locals) {
         if (is_secret_name(name)) value = mask;
         clean(value);
       }
+      // A stack without secrets stays shared.
+      if (locals != stack[depth].locals) stack.edit()[depth].locals = std::move(locals);
     }
   }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,12 +30,30 @@ inline std::string snapshot_to_json(const Snapshot& snapshot) {
 // Throws Error for a format that is newer than this program.
 void check_version(std::uint64_t version);
 
-// Missing fields keep their defaults, and unknown ones are ignored. Throws Error. The memory that
-// the result takes is subtracted from `allowance`.
-std::vector<Snapshot> snapshots_from_json(std::string_view text, std::size_t& allowance);
+class ListPool;
+
+// What is shared between documents is held once, and all of them together are held to
+// `max_expanded_size`.
+class SnapshotReader {
+ public:
+  SnapshotReader();
+  ~SnapshotReader();
+
+  // Missing fields keep their defaults, and unknown ones are ignored. Throws Error.
+  std::vector<Snapshot> read(std::string_view text);
+  // For a trace from another source.
+  void share(Trace& trace);
+
+ private:
+  std::size_t allowance_ = max_expanded_size;
+  std::unique_ptr<ListPool> lists_;
+};
+
 inline std::vector<Snapshot> snapshots_from_json(std::string_view text) {
-  std::size_t allowance = max_expanded_size;
-  return snapshots_from_json(text, allowance);
+  return SnapshotReader{}.read(text);
 }
+
+// The documents in the output of `collect`, which may also hold a login banner or srun's labels.
+std::vector<std::string_view> documents_in(std::string_view output);
 
 }  // namespace ddpdiag

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <unordered_map>
 
 #include "tool/bundle/fields.h"
@@ -26,6 +27,11 @@ class Pool {
  private:
   std::unordered_map<std::string, std::size_t> indices_;
   std::string items_;
+};
+
+template <typename T>
+struct Table : Pool {
+  std::unordered_map<const void*, std::size_t> written;  // By the identity of a list.
 };
 
 template <typename T>
@@ -67,10 +73,12 @@ class Writer {
   std::string document(std::span<const Snapshot> snapshots) {
     std::string body;
     write_list(body, snapshots);
-    return fmt::format(
-        R"({},"version":{},"columns":[{}],"stacks":[{}],"site_tables":[{}],"snapshots":{}}})",
-        snapshots_signature, format_version, columns_.items(), stacks_.items(),
-        site_tables_.items(), body);
+    std::string text = fmt::format(R"({},"version":{},"columns":[{}],)", snapshots_signature,
+                                   format_version, columns_.items());
+    tables_.for_each([&](const char* name, const Pool& table) {
+      text += fmt::format(R"("{}":[{}],)", name, table.items());
+    });
+    return text + R"("snapshots":)" + body + '}';
   }
 
  private:
@@ -130,35 +138,47 @@ class Writer {
     close_with(out, '}');
   }
 
-  void write(std::string& out, const Stack& stack) { write_pooled(out, stack, stacks_); }
-  void write(std::string& out, const std::vector<Stack>& sites) {
-    write_pooled(out, sites, site_tables_);
+  template <typename T>
+  void write(std::string& out, const SharedList<T>& list) {
+    Table<T>& table = tables_.of<T>();
+    const auto [entry, is_new] = table.written.try_emplace(list.identity());
+    if (is_new) {
+      std::string text;
+      write(text, list.items());
+      entry->second = table.index_of(std::move(text));
+    }
+    write(out, entry->second);
   }
-  void write_pooled(std::string& out, const auto& items, Pool& pool) {
-    std::string text;
-    write_list(text, items);
-    write(out, pool.index_of(std::move(text)));
+
+  void write(std::string& out, const SharedList<Rank>& members) {
+    const auto [entry, is_new] = columns_.written.try_emplace(members.identity());
+    if (is_new) entry->second = column_of(members, std::identity{});
+    write(out, entry->second);
   }
 
   void write(std::string& out, const std::vector<int>& numbers) {
-    write(out, columns_.index_of(encode_column(numbers, [](int number) { return number; })));
+    write(out, column_of(numbers, std::identity{}));
   }
 
-  void write(std::string& out, const std::vector<Call>& calls) {
+  template <stored::ByColumn T>
+  void write(std::string& out, const std::vector<T>& items) {
     out += '{';
-    write_field(out, "length", calls.size());
-    stored::call_columns([&](const char* name, auto field) {
-      const Call blank;
-      const auto is_set = [&](const Call& call) { return field(call) != field(blank); };
-      if (std::none_of(calls.begin(), calls.end(), is_set)) return;
-      write_field(out, name, columns_.index_of(encode_column(calls, field)));
+    write_field(out, "length", items.size());
+    const T blank;
+    stored::columns(blank, [&](const char* name, auto field) {
+      const auto is_set = [&](const T& item) { return field(item) != field(blank); };
+      if (std::any_of(items.begin(), items.end(), is_set))
+        write_field(out, name, column_of(items, field));
     });
     close_with(out, '}');
   }
 
-  Pool columns_;
-  Pool stacks_;
-  Pool site_tables_;
+  std::size_t column_of(const auto& items, auto field) {
+    return columns_.index_of(encode_column(items, field));
+  }
+
+  Table<Rank> columns_;
+  stored::Tables<Table> tables_;
 };
 
 }  // namespace

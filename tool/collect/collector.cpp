@@ -257,6 +257,7 @@ class Round {
     for (auto& [key, process] : processes_) {
       first_start = std::min(first_start, process.started_at);
       known_.sources.add_lines(process, snapshot.sources);
+      forget_old_starts(process.trace);
       snapshot.processes.push_back(std::move(process));
     }
     snapshot.kernel_log = known_.kernel_log.lines_since(first_start);

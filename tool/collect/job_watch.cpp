@@ -8,7 +8,6 @@
 #include <thread>
 
 #include "tool/collect/discovery/census.h"
-#include "tool/collect/discovery/find_job.h"
 #include "tool/collect/proc/process_tree.h"
 #include "tool/collect/relay.h"
 #include "tool/system/clock.h"
@@ -47,11 +46,12 @@ void explain_blindness(Snapshot& snapshot) {
 
 }  // namespace
 
-JobWatch::JobWatch(std::span<const int> pids, Seconds duration)
-    : request_{find_jobs(pids, collector_)}, duration_{std::max(duration, shortest_watch)} {}
+JobWatch::JobWatch(const JobQuery& query, Seconds duration)
+    : request_{find_jobs(query, collector_)}, duration_{std::max(duration, shortest_watch)} {}
 
 bool JobWatch::is_over() const {
-  return request_.pids.empty() || (first_look_ && monotonic_now() - *first_look_ >= duration_);
+  const bool has_nothing = request_.pids.empty() && request_.ring_folders.empty();
+  return has_nothing || (first_look_ && monotonic_now() - *first_look_ >= duration_);
 }
 
 // Loader workers and restarted ranks appear while we watch.

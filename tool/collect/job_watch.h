@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "tool/collect/collector.h"
+#include "tool/collect/discovery/find_job.h"
 
 namespace ddpdiag {
 
@@ -12,8 +12,8 @@ inline constexpr Seconds default_watch = 3;
 
 class JobWatch {
  public:
-  // Finds the jobs around `pids`, or all of this host. Throws Error as find_jobs does.
-  JobWatch(std::span<const int> pids, Seconds duration);
+  // Throws Error as find_jobs does.
+  JobWatch(const JobQuery& query, Seconds duration);
 
   // Waits for the next sampling moment. In the result, a job counts as stalled once it has been
   // idle for the whole duration.

@@ -43,10 +43,7 @@ void translate_ids(RecordedProcess& recorded, const OuterIds& ids) {
   if (process.sent_signal) translate(process.sent_signal->sender_pid);
   for (Thread& thread : process.threads) translate(thread.tid);
   for (Fork& fork : process.trace.forks) translate(fork.child_pid);
-  for (Communicator& communicator : process.trace.communicators) {
-    for (Call& call : communicator.collectives) translate(call.thread);
-    for (Call& call : communicator.transfers) translate(call.thread);
-  }
+  for (CallStart& start : process.trace.starts) translate(start.thread);
 }
 
 void drop_replaced(std::vector<RecordedProcess>& rings) {

@@ -20,7 +20,7 @@ constexpr int max_timeouts = 2;
 Stack frames_of_interest(const Process& process) {
   Stack frames = user_frames(traceback_frames(process.stderr_tail));
   const auto add = [&](const Stack& stack) {
-    for (Frame& frame : user_frames(stack)) frames.push_back(std::move(frame));
+    for (const Frame& frame : user_frames(stack)) frames.push_back(frame);
   };
   for (const Thread& thread : process.threads) {
     add(thread.python);
@@ -57,7 +57,7 @@ Stack traceback_frames(std::string_view text) {
     frames.push_back({.file = std::string{line.substr(0, end)},
                       .line = leading_number(line.substr(end + between.size()))});
   }
-  std::reverse(frames.begin(), frames.end());
+  std::ranges::reverse(frames.edit());
   return frames;
 }
 

@@ -6,6 +6,7 @@
 
 #include "analyzers/diagnose.h"
 #include "tool/bundle/redact.h"
+#include "tool/cluster/survey.h"
 #include "tool/collect/discovery/find_job.h"
 #include "tool/commands/exit_status.h"
 #include "tool/report/ci.h"
@@ -13,23 +14,16 @@
 #include "tool/report/formats.h"
 #include "tool/report/job_list.h"
 #include "tool/report/output_folder.h"
+#include "tool/run/ring_folder.h"
 
 namespace ddpdiag {
 namespace {
 
-bool has_rank(const JobDiagnosis& job, const std::vector<int>& pids) {
-  return std::any_of(job.ranks.begin(), job.ranks.end(), [&](const RankProcess& rank) {
-    return std::find(pids.begin(), pids.end(), rank.process->pid) != pids.end();
-  });
-}
-
 // A snapshot can hold several jobs. The one whose rank was named comes first.
-Diagnosis diagnose_for(const Snapshot& snapshot, const std::vector<int>& pids) {
-  Diagnosis diagnosis = diagnose({&snapshot, 1});
-  for (JobDiagnosis& other : diagnosis.other_jobs) {
-    if (!has_rank(diagnosis.job, pids) && has_rank(other, pids)) std::swap(diagnosis.job, other);
-  }
-  return diagnosis;
+Diagnosis diagnose_for(std::span<const Snapshot> snapshots, const std::vector<int>& pids) {
+  return diagnose(snapshots, [&](const RankProcess& rank) {
+    return std::ranges::count(pids, rank.process->pid) > 0;
+  });
 }
 
 // Without rings, nothing says how a process ended: a job that finished would look as if it died.
@@ -42,10 +36,10 @@ void require_something_left(const Snapshot& snapshot, int pid) {
 }
 
 Snapshot watch_job(const AttachOptions& options, const std::vector<int>& pids) {
-  JobWatch watch{pids, options.watch};
+  JobWatch watch{{.pids = pids, .abandoned_folders = abandoned_ring_folders()}, options.watch};
   const auto verdict = [&](const Snapshot& snapshot) {
     require_something_left(snapshot, pids.front());
-    return diagnose_for(snapshot, pids).job.verdict;
+    return diagnose_for({&snapshot, 1}, pids).job.verdict;
   };
   for (bool doubted = false; !watch.is_over();) {
     if (verdict(watch.look()) != Verdict::deadlock || doubted) continue;
@@ -68,7 +62,13 @@ int list_jobs(const AttachOptions& options) {
     throw Error{"a report needs a PID. With none, attach lists the jobs, as text or json."};
   }
   Collector collector;
-  Snapshot snapshot = collector.take(find_jobs({}, collector));
+  CollectRequest request = find_jobs({}, collector);
+  for (std::string& folder : abandoned_ring_folders())
+    request.ring_folders.push_back(std::move(folder));
+  std::ranges::sort(request.ring_folders);
+  request.ring_folders.erase(std::ranges::unique(request.ring_folders).begin(),
+                             request.ring_folders.end());
+  Snapshot snapshot = collector.take(request);
   redact({&snapshot, 1});
   const Diagnosis diagnosis = diagnose({&snapshot, 1});
   print_result(options.format == "json" ? job_list_json(snapshot, diagnosis)
@@ -79,15 +79,24 @@ int list_jobs(const AttachOptions& options) {
 }  // namespace
 
 int attach_command(const AttachOptions& options) {
-  if (options.pids.empty()) return list_jobs(options);
+  const bool across_hosts = options.cluster.is_given();
+  if (across_hosts && !options.pids.empty()) {
+    throw Error{"a PID belongs to one host: give either PIDs or the hosts to ask."};
+  }
+  if (!across_hosts && options.pids.empty()) return list_jobs(options);
   if (!options.out.empty()) prepare_output_folder(options.out);
   std::vector<int> pids = options.pids;
   std::transform(pids.begin(), pids.end(), pids.begin(), process_of);
 
-  Snapshot snapshot = watch_job(options, pids);
-  redact({&snapshot, 1});
-  const Diagnosis diagnosis = diagnose_for(snapshot, pids);
-  const Report report{{&snapshot, 1}, diagnosis};
+  std::vector<Snapshot> snapshots;
+  if (across_hosts) {
+    snapshots = survey_hosts(options.cluster, options.watch);
+  } else {
+    snapshots.push_back(watch_job(options, pids));
+  }
+  redact(snapshots);
+  const Diagnosis diagnosis = diagnose_for(snapshots, pids);
+  const Report report{snapshots, diagnosis};
   print_result(render(options.format, report, style_for(STDOUT_FILENO, options.verbose)));
   if (!options.out.empty()) {
     const std::string path = write_output_folder(options.out, report);

@@ -4,12 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "tool/cluster/route.h"
 #include "tool/collect/job_watch.h"
 
 namespace ddpdiag {
 
 struct AttachOptions {
   std::vector<int> pids;
+  ClusterOptions cluster;
   Seconds watch = default_watch;
   std::string format = "text";
   std::string out;

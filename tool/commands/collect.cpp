@@ -7,7 +7,7 @@
 namespace ddpdiag {
 
 int collect_command(const CollectOptions& options) {
-  JobWatch watch{options.pids, options.watch};
+  JobWatch watch{{options.pids, options.slurm_job}, options.watch};
   while (!watch.is_over()) watch.look();
   Snapshot snapshot = watch.look_closely();
   // No error: the same command goes to every host of a cluster, and this one's ranks may be dead.

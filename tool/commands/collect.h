@@ -9,6 +9,7 @@ namespace ddpdiag {
 
 struct CollectOptions {
   std::vector<int> pids;
+  std::string slurm_job;
   Seconds watch = default_watch;
 };
 

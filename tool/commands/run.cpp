@@ -9,6 +9,7 @@
 #include "tool/run/command.h"
 #include "tool/run/ring_folder.h"
 #include "tool/run/shim_path.h"
+#include "tool/run/watcher.h"
 
 namespace ddpdiag {
 namespace {
@@ -32,22 +33,15 @@ std::map<std::string, std::string> set_up_recording(std::optional<RingFolder>& r
   }
 }
 
-// One that was ignored from the start, as under nohup, is ignored by the command too.
-bool asks_to_end(int signal) {
-  struct sigaction inherited {};
-  sigaction(signal, nullptr, &inherited);
-  return inherited.sa_handler != SIG_IGN &&
-         (signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT);
-}
-
 class Run {
  public:
   explicit Run(const RunOptions& options)
       : options_{options},
         announcer_{options.out, options.verbose},
         variables_{set_up_recording(rings_, announcer_)},
+        cohort_{options.out, [this](bool native_stacks) { return watcher_.take(native_stacks); }},
         watcher_{rings_ ? rings_->path() : "", options.stall.value_or(default_notice),
-                 [this] { return command_.processes(); }},
+                 [this] { return command_.processes(); }, cohort_},
         blind_spots_{rings_ ? rings_->path() : "", [this] { return command_.processes(); }},
         command_{options.command, variables_, signals_} {}
 
@@ -56,7 +50,7 @@ class Run {
       if (const auto signal = signals_.wait(tick_length)) pass_on(*signal);
       command_.reap();
       if (const auto status = command_.exit_status()) return conclude(*status);
-      if (watch()) return kill_job();
+      if (watch() || is_killed_by_cohort()) return kill_job();
     }
   }
 
@@ -76,11 +70,18 @@ class Run {
     guarded([&] {
       if (!asks_to_end(signal)) return;
       if (watcher_.interrupt() == Watcher::News::hang)
-        announcer_.hang(*watcher_.hang(), "The command is being interrupted.");
+        report_hang("The command is being interrupted.");
       if (watcher_.hang() != nullptr) announcer_.publish(*watcher_.hang());
     });
     command_.pass_on(signal, signals_.reached_whole_group(signal));
   }
+
+  void report_hang(std::string_view what_next) {
+    cohort_.notify(*watcher_.hang(), Exchange::Notice::reported);
+    announcer_.hang(*watcher_.hang(), what_next);
+  }
+
+  [[nodiscard]] bool is_killed_by_cohort() const { return options_.kill && cohort_.is_to_kill(); }
 
   [[nodiscard]] bool is_fatal(const Sighting& hang) const {
     return options_.kill && (options_.stall || hang.diagnosis.job.verdict == Verdict::deadlock);
@@ -100,29 +101,60 @@ class Run {
       tried_late_kill_ = watcher_.idle() >= default_kill;
       if (news != Watcher::News::hang && !(timed_out && watcher_.confirm_hang())) return;
       fatal = timed_out || is_fatal(*watcher_.hang());
-      announcer_.hang(*watcher_.hang(), fatal ? "Ending the job." : "The job is still running.");
+      report_hang(fatal ? "Ending the job." : "The job is still running.");
     });
     return fatal;
   }
 
   int kill_job() {
-    guarded([&] { announcer_.publish(*watcher_.hang()); });
+    const Sighting* hang = is_killed_by_cohort() ? nullptr : watcher_.hang();
+    guarded([&] {
+      if (hang == nullptr) return;
+      announcer_.publish(*hang);
+      cohort_.notify(*hang, Exchange::Notice::kill);
+    });
     const std::vector<int> left = command_.kill_all();
     if (!left.empty())
       say(fmt::format("even SIGKILL did not end process {}.", fmt::join(left, ", ")));
-    announcer_.recall(*watcher_.hang());
+    guarded([&] {
+      if (hang != nullptr) announcer_.recall(*hang);
+      cohort_.leave();
+    });
     return exit_killed;
   }
 
   int conclude(int status) {
-    bool has_finding = false;
     guarded([&] {
       if (const auto sentence = blind_spots_.find_failed_ring()) announcer_.blind_spot(*sentence);
       const std::unique_ptr<Sighting> last = watcher_.finish();
-      has_finding = !last->diagnosis.job.findings.empty();
-      announcer_.conclude(*last);
+      if (last->senders.empty() && (cohort_.is_reported() || cohort_.shares(*last)))
+        return conclude_with_cohort(*last, status);
+      report_end(*last);
+      cohort_.leave();
     });
-    return options_.strict && has_finding && status == 0 ? 1 : status;
+    // The job's other ranks were ended first, and took ours with them.
+    if (is_killed_by_cohort()) return kill_job();
+    return options_.strict && has_finding_ && status == 0 ? 1 : status;
+  }
+
+  // After a failure the launcher will end the other instances, so they are asked at once. Otherwise
+  // the last one to leave reports, and until then the folder holds what the first one saw.
+  void conclude_with_cohort(const Sighting& own, int status) {
+    const std::unique_ptr<Sighting> whole = status != 0 ? cohort_.complete_in_turn() : nullptr;
+    if (whole) {
+      report_end(*whole);
+      cohort_.notify(*whole, Exchange::Notice::reported);
+    } else if (!cohort_.is_reported() && cohort_.is_first_to_leave()) {
+      announcer_.save(own);
+    }
+    if (is_killed_by_cohort()) return;
+    const std::unique_ptr<Sighting> at_end = cohort_.leave();
+    if (at_end && !whole && !cohort_.is_reported()) report_end(*at_end);
+  }
+
+  void report_end(Sighting& sighting) {
+    has_finding_ = !sighting.diagnosis.job.findings.empty();
+    announcer_.conclude(sighting);
   }
 
   const RunOptions& options_;
@@ -130,10 +162,12 @@ class Run {
   Announcer announcer_;
   std::optional<RingFolder> rings_;
   std::map<std::string, std::string> variables_;
+  Cohort cohort_;
   Watcher watcher_;
   BlindSpotFinder blind_spots_;
   UserCommand command_;
   bool has_warned_ = false;
+  bool has_finding_ = false;
   bool tried_late_kill_ = false;
 };
 

@@ -1,23 +1,14 @@
 #include "tool/doctor/python_probe.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <csignal>
 
 #include "tool/collect/proc/proc_file.h"
-#include "tool/system/file.h"
+#include "tool/system/subprocess.h"
 
 namespace ddpdiag {
 namespace {
 
-constexpr int patience_ms = 300'000;  // A first import from a network file system is slow.
-constexpr std::size_t max_output_bytes = 1 << 20;
+constexpr Seconds patience = 300;  // A first import from a network file system is slow.
 
 constexpr const char* script = R"(
 import sys
@@ -34,44 +25,12 @@ else:
             print("ddpdiag-library", path)
 )";
 
-int start(const std::string& python, int output) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  const std::array<const char*, 4> words{python.c_str(), "-c", script, nullptr};
-  int pid = 0;
-  const int error = posix_spawnp(&pid, words[0], &actions, nullptr,
-                                 const_cast<char* const*>(words.data()), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  errno = error;
-  if (error != 0) throw errno_error(fmt::format("cannot run {}", python));
-  return pid;
-}
-
-std::string output_of(const std::string& python) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw errno_error("cannot make a pipe");
-  const Descriptor reading{ends[0]};
-  const int pid = start(python, Descriptor{ends[1]}.get());
-  std::string output;
-  std::array<char, 4096> chunk;
-  pollfd readable{reading.get(), POLLIN};
-  while (output.size() < max_output_bytes && poll(&readable, 1, patience_ms) > 0) {
-    const ssize_t got = read(reading.get(), chunk.data(), chunk.size());
-    if (got <= 0) break;
-    output.append(chunk.data(), got);
-  }
-  kill(pid, SIGKILL);
-  waitpid(pid, nullptr, 0);
-  return output;
-}
-
 }  // namespace
 
 PythonFacts probe_python(const std::string& python) {
-  const std::string output = output_of(python);
+  const Outcome outcome = run_and_wait({python, "-c", script}, patience);
+  const std::string& output = outcome.output;
+  if (output.empty() && outcome.errors.starts_with("cannot run")) throw Error{outcome.errors};
   const auto version = tokens(value_after(output, "ddpdiag-python"));
   if (version.size() != 3) throw Error{fmt::format("{} does not answer as a Python 3.", python)};
   PythonFacts facts{.implementation = std::string{version[0]},

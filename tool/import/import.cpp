@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <mutex>
 #include <set>
 #include <thread>
 
 #include "tool/bundle/bundle.h"
 #include "tool/bundle/snapshot_json.h"
+#include "tool/cluster/duplicates.h"
 #include "tool/import/archive.h"
 #include "tool/import/dump/dump.h"
 #include "tool/import/files.h"
@@ -35,9 +37,11 @@ bool is_pickle(std::string_view bytes) {
 
 // Thousands of dumps are the usual input, so they are read on several cores. Any other file, and
 // any that fails, is left for the one path that handles everything.
-std::vector<std::optional<Dump>> read_pickled_dumps(const std::vector<std::string>& files) {
+std::vector<std::optional<Dump>> read_pickled_dumps(const std::vector<std::string>& files,
+                                                    SnapshotReader& reader) {
   std::vector<std::optional<Dump>> dumps(files.size());
   std::atomic<std::size_t> next = 0;
+  std::mutex sharing;
   const auto work = [&] {
     std::string bytes;
     Tree tree;
@@ -46,7 +50,10 @@ std::vector<std::optional<Dump>> read_pickled_dumps(const std::vector<std::strin
         if (!is_pickle(read_file(files[i], 2).value_or(""))) continue;
         read_input(files[i], bytes);
         const Value root = parse_pickle(bytes, tree);
-        if (is_dump(tree, root)) dumps[i] = read_dump(tree, root, files[i], bytes.size());
+        if (!is_dump(tree, root)) continue;
+        Dump& dump = dumps[i].emplace(read_dump(tree, root, files[i], bytes.size()));
+        const std::lock_guard lock{sharing};
+        reader.share(dump.trace);
       } catch (const std::exception&) {
         dumps[i].reset();
       }
@@ -65,7 +72,7 @@ class Importer {
  public:
   void add_paths(std::span<const std::string> paths) {
     const std::vector<std::string> files = list_files(paths, result_.problems);
-    std::vector<std::optional<Dump>> dumps = read_pickled_dumps(files);
+    std::vector<std::optional<Dump>> dumps = read_pickled_dumps(files, reader_);
     std::string bytes;
     for (std::size_t i = 0; i < files.size(); ++i) {
       if (std::optional<Dump>& dump = dumps[i]) {
@@ -97,6 +104,7 @@ class Importer {
     for (auto* list : {&logged, &jobs}) {
       for (ImportedJob& job : *list) add_snapshots(snapshots_of(std::move(job), ++number));
     }
+    drop_duplicates(result_.snapshots);
     return std::move(result_);
   }
 
@@ -122,7 +130,7 @@ class Importer {
     if (is_pickle(bytes)) {
       const Value root = parse_pickle(bytes, tree_);
       if (!is_dump(tree_, root)) throw Error{"it is a pickle, but no Flight Recorder dump"};
-      return dumps_.push_back(read_dump(tree_, root, name, bytes.size()));
+      return add_dump(read_dump(tree_, root, name, bytes.size()));
     }
     const std::optional<std::string> decoded = from_utf16(bytes);
     std::string_view text = decoded ? *decoded : bytes;
@@ -145,13 +153,16 @@ class Importer {
   }
 
   void add_text(const std::string& name, std::string_view text) {
-    if (holds(text, snapshots_signature)) return add_snapshot_lines(name, text);
+    if (holds(text, snapshots_signature)) {
+      for (const auto document : documents_in(text)) attempt(name, [&] { add_document(document); });
+      return;
+    }
     if (starts_like_json(text)) {
       const std::string_view head = text.substr(0, 100);
       if (holds(head, "\"ddpdiag-snapshots\"")) return add_document(text);
       if (text.starts_with(manifest_signature)) return;
       const Value root = parse_json(text, tree_);
-      if (is_dump(tree_, root)) return dumps_.push_back(read_dump(tree_, root, name, text.size()));
+      if (is_dump(tree_, root)) return add_dump(read_dump(tree_, root, name, text.size()));
       if (logs_.add_ras_json(tree_, root)) return;
       if (tree_.field(root, "verdict").kind == Value::Kind::string) {
         throw Error{fmt::format("it is a finished report: give the {} that was beside it",
@@ -165,19 +176,12 @@ class Importer {
     }
   }
 
-  // Several hosts' `collect` may share a stream with a login banner or srun's labels.
-  void add_snapshot_lines(const std::string& name, std::string_view text) {
-    for (auto at = text.find(snapshots_signature); at != npos;) {
-      const std::size_t end = text.find('\n', at);
-      attempt(name, [&] { add_document(trimmed(text.substr(at, end - at))); });
-      at = text.find(snapshots_signature, end);
-    }
-  }
+  void add_dump(Dump dump) { reader_.share(dumps_.emplace_back(std::move(dump)).trace); }
 
   void add_document(std::string_view text) {
     // A copy of a bundle would make every rank appear twice.
     if (!document_hashes_.insert(std::hash<std::string_view>{}(text)).second) return;
-    add_snapshots(snapshots_from_json(text, memory_allowance_));
+    add_snapshots(reader_.read(text));
   }
 
   void add_snapshots(std::vector<Snapshot> snapshots) {
@@ -189,7 +193,7 @@ class Importer {
   LogReader logs_;
   std::set<std::size_t> document_hashes_;
   std::size_t unpack_allowance_ = 0;
-  std::size_t memory_allowance_ = max_expanded_size;
+  SnapshotReader reader_;
   Tree tree_;
 };
 

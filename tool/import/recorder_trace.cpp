@@ -114,18 +114,17 @@ class TraceBuilder {
   void add(const RecorderEntry& entry) {
     End& end = end_of(entry);
     const SiteId site = entry.site < contents_.sites.size() ? entry.site : 0;
-    const Call call{.time = entry.time,
-                    .op = recorded_operation(entry, contents_.sites[site]),
+    const Call call{.op = recorded_operation(entry, contents_.sites[site]),
                     .site = site,
-                    .thread = entry.thread,
                     .state = state_of(entry)};
+    start_ = {.time = entry.time, .thread = entry.thread};
     const bool is_transfer = call.op.kind == OpKind::send || call.op.kind == OpKind::recv;
     if (is_transfer) {
       add_transfer(end, entry, call);
     } else if (function_of(entry) == "coalesced" && end.batch_open &&
                entry.p2p_seq_id == end.batch_id) {
       // ProcessGroupNCCL retires only this entry, which closes a batch.
-      std::vector<Call>& transfers = end.communicator.transfers;
+      std::vector<Call>& transfers = end.communicator.transfers.edit();
       for (std::size_t index = end.batch_start; index < transfers.size(); ++index) {
         transfers[index].state = call.state;
       }
@@ -135,17 +134,22 @@ class TraceBuilder {
     end.batch_open = is_transfer;
   }
 
-  std::vector<Communicator> finish() && {
-    std::vector<Communicator> communicators;
+  Trace finish() && {
+    Trace trace{.source = TraceSource::flight_recorder, .starts = std::move(starts_)};
     for (End& end : ends_) {
-      if (end.communicator.backend == "nccl") finish_earlier(end.communicator.collectives);
+      if (end.communicator.backend == "nccl") finish_earlier(end.communicator.collectives.edit());
       if (end.first_p2p_id <= 1U) count_channels(end.communicator);
-      communicators.push_back(std::move(end.communicator));
+      trace.communicators.push_back(std::move(end.communicator));
     }
-    return communicators;
+    return trace;
   }
 
  private:
+  std::uint64_t next_order() {
+    start_.order = starts_.size() + 1;
+    return starts_.emplace_back(start_).order;
+  }
+
   End& end_of(const std::string& name, const std::string& backend) {
     const auto [found, is_new] = latest_.try_emplace({name, backend}, ends_.size());
     if (is_new) ends_.push_back({.communicator = describe(name, backend)});
@@ -198,12 +202,12 @@ class TraceBuilder {
       end.batch_id = entry.p2p_seq_id;
       end.batch_start = end.communicator.transfers.size();
     }
-    call.order = ++order_;
+    call.order = next_order();
     end.communicator.transfers.push_back(call);
   }
 
   void add_collective(Communicator& communicator, std::uint64_t seq, Call call) {
-    std::vector<Call>& calls = communicator.collectives;
+    std::vector<Call>& calls = communicator.collectives.edit();
     if (seq == 0) return;
     call.seq = seq;
     if (!calls.empty() && seq <= calls.back().seq) {
@@ -212,24 +216,23 @@ class TraceBuilder {
     }
     if (!calls.empty() && seq - calls.back().seq <= max_skipped_numbers + 1) {
       while (calls.back().seq + 1 < seq) {
-        calls.push_back({.seq = calls.back().seq + 1,
-                         .order = ++order_,
-                         .time = call.time,
-                         .state = CallState::finished});
+        calls.push_back(
+            {.seq = calls.back().seq + 1, .order = next_order(), .state = CallState::finished});
       }
     }
-    call.order = ++order_;
+    call.order = next_order();
     calls.push_back(call);
     communicator.collective_count = seq;
   }
 
   // Coalesced calls share a number, and two threads may record theirs in the other order.
-  static void add_out_of_turn(std::vector<Call>& calls, Call call) {
+  void add_out_of_turn(std::vector<Call>& calls, Call call) {
     const auto same = std::partition_point(calls.begin(), calls.end(),
                                            [&](const Call& other) { return other.seq < call.seq; });
     if (same->seq != call.seq) return;
     if (same->op.kind == OpKind::unknown) {
-      call.order = same->order;
+      start_.order = call.order = same->order;
+      starts_[call.order - 1] = start_;
       *same = call;
     } else if (call.op.kind != OpKind::unknown) {
       same->op.count = -1;
@@ -249,7 +252,8 @@ class TraceBuilder {
 
   static void count_channels(Communicator& communicator) {
     std::map<std::pair<OpKind, int>, std::uint64_t> counts;
-    for (Call& call : communicator.transfers) call.seq = ++counts[{call.op.kind, call.op.peer}];
+    for (Call& call : communicator.transfers.edit())
+      call.seq = ++counts[{call.op.kind, call.op.peer}];
     for (const auto& [key, count] : counts) {
       communicator.channels.push_back({.kind = key.first, .peer = key.second, .count = count});
     }
@@ -259,7 +263,8 @@ class TraceBuilder {
   std::map<std::string, const RecorderGroup*> groups_;
   std::vector<End> ends_;
   std::map<std::pair<std::string, std::string>, std::size_t> latest_;  // By name and backend.
-  std::uint64_t order_ = 0;
+  std::vector<CallStart> starts_;
+  CallStart start_;  // Of the entry that is being added.
 };
 
 }  // namespace
@@ -314,7 +319,7 @@ Trace recorder_trace(RecorderContents contents) {
   if (contents.sites.empty()) contents.sites.emplace_back();
   TraceBuilder builder{contents};
   for (const RecorderEntry& entry : contents.entries) builder.add(entry);
-  Trace trace{.source = TraceSource::flight_recorder, .communicators = std::move(builder).finish()};
+  Trace trace = std::move(builder).finish();
   trace.sites = std::move(contents.sites);
   return trace;
 }

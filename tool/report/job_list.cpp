@@ -54,9 +54,19 @@ std::vector<Entry> entries(const Snapshot& snapshot, const Diagnosis& diagnosis)
   return found;
 }
 
-// Why processes that look like trainers could not be placed in a job.
-std::vector<std::string> notes(const Snapshot& snapshot) {
+// The jobs that have ended, and why processes that look like trainers could not be placed in one.
+std::vector<std::string> notes(const Snapshot& snapshot, const Diagnosis& diagnosis) {
   std::vector<std::string> found;
+  for (const JobDiagnosis* job : all_jobs(diagnosis)) {
+    const auto is_gone = [](const RankProcess& rank) {
+      return rank.process->state == RunState::gone;
+    };
+    if (job->ranks.empty() || !std::ranges::all_of(job->ranks, is_gone)) continue;
+    const Process& first = *job->ranks.front().process;
+    found.push_back(fmt::format("`{}` has ended and left its rings: ddpdiag attach {}",
+                                command_of(snapshot, first).substr(0, max_command_bytes),
+                                first.pid));
+  }
   for (const Process& process : snapshot.processes) {
     if (process.state != RunState::gone && process.directory.empty() && !process.gaps.empty()) {
       found.push_back(process.gaps.front());
@@ -84,7 +94,7 @@ std::string job_list_text(const Snapshot& snapshot, const Diagnosis& diagnosis) 
     }
   }
   if (!jobs.empty()) text += "\nTo examine a job: ddpdiag attach PID\n";
-  for (const std::string& note : notes(snapshot)) text += printable(note) + '\n';
+  for (const std::string& note : notes(snapshot, diagnosis)) text += printable(note) + '\n';
   return text;
 }
 
@@ -96,7 +106,7 @@ std::string job_list_json(const Snapshot& snapshot, const Diagnosis& diagnosis) 
         job.pid, job.world_size, fmt::join(job.ranks, ","), fmt::join(job.orphans, ","), job.age,
         json_string(job.command)));
   }
-  std::vector<std::string> unknowns = notes(snapshot);
+  std::vector<std::string> unknowns = notes(snapshot, diagnosis);
   std::transform(unknowns.begin(), unknowns.end(), unknowns.begin(), json_string);
   return fmt::format(R"({{"schema":1,"host":{},"jobs":[{}],"unknowns":[{}]}})",
                      json_string(snapshot.host), fmt::join(jobs, ","), fmt::join(unknowns, ",")) +

@@ -47,6 +47,7 @@ Json finding_json(const Finding& finding) {
   Json json{{"cause", name_of(finding.cause)},
             {"culprit_ranks", ranks_json(finding.culprits)},
             {"victim_ranks", ranks_json(finding.victims)},
+            {"hosts", finding.hosts},
             {"summary", finding.summary},
             {"locations", array_of(finding.locations, location_json)},
             {"evidence", evidence_json(finding)},

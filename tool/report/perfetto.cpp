@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t most_ranks = 64;
 constexpr std::size_t most_calls = 1000;  // Of each communicator's collectives, and transfers.
 
-std::span<const Call> latest(const std::vector<Call>& calls) {
+std::span<const Call> latest(const SharedList<Call>& calls) {
   return std::span{calls}.last(std::min(calls.size(), most_calls));
 }
 
@@ -34,15 +34,20 @@ std::vector<RankProcess> chosen_ranks(const JobDiagnosis& job) {
 
 // Hosts' clocks are never compared: each host's snapshot is put at the end of the trace.
 Seconds age(const RankProcess& rank, const Call& call) {
-  return std::clamp(rank.snapshot->taken_at - call.time, 0.0, 1e8);
+  return std::clamp(rank.snapshot->taken_at - rank.process->trace.start_of(call).time, 0.0, 1e8);
 }
 
 void for_each_call(const RankProcess& rank, auto visit) {
+  const Trace& trace = rank.process->trace;
   int track = 0;
-  for (const Communicator& communicator : rank.process->trace.communicators) {
+  for (const Communicator& communicator : trace.communicators) {
     ++track;
-    for (const Call& call : latest(communicator.collectives)) visit(track, call);
-    for (const Call& call : latest(communicator.transfers)) visit(track, call);
+    for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
+      for (const Call& call : latest(*calls)) {
+        // A log has no times at all. A large job has them only for its latest calls.
+        if (trace.starts.empty() || trace.start_of(call).order != 0) visit(track, call);
+      }
+    }
   }
 }
 

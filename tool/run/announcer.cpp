@@ -12,11 +12,12 @@
 #include "tool/report/phrases.h"
 #include "tool/report/redacted_report.h"
 #include "tool/report/text.h"
+#include "tool/system/file.h"
 
 namespace ddpdiag {
 namespace {
 
-Report report_of(const Sighting& sighting) { return {{&sighting.snapshot, 1}, sighting.diagnosis}; }
+Report report_of(const Sighting& sighting) { return {sighting.snapshots, sighting.diagnosis}; }
 
 }  // namespace
 
@@ -93,7 +94,7 @@ void Announcer::recall(const Sighting& sighting) const {
 void Announcer::conclude(Sighting& sighting) {
   const JobDiagnosis& job = sighting.diagnosis.job;
   // The saved reports are made anew from the snapshot.
-  if (!blind_spot_.empty()) sighting.snapshot.gaps.push_back(capitalised(blind_spot_));
+  if (!blind_spot_.empty()) sighting.snapshots[0].gaps.push_back(capitalised(blind_spot_));
   if (&sighting == shown_) {
     recall(sighting);
   } else if (went_wrong(job) || !job.findings.empty() || verbose_) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "tool/run/watcher.h"
+#include "tool/run/sighting.h"
 
 namespace ddpdiag {
 
@@ -29,10 +29,10 @@ class Announcer {
   void recall(const Sighting& sighting) const;
 
   void conclude(Sighting& sighting);
+  void save(const Sighting& sighting);
 
  private:
   void report(const Sighting& sighting, std::string_view what_next);
-  void save(const Sighting& sighting);
 
   std::string folder_;
   bool always_saves_;

@@ -54,21 +54,27 @@ Pulse PulseMonitor::take() {
   find_new_rings();
   // Jobs side by side have different ports. Telling them apart exactly is the analysis's work.
   std::map<int, JobPulse> jobs;
+  std::map<int, JobPulse> waiting_launchers;
+  Pulse pulse;
   for (auto& [inode, entry] : rings_) {
     auto& [path, watched] = entry;
     if (watched.file) update(path, watched);
     const ring::Header& header = watched.last.header;
-    if (!watched.file || (header.flags & ring::replaced_by_exec) != 0) continue;
     const bool is_stuck_child = header.inherited_use.time != 0;
-    if (header.group_count == 0 && header.store.rank < 0 && !is_stuck_child)
-      continue;  // A launcher.
-    JobPulse& job = jobs[header.store.port];
+    const bool is_launcher = header.group_count == 0 && header.store.rank < 0 && !is_stuck_child;
+    if (!is_launcher)
+      pulse.progress_at = std::max(pulse.progress_at, seconds_of(header.progress_at));
+    pulse.has_called |= header.call_count > 0;
+    if (!watched.file || (header.flags & ring::replaced_by_exec) != 0) continue;
+    if (is_launcher && !watched.last.waiting) continue;
+    JobPulse& job = (is_launcher ? waiting_launchers : jobs)[header.store.port];
     job.progress_at = std::max(job.progress_at, seconds_of(header.progress_at));
     job.waiting |= watched.last.waiting || is_stuck_child;
     job.fingerprint += inode * 0x9e3779b97f4a7c15 + header.progress_at + watched.last.waits_hash +
                        header.exited.time;
   }
-  Pulse pulse;
+  // torchrun waits for the other nodes before it starts any rank.
+  if (pulse.progress_at == 0) jobs.merge(waiting_launchers);
   const Seconds now = monotonic_now();
   for (const auto& [port, job] : jobs) {
     const Seconds idle = now - job.progress_at;

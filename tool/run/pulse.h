@@ -17,6 +17,8 @@ struct Pulse {
   Seconds idle_waiting = 0;
   // Changes when an idle job's ranks enter or leave a wait, or end.
   std::uint64_t fingerprint = 0;
+  Seconds progress_at = 0;  // The latest of any rank.
+  bool has_called = false;
 };
 
 class PulseMonitor {

@@ -42,22 +42,6 @@ bool has_living_process(const fs::path& folder) {
   return false;
 }
 
-void remove_abandoned(const std::string& parent) {
-  std::error_code error;
-  for (fs::directory_iterator entry{parent, error}, end; !error && entry != end;
-       entry.increment(error)) {
-    if (!entry->path().filename().string().starts_with(name_prefix)) continue;
-    const Descriptor folder = open_folder(entry->path());
-    struct stat status {};
-    const bool abandoned =
-        folder && fstat(folder.get(), &status) == 0 && status.st_uid == geteuid() &&
-        std::time(nullptr) - status.st_mtime > kept_seconds &&
-        flock(folder.get(), LOCK_EX | LOCK_NB) == 0 && !has_living_process(entry->path());
-    std::error_code ignored;
-    if (abandoned) fs::remove_all(entry->path(), ignored);
-  }
-}
-
 std::string variable_or(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
   return value != nullptr && value[0] != '\0' ? value : otherwise;
@@ -71,14 +55,37 @@ std::string ring_folder_parent() {
   return fs::absolute(variable_or("DDPDIAG_TMPDIR", usual.c_str()));
 }
 
+std::vector<std::string> abandoned_ring_folders() {
+  std::vector<std::string> kept;
+  std::error_code error;
+  for (fs::directory_iterator entry{ring_folder_parent(), error}, end; !error && entry != end;
+       entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with(name_prefix)) continue;
+    const Descriptor folder = open_folder(entry->path());
+    struct stat status {};
+    // A shared lock, so that two who look at once do not take each other for the owner.
+    if (!folder || fstat(folder.get(), &status) != 0 || status.st_uid != geteuid() ||
+        flock(folder.get(), LOCK_SH | LOCK_NB) != 0) {
+      continue;
+    }
+    if (std::time(nullptr) - status.st_mtime > kept_seconds && !has_living_process(entry->path())) {
+      std::error_code ignored;
+      fs::remove_all(entry->path(), ignored);
+    } else {
+      kept.push_back(entry->path());
+    }
+  }
+  return kept;
+}
+
 RingFolder::RingFolder() {
   const std::string parent = ring_folder_parent();
-  remove_abandoned(parent);
+  abandoned_ring_folders();
   path_ = fmt::format("{}/{}XXXXXX", parent, name_prefix);
   if (mkdtemp(path_.data()) == nullptr)
     throw errno_error(fmt::format("cannot make a folder for the rings in {}", parent));
   lock_ = open_folder(path_);
-  flock(lock_.get(), LOCK_EX | LOCK_NB);
+  flock(lock_.get(), LOCK_EX);
 }
 
 RingFolder::~RingFolder() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "tool/system/file.h"
 
@@ -11,10 +12,14 @@ namespace ddpdiag {
 // temporary folder. A container's small /dev/shm is left to NCCL and the DataLoader.
 std::string ring_folder_parent();
 
+// This user's folders whose `run` was killed. Those that are over a day old, and whose processes
+// have ended, are removed instead.
+std::vector<std::string> abandoned_ring_folders();
+
 // Removed, with all that is in it, on destruction.
 class RingFolder {
  public:
-  // Throws Error. Also removes the folders that a killed `run` of this user left over a day ago.
+  // Throws Error.
   RingFolder();
   RingFolder(const RingFolder&) = delete;
   ~RingFolder();

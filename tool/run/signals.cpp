@@ -6,11 +6,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
 namespace ddpdiag {
 namespace {
+
+constexpr int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 timespec timespec_of(Seconds duration) {
   const auto whole = static_cast<time_t>(duration);
@@ -42,6 +45,20 @@ void drop_name() {
 }
 
 }  // namespace
+
+bool asks_to_end(int signal) {
+  struct sigaction inherited {};
+  sigaction(signal, nullptr, &inherited);
+  return inherited.sa_handler != SIG_IGN && std::ranges::count(ending_signals, signal) > 0;
+}
+
+bool is_asked_to_end() {
+  sigset_t pending;
+  sigpending(&pending);
+  return std::ranges::any_of(ending_signals, [&](int signal) {
+    return sigismember(&pending, signal) == 1 && asks_to_end(signal);
+  });
+}
 
 Signals::Signals() {
   sigemptyset(&awaited_);

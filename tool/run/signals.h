@@ -15,6 +15,11 @@
 
 namespace ddpdiag {
 
+// One that was ignored from the start, as under nohup, is ignored by the command too.
+bool asks_to_end(int signal);
+// Such a signal has arrived, and Signals::wait has yet to return it.
+bool is_asked_to_end();
+
 class Signals {
  public:
   // Blocks the signals that are passed on. Call it before any thread starts.

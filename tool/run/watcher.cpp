@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzers/diagnose.h"
+#include "analyzers/job/job.h"
 #include "tool/system/clock.h"
 
 namespace ddpdiag {
@@ -18,8 +19,8 @@ constexpr Seconds time_to_end_ranks = 40;
 constexpr Seconds idle_worth_telling = 3;
 
 bool launcher_may_act(const Sighting& sighting) {
-  const Seconds now = sighting.snapshot.taken_at;
-  return std::ranges::any_of(sighting.diagnosis.job.ranks, [&](const RankProcess& rank) {
+  return std::ranges::any_of(sighting.diagnosis.job.ranks, [](const RankProcess& rank) {
+    const Seconds now = rank.snapshot->taken_at;
     const Process& process = *rank.process;
     const auto& ending = process.ending;
     if (ending && ending->exit_code != 0 && now - ending->time < time_to_notice_death) return true;
@@ -33,27 +34,22 @@ bool is_same_hang(const JobDiagnosis& one, const JobDiagnosis& other) {
   return !worse && one.ranks.front().process->pid == other.ranks.front().process->pid;
 }
 
-bool all_ended_well(const JobDiagnosis& job, const Snapshot& at_end) {
-  return std::ranges::all_of(job.ranks, [&](const RankProcess& rank) {
-    const auto process = std::ranges::find(at_end.processes, rank.process->pid, &Process::pid);
-    return process != at_end.processes.end() && process->ending && process->ending->exit_code == 0;
+bool all_ended_well(const Sighting& hang, const Snapshot& at_end) {
+  return std::ranges::all_of(hang.diagnosis.job.ranks, [&](const RankProcess& rank) {
+    const Process* process = find_process(at_end, rank.process->pid);
+    return !hang.is_own(rank) ||
+           (process != nullptr && process->ending && process->ending->exit_code == 0);
   });
 }
 
 }  // namespace
 
-Sighting::Sighting(Snapshot taken)
-    : snapshot{std::move(taken)}, diagnosis{diagnose({&snapshot, 1})} {}
-
-bool Sighting::shows_hang() const {
-  return diagnosis.job.verdict == Verdict::deadlock || diagnosis.job.verdict == Verdict::stalled;
-}
-
 Watcher::Watcher(std::string ring_folder, Seconds stall,
-                 std::function<std::vector<int>()> processes)
+                 std::function<std::vector<int>()> processes, Cohort& cohort)
     : ring_folder_{std::move(ring_folder)},
       stall_{stall},
       processes_{std::move(processes)},
+      cohort_{cohort},
       monitor_{ring_folder_} {}
 
 Snapshot Watcher::take(bool native_stacks) {
@@ -63,6 +59,10 @@ Snapshot Watcher::take(bool native_stacks) {
   snapshot.stall_after = stall_;
   snapshot.interrupted = interrupted_at_.has_value();
   return snapshot;
+}
+
+std::unique_ptr<Sighting> Watcher::sight(bool native_stacks) {
+  return cohort_.complete(std::make_unique<Sighting>(take(native_stacks)), native_stacks);
 }
 
 // While nothing changes the pauses double, so that a long, harmless wait costs little.
@@ -82,8 +82,8 @@ bool Watcher::is_time_to_look(Seconds now) {
 
 bool Watcher::hung_job_moved() const {
   return std::ranges::any_of(hang_->diagnosis.job.ranks, [&](const RankProcess& rank) {
-    const Seconds idle_since = hang_->snapshot.taken_at - rank.process->idle.value_or(0) / 2;
-    return monitor_.last_progress_of(rank.process->pid) > idle_since;
+    const Seconds idle_since = hang_->own().taken_at - rank.process->idle.value_or(0) / 2;
+    return hang_->is_own(rank) && monitor_.last_progress_of(rank.process->pid) > idle_since;
   });
 }
 
@@ -97,16 +97,28 @@ Watcher::News Watcher::tick() {
     hang_.reset();
     return News::moved_again;
   }
-  if (!is_time_to_look(monotonic_now())) return News::none;
+  if (interrupted_at_) pulse_.progress_at = 0;
+  cohort_.tick(pulse_);
+  if (!hang_ && cohort_.answered_at() > looked_at_) defer_to_cohort();
+  if ((!hang_ && cohort_.is_reported()) || !is_time_to_look(monotonic_now())) return News::none;
   const News news = look();
   looked_at_ = monotonic_now();
   looked_at_fingerprint_ = pulse_.fingerprint;
   return news;
 }
 
+// Another instance's look counts as ours. Being later next time leaves the next one to it too.
+void Watcher::defer_to_cohort() {
+  constexpr Seconds head_start = 2;
+  looked_at_ = cohort_.answered_at() + head_start;
+  looked_at_fingerprint_ = pulse_.fingerprint;
+  pause_ = std::min(std::max(2 * pause_, shortest_pause), longest_pause);
+  last_look_.reset();
+}
+
 Watcher::News Watcher::look() {
-  last_look_ = std::make_unique<Sighting>(take(false));
-  if (!last_look_->shows_hang() ||
+  last_look_ = sight(false);
+  if (!last_look_ || !last_look_->shows_hang() ||
       (hang_ && is_same_hang(hang_->diagnosis.job, last_look_->diagnosis.job)))
     return News::none;
   if (launcher_may_act(*last_look_)) {
@@ -119,8 +131,8 @@ Watcher::News Watcher::look() {
 bool Watcher::confirm_hang() {
   // Whether a rank computes is judged over the time between two snapshots.
   if (!last_look_ || last_look_->diagnosis.job.verdict != Verdict::deadlock) usleep(300'000);
-  auto closer = std::make_unique<Sighting>(take(true));
-  if (!closer->shows_hang()) return false;
+  auto closer = sight(true);
+  if (!closer || !closer->shows_hang()) return false;
   hang_ = std::move(closer);
   return true;
 }
@@ -128,24 +140,32 @@ bool Watcher::confirm_hang() {
 Watcher::News Watcher::interrupt() {
   const Seconds now = monotonic_now();
   interrupted_at_ = now;
-  const bool look_is_current = last_look_ && pulse_.fingerprint == looked_at_fingerprint_;
+  cohort_.check_mail();
+  const bool look_is_current =
+      !cohort_.is_reported() && last_look_ && pulse_.fingerprint == looked_at_fingerprint_;
   if (hang_ || !look_is_current || pulse_.idle_waiting < idle_worth_telling) return News::none;
-  Snapshot snapshot = last_look_->snapshot;
-  for (Process& process : snapshot.processes) {
-    if (process.idle) *process.idle += now - snapshot.taken_at;
+  std::vector<Snapshot> snapshots = last_look_->snapshots;
+  const Seconds since = now - last_look_->own().taken_at;
+  for (Snapshot& snapshot : snapshots) {
+    for (Process& process : snapshot.processes) {
+      if (process.idle) *process.idle += since;
+    }
+    snapshot.taken_at += since;
+    snapshot.stall_after = idle_worth_telling;
   }
-  snapshot.taken_at = now;
-  snapshot.stall_after = idle_worth_telling;
-  auto sighting = std::make_unique<Sighting>(std::move(snapshot));
+  auto sighting = std::make_unique<Sighting>(
+      snapshots[0], PeerSnapshots{{snapshots.begin() + 1, snapshots.end()}, last_look_->senders});
   if (!sighting->shows_hang()) return News::none;
   hang_ = std::move(sighting);
   return News::hang;
 }
 
 std::unique_ptr<Sighting> Watcher::finish() {
-  monitor_.take();
+  pulse_ = monitor_.take();
+  if (!interrupted_at_) cohort_.tick(pulse_);
+  cohort_.check_mail();
   auto at_end = std::make_unique<Sighting>(take(false));
-  if (!hang_ || all_ended_well(hang_->diagnosis.job, at_end->snapshot)) return at_end;
+  if (!hang_ || all_ended_well(*hang_, at_end->own())) return at_end;
   const bool moved = !interrupted_at_ && hung_job_moved();
   return moved ? std::move(at_end) : std::move(hang_);
 }

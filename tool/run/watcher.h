@@ -4,26 +4,15 @@
 #include <functional>
 #include <memory>
 
-#include "analyzers/model/diagnosis.h"
 #include "tool/collect/collector.h"
-#include "tool/run/pulse.h"
+#include "tool/run/cohort.h"
 
 namespace ddpdiag {
 
-// A snapshot with its diagnosis, which points into it.
-struct Sighting {
-  explicit Sighting(Snapshot taken);
-  Sighting(const Sighting&) = delete;
-
-  [[nodiscard]] bool shows_hang() const;
-
-  Snapshot snapshot;
-  Diagnosis diagnosis;
-};
-
 class Watcher {
  public:
-  Watcher(std::string ring_folder, Seconds stall, std::function<std::vector<int>()> processes);
+  Watcher(std::string ring_folder, Seconds stall, std::function<std::vector<int>()> processes,
+          Cohort& cohort);
 
   enum class News : std::uint8_t { none, hang, moved_again };
 
@@ -49,11 +38,14 @@ class Watcher {
  private:
   [[nodiscard]] bool is_time_to_look(Seconds now);
   [[nodiscard]] bool hung_job_moved() const;
+  void defer_to_cohort();
   News look();
+  std::unique_ptr<Sighting> sight(bool native_stacks);
 
   std::string ring_folder_;
   Seconds stall_;
   std::function<std::vector<int>()> processes_;
+  Cohort& cohort_;
   Collector collector_;
   PulseMonitor monitor_;
   Pulse pulse_;

@@ -66,7 +66,8 @@ TEST_CASE("a mismatch that has left the ring is placed by the hashes") {
   JobBuilder job{3};
   job.all().train_steps(20).exited(0).with([](Process& process) {
     Communicator& world = process.trace.communicators.front();
-    world.collectives.erase(world.collectives.begin(), world.collectives.end() - 2);
+    world.collectives.edit().erase(world.collectives.edit().begin(),
+                                   world.collectives.edit().end() - 2);
     world.checkpoints = {{7, 1}, {9, world.group_rank == 1 ? 666U : 2U}};
   });
 
@@ -126,7 +127,7 @@ TEST_CASE("an unreduced bucket is named with its parameters") {
 
 TEST_CASE("two threads race only if both ranks have both") {
   Stack in_thread = call_site(30);
-  in_thread.back().function = "report_metrics";
+  in_thread.edit().back().function = "report_metrics";
   in_thread.push_back(library_frame("threading.py", "_bootstrap"));
   JobBuilder job{2};
   job.ranks({0}).all_reduce(100, 40).call(all_reduce_of(1), in_thread).waiting();

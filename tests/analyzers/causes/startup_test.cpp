@@ -84,7 +84,7 @@ TEST_CASE("without the shim, a rank that got in through an old store is not that
   job.ranks({0}).barrier(8).sleeping(9).with([](Process& old) {
     old.started_at = 100;
     old.parent_pid = 1;
-    old.trace.communicators.front().collectives.front().time = 110;
+    old.trace.starts.front().time = 110;
     old.sockets.push_back({.local_port = 29500, .listening = true});
   });
   job.ranks({1}).barrier(8).waiting();
@@ -95,4 +95,17 @@ TEST_CASE("without the shim, a rank that got in through an old store is not that
   });
 
   CHECK(job.root_cause().cause == Cause::stale_process);
+}
+
+TEST_CASE(
+    "a rank that cannot reach a peer's old address is not blamed for the peer that is missing") {
+  JobBuilder job{2};
+  job.ranks({0}).creating().raised("RuntimeError: Gloo connectFullMesh failed with [gloo/pair.cc]",
+                                   3);
+  job.process(0).environment["TORCHELASTIC_RESTART_COUNT"] = "1";
+  job.snapshot.processes.pop_back();
+
+  CHECK(job.root_cause().cause == Cause::rendezvous);
+  CHECK(job.root_cause().culprits == RankSet{1});
+  CHECK(says(job.root_cause(), "After a restart"));
 }

@@ -20,8 +20,9 @@ void with_training_script(JobBuilder& job) {
 }
 
 void set_epoch(JobBuilder& job, const RankSet& ranks, const std::string& epoch) {
-  job.ranks(ranks).with(
-      [&](Process& process) { process.threads.front().python.back().locals["epoch"] = epoch; });
+  job.ranks(ranks).with([&](Process& process) {
+    process.threads.front().python.edit().back().locals["epoch"] = epoch;
+  });
 }
 
 }  // namespace
@@ -140,7 +141,7 @@ TEST_CASE("a drift is traced to its line after the ring has wrapped") {
   job.ranks({0}).train_steps(8).waiting();
   job.ranks({1, 2}).train_steps(40).barrier(90).waiting();
   job.all().with([](Process& process) {
-    auto& calls = process.trace.communicators.front().collectives;
+    auto& calls = process.trace.communicators.front().collectives.edit();
     calls.erase(calls.begin(), calls.end() - 3);
   });
 

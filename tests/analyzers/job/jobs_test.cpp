@@ -22,7 +22,7 @@ void without_shim(Process& process) {
   process.threads.front().wait.reset();
   for (Communicator& communicator : process.trace.communicators) {
     communicator.site_counts.clear();
-    for (Call& call : communicator.collectives) call.model = static_cast<int>(call.step = 0);
+    for (Call& call : communicator.collectives.edit()) call.model = static_cast<int>(call.step = 0);
   }
 }
 

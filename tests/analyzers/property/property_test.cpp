@@ -19,7 +19,7 @@ int world_size_for(int seed, Random& random) {
 void wrap_rings(JobBuilder& job, Random& random) {
   for (Process& process : job.snapshot.processes) {
     for (Communicator& communicator : process.trace.communicators) {
-      for (auto* calls : {&communicator.collectives, &communicator.transfers}) {
+      for (auto* calls : {&communicator.collectives.edit(), &communicator.transfers.edit()}) {
         const auto finished = std::ranges::count(*calls, CallState::finished, &Call::state);
         calls->erase(calls->begin(), calls->begin() + pick(random, 0, static_cast<int>(finished)));
       }

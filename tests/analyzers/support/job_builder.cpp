@@ -22,8 +22,8 @@ SiteId intern(Trace& trace, const Stack& site) {
 std::vector<Call*> calls_of(Process& process) {
   std::vector<Call*> all;
   for (Communicator& communicator : process.trace.communicators) {
-    for (Call& call : communicator.collectives) all.push_back(&call);
-    for (Call& call : communicator.transfers) all.push_back(&call);
+    for (Call& call : communicator.collectives.edit()) all.push_back(&call);
+    for (Call& call : communicator.transfers.edit()) all.push_back(&call);
   }
   std::ranges::sort(all, {}, &Call::order);
   return all;
@@ -83,31 +83,31 @@ Call& record_call(Process& process, int communicator, const Operation& op, const
   }
   Communicator& end = process.trace.communicators.at(communicator);
   Call call{.order = order + 1,
-            .time = snapshot_time - 5,
             .op = op,
             .site = intern(process.trace, site),
-            .thread = process.pid,
             .state = CallState::finished};
+  process.trace.starts.push_back({call.order, snapshot_time - 5, process.pid});
   if (op.kind == OpKind::send || op.kind == OpKind::recv) {
-    auto channel = std::ranges::find_if(end.channels, [&](const Channel& one) {
+    auto channel = std::ranges::find_if(end.channels.edit(), [&](const Channel& one) {
       return one.kind == op.kind && one.peer == op.peer;
     });
-    call.seq =
-        ++(channel != end.channels.end() ? *channel
-                                         : end.channels.emplace_back(Channel{op.kind, op.peer}))
-              .count;
-    return end.transfers.emplace_back(call);
+    call.seq = ++(channel != end.channels.edit().end()
+                      ? *channel
+                      : end.channels.edit().emplace_back(Channel{op.kind, op.peer}))
+                     .count;
+    return end.transfers.edit().emplace_back(call);
   }
   call.seq = ++end.collective_count;
-  auto known = std::ranges::find_if(end.site_counts, [&](const SiteCount& one) {
+  auto known = std::ranges::find_if(end.site_counts.edit(), [&](const SiteCount& one) {
     return one.site == call.site && one.kind == op.kind;
   });
-  SiteCount& count = known != end.site_counts.end()
-                         ? *known
-                         : end.site_counts.emplace_back(SiteCount{call.site, op.kind, 0, call.seq});
+  SiteCount& count =
+      known != end.site_counts.edit().end()
+          ? *known
+          : end.site_counts.edit().emplace_back(SiteCount{call.site, op.kind, 0, call.seq});
   ++count.count;
   count.last_seq = call.seq;
-  return end.collectives.emplace_back(call);
+  return end.collectives.edit().emplace_back(call);
 }
 
 Ranks& Ranks::with(const std::function<void(Process&)>& change) {
@@ -160,7 +160,7 @@ Ranks& Ranks::train_steps(int count, int line, int model, std::int64_t bucket) {
         const int ordinal = static_cast<int>(models.size()) + 1;
         models.push_back({0, ordinal, intern(process.trace, ddp_site(10 + ordinal, "__init__"))});
       }
-      Call& made = communicator(process).collectives.back();
+      Call& made = communicator(process).collectives.edit().back();
       made.model = model;
       made.step = ++models[model - 1].steps;
     });
@@ -303,7 +303,7 @@ Process& JobBuilder::add_worker(Rank rank, int loop_line, const Stack& doing,
   Process& parent = process(rank);
   parent.threads.front().python = {torch_frame("utils/data/dataloader.py", "_try_get_data"),
                                    user_frame(loop_line)};
-  Stack stack = doing;
+  std::vector<Frame> stack = doing.items();
   stack.insert(stack.end(),
                {torch_frame("utils/data/_utils/worker.py", "_worker_loop"),
                 library_frame("multiprocessing/process.py", "_bootstrap"), user_frame(loop_line)});

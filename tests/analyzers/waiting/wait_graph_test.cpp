@@ -60,7 +60,7 @@ TEST_CASE("both ranks receiving first is a cycle, even after earlier transfers")
   job.ranks({0}).send(1, 10).queued(1).recv(1, 20).waiting();
   job.ranks({1}).recv(0, 12).recv(0, 20).waiting();
   // Gloo shows that a send has finished only when it is waited for.
-  job.process(0).trace.communicators.front().transfers.front().launch = {};
+  job.process(0).trace.communicators.front().transfers.edit().front().launch = {};
 
   CHECK(job.diagnosis().verdict == Verdict::deadlock);
   CHECK(job.root_cause().culprits == RankSet{0, 1});

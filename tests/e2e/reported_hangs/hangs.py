@@ -3,9 +3,8 @@
 The first argument names the one to run. The line that explains a hang ends in `# blamed`.
 """
 
-import atexit
 import fcntl
-import multiprocessing
+import multiprocessing.util
 import os
 import sys
 import threading
@@ -42,9 +41,11 @@ def validate_on_one_rank_with_gradients(rank):
 def evaluate_before_training_on_one_rank(rank):
     model = DDP(network())
     for step in range(9):
-        if step % 4 == 0 and rank == 0:
-            with torch.no_grad():
-                model(batch())  # blamed
+        if step % 4 == 0:
+            if rank == 0:
+                with torch.no_grad():
+                    model(batch())  # blamed
+            dist.barrier()
         model(batch()).sum().backward()
 
 
@@ -283,10 +284,8 @@ def cache_lock_polled_at_exit(rank):
 
     if rank == 1:
         fcntl.flock(os.open("autotune.lock", os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
-        atexit.register(write_cache)
-        dist.destroy_process_group()
-        # A forked rank ends without the interpreter's shutdown.
-        atexit._run_exitfuncs()
+        # The ranks are forked, and run these in place of atexit's handlers.
+        multiprocessing.util.Finalize(None, write_cache, exitpriority=0)
 
 
 def barrier_in_finally_hides_an_exception(rank):

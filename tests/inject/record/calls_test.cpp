@@ -18,7 +18,7 @@ TEST_CASE_FIXTURE(TestRing, "groups, calls and a wait come back as they were rec
 
   const Communicator read = communicator();
   CHECK(read.name == "odd");
-  CHECK(read.members == std::vector<Rank>{1, 3, 5, 4});
+  CHECK(read.members == SharedList{1, 3, 5, 4});
   CHECK(read.group_rank == 2);
   CHECK(read.state == CommunicatorState::ready);
   const Call& reduce = read.collectives.at(0);

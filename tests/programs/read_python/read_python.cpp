@@ -22,17 +22,17 @@ json or_null(const std::optional<T>& value) {
   return value ? json(*value) : json();
 }
 
-json describe(const std::vector<Call>& calls) {
+json describe(const Trace& trace, const SharedList<Call>& calls) {
   json list = json::array();
   for (const Call& call : calls) {
     list.push_back({{"seq", call.seq},
-                    {"time", call.time},
+                    {"time", trace.start_of(call).time},
                     {"kind", name_of(call.op.kind)},
                     {"type", name_of(call.op.type)},
                     {"count", call.op.count},
                     {"peer", call.op.peer},
                     {"site", call.site},
-                    {"thread", call.thread},
+                    {"thread", trace.start_of(call).thread},
                     {"finished", call.state == CallState::finished}});
   }
   return list;
@@ -48,8 +48,8 @@ json describe(const Trace& trace) {
                              {"group_rank", one.group_rank},
                              {"members", one.members},
                              {"closed", one.state == CommunicatorState::closed},
-                             {"collectives", describe(one.collectives)},
-                             {"transfers", describe(one.transfers)}});
+                             {"collectives", describe(trace, one.collectives)},
+                             {"transfers", describe(trace, one.transfers)}});
   }
   return {{"recorded", trace.source == TraceSource::flight_recorder},
           {"communicators", communicators},

@@ -1,5 +1,6 @@
 // An NCCL job that starts in milliseconds. Each argument is one rank's script, a letter a step:
-// `a` all-reduce, `b` a bigger one, `w` wait until the file "go" exists, `k` die of SIGKILL.
+// `a` all-reduce, `b` a bigger one, `p` pause, `w` wait until the file "go" exists, `k` die of
+// SIGKILL.
 #include <nccl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@ namespace {
 
 bool take_step(char step, ncclComm_t comm, float* value) {
   if (step == 'k') raise(SIGKILL);
+  if (step == 'p') return usleep(50'000) == 0;
   if (step == 'w') {
     while (access("go", F_OK) != 0) usleep(20'000);
     return true;

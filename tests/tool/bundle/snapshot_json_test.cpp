@@ -27,7 +27,7 @@ std::string document(const std::string& process, const std::string& tables = "")
 
 Process trainer(int steps) {
   Process process;
-  process.trace.sites.push_back({{"train.py", 61, "step"}});
+  process.trace.sites.push_back({Frame{"train.py", 61, "step"}});
   Communicator& world = process.trace.communicators.emplace_back();
   for (std::uint64_t seq = 1; std::cmp_less_equal(seq, steps); ++seq) {
     const Operation op{.kind = OpKind::all_reduce, .count = seq % 3 == 0 ? 1024 : 77};
@@ -69,7 +69,7 @@ TEST_CASE("a snapshot comes back as it was written") {
   CHECK(read.threads.at(0).state == RunState::frozen);
   CHECK(read.threads.at(0).python == process.threads[0].python);
   CHECK(read.trace.sites == process.trace.sites);
-  CHECK(read.trace.communicators.at(0).members == std::vector{3, 11, 19, 2});
+  CHECK(read.trace.communicators.at(0).members == SharedList{3, 11, 19, 2});
   CHECK(read.trace.communicators.at(0).checkpoints.at(0).hash == UINT64_MAX);
 }
 
@@ -77,26 +77,30 @@ TEST_CASE("any history comes back as it was written") {
   std::mt19937_64 random{1};
   for (int round = 0; round < 50; ++round) {
     Snapshot snapshot{.processes = {trainer(0)}};
-    std::vector<Call>& calls = snapshot.processes[0].trace.communicators[0].transfers;
+    std::vector<Call>& calls = snapshot.processes[0].trace.communicators[0].transfers.edit();
+    std::vector<CallStart>& starts = snapshot.processes[0].trace.starts;
     calls.resize(random() % 40);
     const auto pick = [&] { return random() % 4 == 0 ? random() : random() % 2; };
     for (Call& call : calls) {
       call = {.seq = pick(),
               .order = pick(),
-              .time = static_cast<double>(pick() % 4096) / 8,
+
               .op = {OpKind::recv, DataType(pick() % 8), Reduction(pick() % 4),
                      static_cast<std::int64_t>(pick()), static_cast<int>(pick())},
               .tag = static_cast<int>(pick()),
               .site = static_cast<SiteId>(pick() % 2),
-              .thread = static_cast<int>(pick()),
+
               .model = static_cast<int>(pick()),
               .step = static_cast<std::uint32_t>(pick()),
               .state = CallState(pick() % 3),
               .launch = {static_cast<std::uint32_t>(pick()), static_cast<std::uint32_t>(pick()),
                          static_cast<std::uint8_t>(pick())}};
+      starts.push_back(
+          {starts.size(), static_cast<double>(pick() % 4096) / 8, static_cast<int>(pick())});
     }
     const auto back = snapshots_from_json(snapshot_to_json(snapshot));
-    CHECK(back.at(0).processes.at(0).trace.communicators.at(0).transfers == calls);
+    CHECK(back.at(0).processes.at(0).trace.communicators.at(0).transfers.items() == calls);
+    CHECK(back.at(0).processes.at(0).trace.starts == starts);
   }
 }
 
@@ -116,6 +120,24 @@ TEST_CASE("equal histories are stored once") {
   CHECK(size(100, 2000) - size(100, 1000) == size(1, 2000) - size(1, 1000));
 }
 
+TEST_CASE("equal histories are held once, even if they come from different hosts") {
+  SnapshotReader reader;
+  const auto trace_of = [&](int steps) {
+    return reader.read(snapshot_to_json({.processes = {trainer(steps)}}))
+        .at(0)
+        .processes.at(0)
+        .trace;
+  };
+  const Trace first = trace_of(50);
+  const auto history = [](const Trace& trace) {
+    return trace.communicators[0].collectives.identity();
+  };
+
+  CHECK(history(trace_of(50)) == history(first));
+  CHECK(history(trace_of(51)) != history(first));
+  CHECK(trace_of(51).sites.identity() == first.sites.identity());
+}
+
 TEST_CASE("invalid UTF-8 is replaced") {
   CHECK(snapshots_from_json(snapshot_to_json({.host = "a\xff\x1b"})).at(0).host == "a\uFFFD\x1b");
 }
@@ -129,9 +151,10 @@ TEST_CASE("missing fields take their defaults, and unknown ones are ignored") {
 }
 
 TEST_CASE("a bad document is refused with its cause") {
-  const auto communicator = [](const std::string& fields, const std::string& columns) {
+  const auto communicator = [](const std::string& fields, const std::string& columns,
+                               const std::string& calls = "") {
     return document(R"({"trace":{"communicators":[{)" + fields + "}]}}",
-                    R"("columns":[)" + columns + "],");
+                    R"("columns":[)" + columns + R"(],"histories":[)" + calls + "],");
   };
   const std::pair<std::string, const char*> cases[] = {
       {document("{}").substr(0, 50), "cut short"},
@@ -145,9 +168,9 @@ TEST_CASE("a bad document is refused with its cause") {
       {document(R"({"trace":{"models":[{"communicator":-2}]}})"), "not there"},
       {communicator(R"("size":2,"group_rank":2)", ""), "do not agree"},
       {communicator(R"("size":2,"members":0)", "[1]"), "do not agree"},
-      {communicator(R"("collectives":{"length":2,"seq":0})", "[5,-1]"), "do not agree"},
-      {communicator(R"("collectives":{"length":2,"seq":0})", "[[1,3]]"), "one length"},
-      {communicator(R"("collectives":{"length":4000000000})", ""), "expands to more"},
+      {communicator(R"("collectives":0)", "[5,-1]", R"({"length":2,"seq":0})"), "do not agree"},
+      {communicator("", "[[1,3]]", R"({"length":2,"seq":0})"), "one length"},
+      {communicator("", "", R"({"length":4000000000})"), "expands to more"},
       {communicator(R"("members":0)", "[[1,4000000000]]"), "expands to more"}};
   for (const auto& bad : cases) {
     CHECK_THROWS_WITH_AS(snapshots_from_json(bad.first), Contains{bad.second}, Error);

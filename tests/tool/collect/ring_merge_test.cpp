@@ -43,7 +43,7 @@ TEST_CASE("without a trace, a process is idle since its stacks or their locals l
   StackClock clock;
   CHECK(clock.idle(process, 10) == 0.0);
   CHECK(clock.idle(process, 12) == 2.0);
-  process.threads[0].python[0].locals["step"] = "2";
+  process.threads[0].python.edit()[0].locals["step"] = "2";
   CHECK(clock.idle(process, 13) == 0.0);
 }
 
@@ -54,6 +54,6 @@ TEST_CASE("the Flight Recorder's idle time does not hold for a process that send
       .idle = 600};
   StackClock clock;
   CHECK(clock.idle(process, 10) == 600.0);
-  process.threads[0].python[0].function = "recv";
+  process.threads[0].python.edit()[0].function = "recv";
   CHECK(clock.idle(process, 11) == 0.0);
 }

@@ -36,7 +36,7 @@ struct Recording {
   }
 };
 
-States states_of(const std::vector<Call>& calls) {
+States states_of(const SharedList<Call>& calls) {
   States states;
   states.reserve(calls.size());
   for (const Call& call : calls) states.push_back(call.state);
@@ -97,7 +97,7 @@ TEST_CASE("numbers that the recorder skipped keep their place, up to a limit") {
   recording.add("gloo:barrier", 4);
   recording.add("gloo:barrier", 1'000'000'000);
   recording.add("gloo:broadcast", 3);
-  const std::vector<Call> calls = recording.only().collectives;
+  const SharedList<Call> calls = recording.only().collectives;
   CHECK(states_of(calls) == States{pending, finished, pending, pending, pending});
   CHECK(calls.at(2).op.kind == OpKind::broadcast);
 }

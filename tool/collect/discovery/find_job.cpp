@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "inject/shared/environment.h"
+#include "inject/shared/ring_format.h"
 #include "tool/collect/discovery/kinship.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/task_stat.h"
@@ -13,6 +14,8 @@
 
 namespace ddpdiag {
 namespace {
+
+using Folders = std::vector<std::string>;
 
 void require_job(const Census& census, int pid, const std::set<int>& members) {
   const auto stat = read_process_stat(pid);
@@ -100,10 +103,16 @@ int process_of(int id) {
   return pid > 0 ? pid : id;
 }
 
-CollectRequest find_jobs(std::span<const int> pids, Collector& collector) {
+CollectRequest find_jobs(const JobQuery& query, Collector& collector) {
+  const std::vector<int>& pids = query.pids;
   Census census = take_census();
   std::set<int> members;
   for (const int pid : pids) {
+    for (const std::string& folder : census.contains(pid) ? Folders{} : query.abandoned_folders) {
+      std::error_code ignored;
+      if (std::filesystem::exists(fmt::format("{}/{}{}", folder, pid, ring::suffix), ignored))
+        return {.ring_folders = {folder}};
+    }
     std::set<int> job = job_around(census, pid);
     require_job(census, pid, job);
     members.merge(job);
@@ -111,7 +120,9 @@ CollectRequest find_jobs(std::span<const int> pids, Collector& collector) {
   if (pids.empty()) {
     std::vector<int> trainers;
     for (const auto& [pid, resident] : census) {
-      if (resident.trains) trainers.push_back(pid);
+      const bool is_wanted = query.slurm_job.empty() ||
+                             query.slurm_job == variable(resident.environment, "SLURM_JOB_ID");
+      if (resident.trains && is_wanted) trainers.push_back(pid);
     }
     members = members_of(census, trainers);
   } else {

@@ -7,9 +7,14 @@
 
 namespace ddpdiag {
 
-// The jobs that `pids` belong to; every job of this host if there are none. Throws Error for a PID
-// that is gone or is no part of a training job.
-CollectRequest find_jobs(std::span<const int> pids, Collector& collector);
+struct JobQuery {
+  std::vector<int> pids;                       // With none, every job of this host,
+  std::string slurm_job;                       // or only those in this Slurm job.
+  std::vector<std::string> abandoned_folders;  // Searched for the ring of a PID that is gone.
+};
+
+// Throws Error for a PID that is gone or is no part of a training job.
+CollectRequest find_jobs(const JobQuery& query, Collector& collector);
 
 // The process that a thread belongs to: top and htop show thread ids too.
 int process_of(int id);

@@ -58,7 +58,7 @@ const Stack& Library::frames_at(std::uint64_t address) {
   if (!added) return frames;
   if (dwarf_) frames = source_frames(dwarf_.get(), address);
   if (frames.empty()) frames.push_back({.file = name_, .native = true});
-  frames.back().function = function_at(address);
+  frames.edit().back().function = function_at(address);
   return frames;
 }
 

@@ -22,7 +22,7 @@ Stack merge_stacks(const std::vector<NativeFrame>& native, const Stack& python) 
       if (next == python.end()) break;
     }
   }
-  merged.insert(merged.end(), next, python.end());
+  std::copy(next, python.end(), std::back_inserter(merged));
   return merged;
 }
 

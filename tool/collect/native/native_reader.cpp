@@ -101,7 +101,7 @@ void NativeReader::resolve(Process& process, std::span<const NativeSite> sites) 
   const int viewer = process.state == RunState::gone ? 0 : process.pid;
   for (const NativeSite& site : sites) {
     if (site.site >= process.trace.sites.size()) continue;
-    Stack& stack = process.trace.sites[site.site];
+    Stack& stack = process.trace.sites.edit()[site.site];
     if (stack.empty()) continue;
     const std::string& file = stack.front().file;
     const std::string name = file.starts_with('/') ? file : process.directory + '/' + file;

@@ -62,7 +62,7 @@ void add_inlined_callers(Dwarf_Die& unit, std::uint64_t address, Stack& frames) 
     if (file == nullptr) return;
     const char* name = text_of(scope, DW_AT_linkage_name);
     if (name == nullptr) name = text_of(scope, DW_AT_name);
-    if (name != nullptr) frames.back().function = readable_name(name);
+    if (name != nullptr) frames.edit().back().function = readable_name(name);
     frames.push_back(frame_at(unit, file, static_cast<int>(number_of(scope, DW_AT_call_line))));
   }
 }

@@ -26,7 +26,7 @@ std::string message_of(const PythonHeap& heap, Address exception) {
 // A traceback runs from the frame that caught the exception to the one that raised it.
 Stack traceback_of(const PythonHeap& heap, Address exception) {
   const bool frames_are_objects = heap.layout().minor < 11;
-  Stack stack;
+  std::vector<Frame> stack;
   for (Address entry = heap.field(exception, frames_are_objects ? 16 : 24);
        heap.has_type(entry, "traceback"); entry = heap.field(entry, 0)) {
     require(std::ssize(stack) < PythonHeap::max_frames);

@@ -68,7 +68,7 @@ void fill_threads(Process& process, std::vector<PythonThread> threads, const Thr
 void make_paths_absolute(Process& process) {
   const std::string directory = link_target(proc_path(process.pid, "cwd"));
   const auto resolve = [&](Stack& stack) {
-    for (Frame& frame : stack) {
+    for (Frame& frame : stack.edit()) {
       std::string_view file = frame.file;
       if (file.empty() || file.starts_with('/') || file.starts_with('<')) continue;
       if (file.starts_with("./")) file.remove_prefix(2);
@@ -80,7 +80,7 @@ void make_paths_absolute(Process& process) {
     resolve(thread.python);
     if (thread.exception) resolve(thread.exception->raised_at);
   }
-  for (Stack& site : process.trace.sites) resolve(site);
+  for (Stack& site : process.trace.sites.edit()) resolve(site);
 }
 
 std::optional<std::int64_t> read_variable(const PythonHeap& heap, const Frame& caller,

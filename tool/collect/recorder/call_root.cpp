@@ -94,7 +94,7 @@ void recover_last_root(Process& process, const ReadVariable& read_variable) {
       group = &communicator;
   }
   if (group == nullptr) return;
-  Call& call = group->collectives.back();
+  Call& call = group->collectives.edit().back();
   const Stack& site = process.trace.site(call.site);
   if (call.state != CallState::pending || !has_root(call.op.kind) || call.op.peer >= 0 ||
       site.empty())

@@ -88,7 +88,7 @@ class Translator {
       return 0;
     const auto [entry, is_new] = sites_.try_emplace(site, trace_.sites.size());
     if (!is_new) return entry->second;
-    Stack& stack = trace_.sites.emplace_back();
+    Stack& stack = trace_.sites.edit().emplace_back();
     while (site != 0 && stack.size() < max_stack_depth) {
       const ring::Frame& frame = image_.frames[site];
       const bool native = frame.function == 0;
@@ -160,12 +160,12 @@ class Translator {
     const bool transfer = ring::is_transfer(slot.op.kind);
     Call call{.seq = slot.seq,
               .order = ring::number_of(slot.stamp),
-              .time = seconds_of(slot.time),
+
               .op = {kind_of(slot.op.kind), DataType{slot.op.type}, Reduction{slot.op.reduction},
                      slot.op.count, slot.op.peer},
               .tag = transfer ? slot.tag_or_step : 0,
               .site = site_of(slot.site),
-              .thread = slot.tid,
+
               .model = slot.model,
               .step = transfer ? 0 : static_cast<std::uint32_t>(slot.tag_or_step)};
     if (ring::state_of(slot.stamp) == ring::State::finished) call.state = CallState::finished;
@@ -199,11 +199,13 @@ class Translator {
       auto& calls =
           ring::is_transfer(slot.op.kind) ? communicator->transfers : communicator->collectives;
       calls.push_back(call_of(slot));
+      trace_.starts.push_back({calls.back().order, seconds_of(slot.time), slot.tid});
     }
+    std::ranges::sort(trace_.starts, {}, &CallStart::order);
     for (const ring::Group& group : image_.groups) {
       Communicator* communicator = communicator_of(group.serial);
       if (communicator == nullptr) continue;
-      auto& calls = communicator->collectives;
+      std::vector<Call>& calls = communicator->collectives.edit();
       // Two threads may take their slots in one order and their numbers in the other.
       if (!std::ranges::is_sorted(calls, {}, &Call::seq)) std::ranges::sort(calls, {}, &Call::seq);
       // A call that was begun and not yet written would look like one that was lost.

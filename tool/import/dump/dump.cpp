@@ -74,6 +74,7 @@ class DumpReader {
       dump.last_time = contents_.entries.back().time;
     }
     dump.trace = recorder_trace(std::move(contents_));
+    forget_old_starts(dump.trace);
   }
 
  private:

@@ -106,7 +106,7 @@ void complete_communicators(Dump& dump, const std::map<std::string, GroupUse>& u
     if (end.is_world) {
       end.size = job.world_size;
     } else {
-      end.members.assign(use.users.begin(), use.users.end());
+      end.members = std::vector(use.users.begin(), use.users.end());
       end.size = static_cast<int>(end.members.size());
       end.group_rank = static_cast<int>(
           std::lower_bound(use.users.begin(), use.users.end(), dump.rank) - use.users.begin());

@@ -106,7 +106,7 @@ void NcclDebugReader::Writer::read_call(std::string_view message) {
   if (end == nullptr) return;
   const Operation op = logged_operation(message, end->size);
   if (op.kind == OpKind::send || op.kind == OpKind::recv || op.count == 0) return;
-  std::vector<Call>& kept = end->collectives;
+  std::vector<Call>& kept = end->collectives.edit();
   if (kept.size() == 2 * kept_calls) kept.erase(kept.begin(), kept.begin() + kept_calls);
   kept.push_back(
       {.seq = ++end->collective_count, .order = ++calls, .op = op, .state = CallState::finished});

@@ -30,7 +30,7 @@ void relate_ends(ImportedJob& job) {
       if (!end->is_world && std::ssize(members) == end->size) {
         for (const auto& [group_rank, member] : members) end->members.push_back(member);
       }
-      for (Call& call : end->collectives) {
+      for (Call& call : end->collectives.edit()) {
         if (call.seq > made_by_all) call.state = CallState::pending;
       }
     }

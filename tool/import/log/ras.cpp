@@ -36,7 +36,7 @@ void add_end(NcclProcess& process, const RasRank& rank, Communicator end) {
   process.dead |= rank.dead;
   if (!rank.error.empty()) process.error = {.function = "NCCL", .message = rank.error};
   std::uint64_t order = process.communicators.size() * max_extra_calls;
-  for (Call& call : end.collectives) call.order = ++order;
+  for (Call& call : end.collectives.edit()) call.order = ++order;
   process.communicators.push_back(std::move(end));
 }
 

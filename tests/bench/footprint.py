@@ -1,0 +1,68 @@
+"""The shim's memory, what it adds to a process's start, and the watcher's CPU time."""
+
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from harness import BUILD, DDPDIAG, ON_DEVICE, Command
+from measuring import PROGRAMS, environment
+
+WATCHED_SECONDS = 20
+
+
+def memory_of(pid, rings):
+    """In MiB: the whole ring, touched or not, and everything else that is resident."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    resident = sum(map(int, re.findall(r"^Rss(?:Anon|File):\s*(\d+)", status, re.M)))
+    return resident / 1024 + sum(ring.stat().st_size for ring in Path(rings).glob("*.ring")) / 2**20
+
+
+def memory():
+    stages = [("nccl", 10**6), ("nccl", 99 * 10**6), ("group", 1000), ("group", 9000)]
+    figures = {}
+    for shim in (False, True):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with (
+            environment(shim) as env,
+            subprocess.Popen(PROGRAMS / "nccl_loop", env=env, **pipes) as job,
+        ):
+            for name, turns in stages:
+                print(name, turns, file=job.stdin, flush=True)
+                job.stdout.readline()
+                figures[shim, turns] = memory_of(job.pid, env.get("DDPDIAG_RINGS", "/nowhere"))
+    labels = ["1 million calls", "100 million calls", "1,000 groups more", "10,000 groups more"]
+    for label, (_, turns) in zip(labels, stages):
+        print(f"memory after {label:20}{figures[True, turns] - figures[False, turns]:6.2f} MiB")
+
+
+def start():
+    times = {False: [], True: []}
+    with environment(False) as plain, environment(True) as shimmed:
+        for shim in (False, True) * 1000:
+            began = time.perf_counter()
+            os.waitpid(os.posix_spawn("/bin/true", ["true"], shimmed if shim else plain), 0)
+            times[shim].append(time.perf_counter() - began)
+    without, with_it = (statistics.median(times[shim]) * 1e3 for shim in (False, True))
+    print(f"/bin/true takes {without:.2f} ms, and {with_it - without:.2f} ms more with the shim")
+
+
+def watcher():
+    job = [BUILD / "tests/programs/scripted_job/scripted_job", *["ap" * 10_000] * 8]
+    with tempfile.TemporaryDirectory() as folder:
+        with Command([ON_DEVICE, DDPDIAG, "run", "--out", "out", "--", *job], folder) as run:
+            time.sleep(3)
+            cpu_clock = (~run.pid << 3) | 2  # As clock_getcpuclockid makes it.
+            before = time.clock_gettime(cpu_clock)
+            time.sleep(WATCHED_SECONDS)
+            share = (time.clock_gettime(cpu_clock) - before) / WATCHED_SECONDS
+    print(f"the watcher of 8 ranks takes {share:.3%} of a core")
+
+
+if __name__ == "__main__":
+    memory()
+    start()
+    watcher()

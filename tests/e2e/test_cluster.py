@@ -1,0 +1,240 @@
+"""Real jobs on two hosts, through real Slurm, OpenSSH and Open MPI."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from cluster import LOGIN, NODES, Cluster
+from harness import DDPDIAG, SAMPLES, free_port, wait_until
+from saved_jobs import diagnosis, line_marked, lines_of, root_cause
+
+ENDLESS = Path(__file__).parent / "cluster_jobs/endless.py"
+UNEVEN = SAMPLES / "uneven_steps.py"
+BARRIER = (UNEVEN.name, UNEVEN.read_text().splitlines().index("    dist.barrier()") + 1)
+BOTH = ",".join(NODES)
+SRUN = ["srun", "--nodes=2", "--ntasks-per-node=1", "--cpus-per-task=2"]
+
+
+@pytest.fixture(scope="module")
+def booted(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.boot()
+        yield cluster
+
+
+@pytest.fixture
+def cluster(booted):
+    yield booted
+    booted.wait_until_idle()
+
+
+def torchrun(script, per_node=1, master="node1"):
+    """One command for both nodes: each finds its place from its name."""
+    options = f"--nnodes 2 --nproc-per-node {per_node} --master-port {free_port()}"
+    place = f"--node-rank $(($(hostname | tr -d a-z) - 1)) --master-addr {master}"
+    line = f'exec "$0" -m torch.distributed.run {options} {place} "$@"'
+    return ["sh", "-c", line, sys.executable, script]
+
+
+def mpirun(*command):
+    """Four ranks, each started by mpirun itself."""
+    exported = ["MASTER_ADDR=node1", f"MASTER_PORT={free_port()}", "WORLD_SIZE=4"]
+    exported += ["GLOO_SOCKET_IFNAME", "OMP_NUM_THREADS", "DDPDIAG_TEST"]
+    options = [word for variable in exported for word in ("-x", variable)]
+    with_rank = ["sh", "-c", 'RANK=$OMPI_COMM_WORLD_RANK exec "$@"', "sh"]
+    return [
+        "mpirun",
+        "--host",
+        "node1:2,node2:2",
+        "--bind-to",
+        "none",
+        *options,
+        *with_rank,
+        *command,
+    ]
+
+
+def run(*options, out="out"):
+    return [DDPDIAG, "run", "--out", out, *options, "--"]
+
+
+@contextlib.contextmanager
+def on_both(cluster, folder, *command):
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(cluster.start(node, *command, folder=folder)) for node in NODES]
+
+
+def attach(cluster, *options):
+    result = cluster.run(LOGIN, DDPDIAG, "attach", "--format", "json", *options)
+    assert result.returncode != 2, result.stderr
+    return json.loads(result.stdout)
+
+
+def attach_until(cluster, cause, *options):
+    """Until a job has reached its hang, attach rightly says something else."""
+
+    def found():
+        report = attach(cluster, *options)
+        print(report["verdict"], report["findings"], report["unknowns"])
+        return report["findings"] and report["findings"][0]["cause"] == cause and report
+
+    return wait_until(found, cause)
+
+
+def saved(folder):
+    return json.loads((folder / "out/report.json").read_text())
+
+
+def check_uneven(report):
+    assert report["verdict"] == "deadlock"
+    assert root_cause(report) == ("uneven-steps", [3])
+    assert report["findings"][0]["hosts"] == ["node2"]
+    assert BARRIER in lines_of(report)
+    assert [rank["host"] for rank in report["ranks"]] == ["node1", "node1", "node2", "node2"]
+
+
+def test_attach_through_slurm_ssh_and_mpirun(cluster, tmp_path):
+    (tmp_path / "hostfile").write_text("node1 slots=2\nnode2 slots=2\n")
+    with cluster.start(LOGIN, *SRUN, *torchrun(UNEVEN, 2), folder=tmp_path) as job:
+        check_uneven(attach_until(cluster, "uneven-steps", "--hosts", "node[1-2]"))
+        job_id = cluster.shell(LOGIN, "squeue --noheader --format=%A").strip()
+        check_uneven(attach(cluster, "--slurm", job_id))
+        check_uneven(attach(cluster, "--mpi", "--hostfile", tmp_path / "hostfile"))
+        # mpirun takes its hosts from the allocation that it is in.
+        inside = ["srun", f"--jobid={job_id}", "--overlap", "--nodes=1", "--ntasks=1"]
+        default_hosts = ["env", f"OMPI_MCA_orte_default_hostfile={tmp_path / 'hostfile'}"]
+        result = cluster.run(
+            "node1", *default_hosts, DDPDIAG, "attach", "--mpi", "--format", "json"
+        )
+        check_uneven(json.loads(result.stdout))
+        other_job = cluster.run(LOGIN, *inside, DDPDIAG, "collect", "--watch", 0, "--slurm", 999)
+
+        assert "No training job was running" in other_job.stdout
+        assert job.process.poll() is None
+
+
+def test_srun_with_a_shared_folder_that_is_reused(cluster, tmp_path):
+    # An earlier run, killed so that it cleans up nothing.
+    with cluster.start(LOGIN, *SRUN, *run(), *torchrun(ENDLESS), folder=tmp_path) as earlier:
+        earlier.wait_for_output("training")
+    cluster.wait_until_idle()
+    assert list((tmp_path / "out/.ddpdiag/runs").iterdir())
+
+    command = [*SRUN, *run("--kill"), *torchrun(UNEVEN, 2)]
+    with cluster.start(LOGIN, *command, folder=tmp_path) as job:
+        assert job.wait() == 124
+        assert job.output().count("ddpdiag: DEADLOCK") == 1
+        check_uneven(saved(tmp_path))
+        assert saved(tmp_path)["unknowns"] == saved(tmp_path)["other_jobs"] == []
+    check_uneven(diagnosis(tmp_path / "out"))
+
+
+def test_mpirun_with_one_run_for_each_rank(cluster, tmp_path):
+    command = mpirun(*run("--kill"), sys.executable, UNEVEN)
+    with cluster.start(LOGIN, *command, folder=tmp_path) as job:
+        assert job.wait() == 124
+        assert job.output().count("ddpdiag: DEADLOCK") == 1
+        check_uneven(saved(tmp_path))
+
+
+def test_a_crash_under_mpirun_is_blamed_on_the_first_rank_to_fail(cluster, tmp_path):
+    command = mpirun(*run(), sys.executable, SAMPLES / "rank_exited.py")
+    with cluster.start(LOGIN, *command, folder=tmp_path) as job:
+        assert job.wait() != 0
+        assert root_cause(saved(tmp_path)) == ("rank-exited", [1])
+        assert len(saved(tmp_path)["ranks"]) == 4
+
+
+def test_a_healthy_job_started_by_hand_leaves_one_report_and_nothing_else(cluster, tmp_path):
+    with on_both(cluster, tmp_path, *run("--kill"), *torchrun(UNEVEN), "--fixed") as jobs:
+        assert [job.wait() for job in jobs] == [0, 0]
+        assert not any("ddpdiag" in job.output() for job in jobs)
+    report = saved(tmp_path)
+    assert (report["verdict"], report["findings"], len(report["ranks"])) == ("healthy", [], 2)
+    assert not (tmp_path / "out/.ddpdiag").exists()
+
+
+def test_without_a_shared_folder_report_merges_the_bundles(cluster, tmp_path):
+    own_folder = ["sh", "-c", 'exec "$0" run --stall 4 --out "$(hostname)" -- "$@"', DDPDIAG]
+    with on_both(cluster, tmp_path, *own_folder, *torchrun(UNEVEN, 2)) as jobs:
+
+        def merged():
+            folders = [tmp_path / node for node in NODES]
+            if all((folder / "report.json").exists() for folder in folders):
+                report = diagnosis(*folders)
+                return report["verdict"] == "deadlock" and report
+
+        check_uneven(wait_until(merged, "both reports"))
+        assert "Ranks 2-3 were not seen" in jobs[0].output()
+
+
+@pytest.fixture
+def training(cluster, tmp_path):
+    with on_both(cluster, tmp_path, *run("--stall", 20), *torchrun(ENDLESS)) as jobs:
+        for job in jobs:
+            job.wait_for_output("training")
+        yield jobs
+
+
+def wait_for_saved(folder, cause):
+    def found():
+        exists = (folder / "out/report.json").exists()
+        return exists and root_cause(saved(folder))[0] == cause and saved(folder)
+
+    return wait_until(found, cause)
+
+
+def test_a_cut_link_is_a_transport_stall_between_its_hosts(cluster, training, tmp_path):
+    assert attach(cluster, "--hosts", BOTH)["verdict"] == "healthy"
+    with cluster.unplugged("node2", "data"):
+        attached = attach_until(cluster, "transport-stall", "--hosts", BOTH)
+        from_run = wait_for_saved(tmp_path, "transport-stall")
+
+    for report in (attached, from_run):
+        finding = report["findings"][0]
+        assert (finding["culprit_ranks"], sorted(finding["hosts"])) == ([], NODES)
+        assert "between node1 and node2" in finding["summary"]
+        assert line_marked(ENDLESS, "stuck") in lines_of(report)
+
+
+def test_a_host_that_vanishes_is_named(cluster, training, tmp_path):
+    with cluster.unplugged("node2", "admin", "data"):
+        # The hosts share this machine's disk, so pulling the cables is not enough.
+        for pid in training[1].pids():
+            os.kill(pid, signal.SIGKILL)
+        attached = attach_until(cluster, "rank-absent", "--hosts", BOTH, "--timeout", 5)
+        from_run = wait_for_saved(tmp_path, "rank-absent")
+
+    for report in (attached, from_run):
+        finding = report["findings"][0]
+        assert (finding["culprit_ranks"], finding["hosts"]) == ([1], ["node2"])
+        assert "node2" in finding["summary"]
+
+
+def check_two_masters(report):
+    finding = report["findings"][0]
+    assert (finding["cause"], sorted(finding["hosts"])) == ("rendezvous", NODES)
+    assert "different masters" in finding["summary"]
+    for node in NODES:
+        assert any(f"on {node}" in row and f"master {node}" in row for row in finding["evidence"])
+
+
+def test_two_master_addresses_without_the_shim(cluster, tmp_path):
+    with on_both(cluster, tmp_path, *torchrun(ENDLESS, 2, master="$(hostname)")):
+
+        def both_wait():
+            report = attach_until(cluster, "rendezvous", "--hosts", BOTH)
+            return len(report["ranks"]) == 4 and report
+
+        check_two_masters(wait_until(both_wait, "both agents"))
+
+
+def test_two_master_addresses_through_the_shared_folder(cluster, tmp_path):
+    command = [*SRUN, *run("--kill", "--stall", 10), *torchrun(ENDLESS, master="$(hostname)")]
+    with cluster.start(LOGIN, *command, folder=tmp_path) as job:
+        assert job.wait() == 124
+        check_two_masters(saved(tmp_path))

@@ -1,0 +1,28 @@
+"""Writes the inputs that the fuzzers start from: write_seeds.py FOLDER"""
+
+import gzip
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from saved_jobs import DATA, LOGS, dump, write_mismatch  # noqa: E402
+
+folder = Path(sys.argv[1])
+for name in ("bundle", "pickle"):
+    (folder / name).mkdir(parents=True, exist_ok=True)
+shutil.copytree(LOGS, folder / "logs", dirs_exist_ok=True)
+
+bundle = DATA / "version-1.tar.zst"
+shutil.copy(bundle, folder / "bundle")
+document = subprocess.check_output(["tar", "-xOf", bundle, "snapshots/00000.json"])
+(folder / "bundle/live").write_bytes(document)
+small = write_mismatch(folder / "bundle/small", 3).read_bytes()
+(folder / "bundle/packed").write_bytes(gzip.compress(small, mtime=0))
+
+for protocol in (2, 4):
+    (folder / f"pickle/{protocol}").write_bytes(pickle.dumps(dump(1, 4, 0), protocol=protocol))
+(folder / "pickle/json").write_text(json.dumps(dump(0, 2, 1)))

@@ -1,0 +1,2 @@
+add_library(null_backends SHARED null_backends.cpp)
+target_link_libraries(null_backends PUBLIC nvidia_headers inject_shared project_warnings)

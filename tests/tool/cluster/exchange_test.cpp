@@ -1,0 +1,87 @@
+#include "tool/cluster/exchange.h"
+
+#include <doctest/doctest.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "tool/cluster/duplicates.h"
+
+namespace ddpdiag {
+namespace {
+
+struct Folder {
+  Folder() { REQUIRE(mkdtemp(path.data()) != nullptr); }
+  ~Folder() { std::filesystem::remove_all(path); }
+  std::string path = std::filesystem::temp_directory_path() / "exchange-XXXXXX";
+};
+
+auto snapshot_of(const char* host) {
+  return [host](auto...) { return Snapshot{host}; };
+}
+
+TEST_CASE_FIXTURE(Folder, "one instance asks at a time, and a notice reaches only those it names") {
+  const auto early = Exchange::join(path);
+  const auto asker = Exchange::join(path);
+  const auto late = Exchange::join(path);
+  const auto answers = asker
+                           ->ask(false,
+                                 [&] {
+                                   CHECK(!late->ask(false, [] { return true; }));
+                                   early->check_mail(snapshot_of("early"));
+                                   late->check_mail(snapshot_of("late"));
+                                   return false;
+                                 })
+                           .value_or(PeerSnapshots{});
+
+  REQUIRE(answers.snapshots.size() == 2);
+  asker->notify({answers.senders[answers.snapshots[0].host == "late" ? 0 : 1]},
+                Exchange::Notice::kill);
+  CHECK(early->check_mail(snapshot_of("")).notice == Exchange::Notice::none);
+  CHECK(late->check_mail(snapshot_of("")).notice == Exchange::Notice::kill);
+  CHECK(late->check_mail(snapshot_of("")).notice == Exchange::Notice::none);
+}
+
+TEST_CASE_FIXTURE(Folder,
+                  "the last to leave gets the others' snapshots, and none of an earlier run") {
+  const auto killed = Exchange::join(path);
+  const auto earlier = Exchange::join(path);
+  killed->note_under_way();
+  CHECK(!earlier->leave(snapshot_of("earlier")));
+
+  const auto first = Exchange::join(path);
+  const auto second = Exchange::join(path);
+  first->note_under_way();
+  CHECK(!first->leave(snapshot_of("first")));
+  const PeerSnapshots others = second->leave(snapshot_of("second")).value_or(PeerSnapshots{});
+
+  REQUIRE(others.snapshots.size() == 1);
+  CHECK(others.snapshots[0].host == "first");
+}
+
+TEST_CASE_FIXTURE(Folder, "a board that others could write to, or that is a link, is not used") {
+  const std::string board = path + "/.ddpdiag";
+  std::filesystem::create_directory_symlink(path, board);
+  CHECK(Exchange::join(path) == nullptr);
+  std::filesystem::remove(board);
+  std::filesystem::create_directory(board);
+  chmod(board.c_str(), 0777);
+  CHECK(Exchange::join(path) == nullptr);
+}
+
+TEST_CASE("of two copies of a process, the one with a ring is kept") {
+  const Process bystander{.pid = 7, .started_at = 10};
+  Process recorded = bystander;
+  recorded.trace.source = TraceSource::shim;
+  std::vector<Snapshot> snapshots{{.host = "a", .processes = {bystander}},
+                                  {.host = "a", .processes = {recorded}},
+                                  {.host = "b", .processes = {bystander}}};
+  drop_duplicates(snapshots);
+
+  CHECK(snapshots[0].processes.empty());
+  CHECK(snapshots[1].processes.size() == 1);
+  CHECK(snapshots[2].processes.size() == 1);
+}
+
+}  // namespace
+}  // namespace ddpdiag

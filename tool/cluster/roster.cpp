@@ -1,0 +1,91 @@
+#include "tool/cluster/roster.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <random>
+#include <utility>
+
+#include "tool/collect/masters.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr const char* no_launch = "0";
+constexpr const char* states[] = {"started", "running", "ended"};
+
+std::string file_of(const std::string& name, std::string_view state) {
+  return fmt::format("runs/{}.{}", name, state);
+}
+
+// The same for all instances that one srun or mpirun started.
+std::string launch_id() {
+  if (std::getenv("SLURM_STEP_ID") == nullptr && std::getenv("PMIX_NAMESPACE") == nullptr)
+    return no_launch;
+  std::string values;
+  for (const char* name : {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"}) {
+    if (const char* value = std::getenv(name)) values += fmt::format("{} ", value);
+  }
+  // Open MPI 4's namespaces repeat, unlike the key that it draws for each job.
+  if (const char* mpi_job = std::getenv("PMIX_NAMESPACE")) {
+    const char* key = std::getenv("OMPI_MCA_orte_precondition_transports");
+    values = fmt::format("{} {}", mpi_job, key != nullptr ? key : "");
+  }
+  return fmt::format("{:x}", std::hash<std::string>{}(values));
+}
+
+}  // namespace
+
+std::string Peer::host() const { return name.substr(name.find('-', name.find('-') + 1) + 1); }
+
+Roster::Roster(Board& board) : board_{board}, launch_{launch_id()} {
+  std::random_device random;
+  std::string host = this_host_name();
+  std::ranges::replace(host, '/', '_');
+  own_name_ = fmt::format("{}-{:x}{:x}-{}", launch_, random(), random(), host);
+  board_.make_folder("runs");
+  files_at_start_ = board_.list("runs");
+  board_.post(file_of(own_name_, "started"));
+}
+
+void Roster::note_under_way() {
+  if (!std::exchange(is_under_way_, true)) board_.post(file_of(own_name_, "running"));
+}
+
+void Roster::note_ended(std::string_view last_snapshot) {
+  board_.post(file_of(own_name_, "ended"), last_snapshot);
+}
+
+std::vector<Peer> Roster::peers() {
+  std::map<std::string, Peer> by_name;
+  for (const std::string& file : board_.list("runs")) {
+    const std::string name = file.substr(0, file.rfind('.'));
+    if (name == own_name_) continue;
+    const bool launched_with_us = launch_ != no_launch && name.starts_with(launch_ + '-');
+    Peer& peer = by_name.try_emplace(name, Peer{name}).first->second;
+    peer.is_current |=
+        launched_with_us || !files_at_start_.contains(file) || current_.contains(name);
+    peer.has_ended |= file.ends_with(".ended");
+  }
+  std::vector<Peer> peers;
+  for (auto& [name, peer] : by_name) {
+    if (peer.is_current || !peer.has_ended) peers.push_back(std::move(peer));
+  }
+  return peers;
+}
+
+std::optional<std::string> Roster::last_snapshot_of(const Peer& peer) const {
+  return board_.read(file_of(peer.name, "ended"));
+}
+
+void Roster::clear(const std::vector<Peer>& peers) {
+  for (const char* state : states) {
+    board_.remove(file_of(own_name_, state));
+    for (const Peer& peer : peers) board_.remove(file_of(peer.name, state));
+  }
+  board_.remove_if_empty("runs");
+}
+
+}  // namespace ddpdiag

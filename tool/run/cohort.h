@@ -1,0 +1,47 @@
+// The other instances of `run` that were given the same --out. Whichever notices trouble first
+// looks at the whole job and reports for all. With none, this does nothing.
+#pragma once
+
+#include "tool/run/pulse.h"
+#include "tool/run/sighting.h"
+
+namespace ddpdiag {
+
+class Cohort {
+ public:
+  using Take = std::function<Snapshot(bool native_stacks)>;
+
+  Cohort(const std::string& output_folder, Take take);
+  Cohort(const Cohort&) = delete;
+  ~Cohort();
+
+  // To be called a few times a second.
+  void tick(const Pulse& pulse);
+  // When it last gave its snapshot to another instance, or 0.
+  [[nodiscard]] Seconds answered_at() const { return answered_at_; }
+  // Another instance has reported on our ranks, and they have not moved since.
+  [[nodiscard]] bool is_reported() const { return reported_at_.has_value(); }
+  [[nodiscard]] bool is_to_kill() const { return to_kill_; }
+
+  [[nodiscard]] bool shares(const Sighting& own) const;
+  // Adds the others' snapshots where they are needed. Null if another instance is at it.
+  std::unique_ptr<Sighting> complete(std::unique_ptr<Sighting> own, bool native_stacks);
+  // The same, but waits for its turn. Null if another has reported, or a signal has come.
+  std::unique_ptr<Sighting> complete_in_turn();
+  void notify(const Sighting& sighting, Exchange::Notice notice);
+
+  void check_mail();
+  bool is_first_to_leave() { return exchange_->is_first_to_leave(); }
+  // The last instance to leave gets the whole job as it ended.
+  std::unique_ptr<Sighting> leave();
+
+ private:
+  std::unique_ptr<Exchange> exchange_;
+  Take take_;
+  Seconds checked_at_ = 0;
+  Seconds answered_at_ = 0;
+  std::optional<Seconds> reported_at_;
+  bool to_kill_ = false;
+};
+
+}  // namespace ddpdiag
