@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(analyzers STATIC ${sources})
 target_include_directories(analyzers PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(analyzers PUBLIC fmt::fmt project_warnings project_sanitizers)
+target_link_libraries(analyzers PUBLIC project_fmt project_warnings project_sanitizers)
 
 # Pure functions over the model: no I/O, no clock, no /proc, no library but fmt.
 ddpdiag_layer(analyzers

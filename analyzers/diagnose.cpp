@@ -7,6 +7,7 @@
 #include <set>
 
 #include "analyzers/explain/evidence.h"
+#include "analyzers/explain/frameworks.h"
 #include "analyzers/explain/hosts.h"
 #include "analyzers/explain/unknowns.h"
 #include "analyzers/job/agent.h"
@@ -104,7 +105,10 @@ JobDiagnosis diagnose_job(const Job& job) {
       diagnosis.waits.push_back({ranks, awaited, describe(*need)});
     }
   }
-  for (Finding& finding : diagnosis.findings) add_hosts(finding, job);
+  for (Finding& finding : diagnosis.findings) {
+    add_hosts(finding, job);
+    use_frameworks_terms(finding, situation);
+  }
   diagnosis.unknowns = unknowns_of(situation, diagnosis);
   return diagnosis;
 }

@@ -14,7 +14,7 @@ target_compile_options(inject_settings INTERFACE
 
 # Everything but the hooks, so that tests can link it without interposing on themselves.
 file(GLOB core_sources CONFIGURE_DEPENDS record/*.cpp python/*.cpp)
-add_library(inject_core STATIC ${core_sources})
+add_library(inject_core STATIC EXCLUDE_FROM_ALL ${core_sources})
 target_link_libraries(inject_core PUBLIC inject_settings ${CMAKE_DL_LIBS} Threads::Threads
   project_sanitizers)
 
@@ -28,9 +28,14 @@ if(DDPDIAG_SANITIZE)
   return()
 endif()
 
+# The recorder is compiled again, and inlined into the hooks.
 file(GLOB hook_sources CONFIGURE_DEPENDS hooks/*.cpp)
-add_library(shim SHARED ${hook_sources})
-target_link_libraries(shim PRIVATE inject_core nvidia_headers)
+add_library(shim SHARED ${hook_sources} ${core_sources})
+add_dependencies(shim inject_core_layer)
+target_link_libraries(shim PRIVATE inject_settings nvidia_headers ${CMAKE_DL_LIBS} Threads::Threads)
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files LANGUAGES CXX)
+set_property(TARGET shim PROPERTY INTERPROCEDURAL_OPTIMIZATION ${can_inline_across_files})
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 # libgcc stays shared: with a static one, an exception that c10d throws through a hook aborts.
 target_link_options(shim PRIVATE
@@ -38,4 +43,3 @@ target_link_options(shim PRIVATE
   LINKER:--no-undefined,--gc-sections,--as-needed,-Bsymbolic,-z,now,-z,nodelete)
 set_target_properties(shim PROPERTIES
   OUTPUT_NAME ddpdiag LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}" LINK_DEPENDS "${exports}")
-install(TARGETS shim LIBRARY DESTINATION lib/ddpdiag)

@@ -74,49 +74,51 @@ find_torch() {
   fi
 }
 
+# overlay NAME: sets `python` to a new environment that also sees the packages of the present one.
+overlay() {
+  local folder site
+  folder=$cache/$1-$(printf '%s' "$python $("$python" -VV)" | sha256sum | cut -c1-12)
+  make_venv "$folder" "$python"
+  site=$("$folder/bin/python" -c 'import site; print(site.getsitepackages()[0])')
+  "$python" -I -c 'import sys
+for folder in sys.path: print(f"import site; site.addsitedir({folder!r})")' >"$site/users.pth"
+  python=$folder/bin/python
+}
+
 # Sets `python` to one that has PyTorch and the packages of a requirements file. The user's own
-# Python is left as it is: they go into an environment that also sees its packages.
+# Python is left as it is.
 find_torch_with() {
   find_torch
-  if [[ $python != "$cache/venv/bin/python" ]]; then
-    local overlay site
-    overlay=$cache/overlay-$(printf '%s' "$python $("$python" -VV)" | sha256sum | cut -c1-12)
-    make_venv "$overlay" "$python"
-    site=$("$overlay/bin/python" -c 'import site; print(site.getsitepackages()[0])')
-    "$python" -I -c 'import sys
-for folder in sys.path: print(f"import site; site.addsitedir({folder!r})")' >"$site/users.pth"
-    python=$overlay/bin/python
-  fi
+  [[ $python == "$cache/venv/bin/python" ]] || overlay overlay
   pip_install "$python" -r "$1"
 }
 
-# Sets `headers` to a folder with the headers of NVIDIA's packages.
-fetch_headers() {
-  local requirements=$root/scripts/requirements-headers.txt scratch
-  headers=$cache/headers-$(sha256sum <"$requirements" | cut -c1-12)
-  [[ -d $headers ]] && return
-  say "Fetching the NCCL and CUDA headers"
-  mkdir -p "$cache"
-  scratch=$(mktemp -d "$cache/fetch-XXXXXX")
-  make_venv "$scratch/venv"
-  pip_install "$scratch/venv/bin/python" --no-deps --target "$scratch/packages" -r "$requirements"
-  rm -rf "$scratch"/packages/nvidia/*/lib
-  mv -T "$scratch/packages" "$headers"
-  rm -rf "$scratch"
+# conda_env FOLDER PACKAGE...
+conda_env() {
+  [[ $(cat "$1/complete" 2>/dev/null) == "${*:2}" ]] && return
+  command -v micromamba >/dev/null || die "micromamba is needed to install ${*:2}."
+  say "Installing ${*:2}"
+  rm -rf "$1"
+  micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}" >&2
+  echo "${*:2}" >"$1/complete"
 }
 
 # configure CMAKE-ARGUMENT...
-configure() {
-  fetch_headers
-  # -U: headers that an earlier configuration found elsewhere are looked for again.
-  cmake -S "$root" --preset release --log-level=WARNING -U '*_INCLUDE_DIR' \
-    "-DDDPDIAG_NVIDIA_PACKAGES=$headers" "$@" >/dev/null
-}
+configure() { cmake -S "$root" --preset release --log-level=WARNING "$@" >/dev/null; }
 
 build_product() {
   install_build_packages
   configure -DDDPDIAG_TESTS=OFF "$@"
   cmake --build "$build"
+}
+
+# Leaves the configuration of an existing build as it is.
+ensure_built() {
+  if [[ -e $build/build.ninja ]]; then
+    cmake --build "$build" --target ddpdiag shim
+  else
+    build_product -DDDPDIAG_WERROR=OFF
+  fi
 }
 
 # Needs `python`.

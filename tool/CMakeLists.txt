@@ -1,11 +1,7 @@
-pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
-pkg_check_modules(unwind REQUIRED IMPORTED_TARGET libunwind-generic libunwind-ptrace)
-pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)
-
 # Apart from the rest, so that the shim's tests build quickly under each sanitizer.
 file(GLOB reader_sources CONFIGURE_DEPENDS collect/ring/*.cpp system/file.cpp)
 add_library(ring_reader STATIC ${reader_sources})
-target_link_libraries(ring_reader PUBLIC inject_shared fmt::fmt project_warnings project_sanitizers)
+target_link_libraries(ring_reader PUBLIC inject_shared project_fmt project_warnings project_sanitizers)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${reader_sources} "${CMAKE_CURRENT_SOURCE_DIR}/main.cpp")
@@ -13,7 +9,7 @@ add_library(tool STATIC ${sources})
 target_compile_definitions(tool PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tool PUBLIC
   analyzers ring_reader nlohmann_json::nlohmann_json Threads::Threads
-  PkgConfig::elfutils PkgConfig::unwind PkgConfig::archive)
+  PkgConfig::elfutils PkgConfig::libunwind PkgConfig::libarchive)
 ddpdiag_layer(tool ALLOW "(tool|analyzers|inject/shared)/.*" "generated/.*" FORBID ".*\\.\\./.*")
 
 # The HTML report's style sheet, as a string constant.
@@ -28,4 +24,3 @@ add_executable(ddpdiag main.cpp)
 target_compile_definitions(ddpdiag PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ddpdiag PRIVATE tool CLI11::CLI11)
 set_target_properties(ddpdiag PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-install(TARGETS ddpdiag)

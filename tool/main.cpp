@@ -10,6 +10,7 @@
 #include "tool/commands/attach.h"
 #include "tool/commands/collect.h"
 #include "tool/commands/doctor.h"
+#include "tool/commands/env.h"
 #include "tool/commands/exit_status.h"
 #include "tool/commands/report.h"
 #include "tool/commands/run.h"
@@ -143,6 +144,14 @@ Command add_doctor(CLI::App& parent) {
   return {&app, [=] { return doctor_command(*options); }};
 }
 
+Command add_env(CLI::App& parent) {
+  CLI::App& app = *parent.add_subcommand("env", "Print what makes a script record without `run`");
+  app.footer(R"sh(Example:
+  eval "$(ddpdiag env)"
+  torchrun --nproc-per-node 4 train.py)sh");
+  return {&app, env_command};
+}
+
 Command add_report(CLI::App& parent) {
   const auto options = std::make_shared<ReportOptions>();
   CLI::App& app = *parent.add_subcommand("report", "Explain a job from its bundle, dumps or logs");
@@ -199,7 +208,8 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", "ddpdiag " DDPDIAG_VERSION);
   app.require_subcommand(0, 1);
   const std::vector<Command> commands{
-      add_run(app), add_attach(app), add_report(app), add_collect(app), add_doctor(app),
+      add_run(app),     add_attach(app), add_report(app),
+      add_collect(app), add_doctor(app), add_env(app),
   };
   app.footer(R"(Examples:
   ddpdiag run -- torchrun --nproc-per-node 4 train.py

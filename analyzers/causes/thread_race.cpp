@@ -32,8 +32,8 @@ Explanation thread_race(const Situation& situation) {
     return std::nullopt;
 
   Finding finding = split_finding(Cause::thread_race, situation, nullptr);
-  finding.summary = fmt::format("two threads use group {}: {} came first on {}, {} on {}.",
-                                odd.group->name, name_thread(odd_role), odd.ranks.text(),
+  finding.summary = fmt::format("two threads use {}: {} came first on {}, {} on {}.",
+                                odd.group->label(), name_thread(odd_role), odd.ranks.text(),
                                 name_thread(usual_role), usual.ranks.text());
   finding.fix =
       "give each thread a group of its own (`dist.new_group()`), or make all collectives from one "

@@ -7,7 +7,9 @@ namespace {
 using Kind = Reading::Kind;
 
 std::string fix_for_loop(const Side& stepping) {
-  const bool sharded = find_frame(stepping.site(), "/fsdp/") != nullptr;
+  const bool sharded = std::ranges::any_of(stepping.trace().sites, [](const Stack& site) {
+    return find_frame(site, "/fsdp/") != nullptr;
+  });
   const bool can_join =
       !sharded && (stepping.call->model != 0 || phase_of(stepping) != Phase::user);
   return fmt::format(

@@ -22,7 +22,7 @@ std::string describe_call(const Need& need) {
   if (op.kind != OpKind::send && op.kind != OpKind::recv) {
     const std::string number =
         need.member->has_history() ? fmt::format(" #{}", need.call->seq) : "";
-    return fmt::format("{}{} in group {}", name_of(op.kind), number, need.group->name);
+    return fmt::format("{}{} in {}", name_of(op.kind), number, need.group->label());
   }
   const Rank peer = need.group->rank_at(op.peer);
   return fmt::format("{} {} {}{}", name_of(op.kind), op.kind == OpKind::send ? "to" : "from",
@@ -73,7 +73,7 @@ std::string arguments_of(const Group& group, const Operation& op) {
 }
 
 std::string describe(const Need& need) {
-  const std::string group = need.group != nullptr ? "group " + need.group->name : "a group";
+  const std::string group = need.group != nullptr ? need.group->label() : "a group";
   switch (need.kind) {
     case WaitKind::create:
       return "the creation of " + group;

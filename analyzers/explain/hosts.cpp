@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -29,7 +30,13 @@ std::vector<std::string> names_of(const std::vector<const Snapshot*>& hosts) {
 void add_hosts(Finding& finding, const Job& job) {
   if (!finding.hosts.empty()) return;
   finding.hosts = hosts_of(job, finding.culprits);
-  if (finding.hosts.empty() || !job.spans_hosts()) return;
+  const auto names_host = [&](const std::string& sentence) {
+    return finding.hosts.size() == 1 &&
+           sentence.find(" on " + finding.hosts[0]) != std::string::npos;
+  };
+  if (finding.hosts.empty() || !job.spans_hosts() ||
+      std::ranges::any_of(finding.evidence, names_host))
+    return;
   const RankSet seen = finding.culprits.without(job.unseen_ranks());
   const Member& first = *job.member(seen.front());
   const bool has_pid = seen.size() == 1 && first.process->pid > 0;

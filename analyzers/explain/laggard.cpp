@@ -82,9 +82,9 @@ void add_last_call(Finding& finding, const Member& member) {
   }
   if (last == nullptr) return;
   const Stack& site = member.trace().site(last->site);
-  finding.evidence.push_back(fmt::format("The last call of rank {} was {} #{} in group {}, at {}.",
+  finding.evidence.push_back(fmt::format("The last call of rank {} was {} #{} in {}, at {}.",
                                          member.rank, name_of(last->op.kind), last->seq,
-                                         group->name, place_of(site)));
+                                         name_of(*group), place_of(site)));
   add_lines(finding, member, site);
 }
 

@@ -13,7 +13,7 @@ Row row_of(const Side& side, bool name_group) {
     return {side.ranks, "left the job"};
   }
   std::string action{name_of(side.call->op.kind)};
-  if (name_group) action += " in group " + side.group->name;
+  if (name_group) action += " in " + side.group->label();
   return {side.ranks, action, arguments_of(*side.group, side.call->op),
           locate(*side.member, side.site())};
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "analyzers/model/words.h"
+
 namespace ddpdiag {
 
 bool has_history(const Trace& trace) {
@@ -57,7 +59,9 @@ Rank Group::rank_at(int group_rank) const {
   return group_rank >= 0 && group_rank < std::ssize(by_group_rank) ? by_group_rank[group_rank] : -1;
 }
 
-std::string Group::title() const { return fmt::format("group {} ({})", name, members.text()); }
+std::string Group::label() const { return name_of(*ends.front().communicator); }
+
+std::string Group::title() const { return fmt::format("{} ({})", label(), members.text()); }
 
 const Member* Job::member(Rank rank) const {
   const auto found = std::ranges::lower_bound(members, rank, {}, &Member::rank);

@@ -67,6 +67,8 @@ struct Group {
   [[nodiscard]] const End* end_of(Rank rank) const;
   // -1 if unknown.
   [[nodiscard]] Rank rank_at(int group_rank) const;
+  // "group 0", or "mesh dimension tp".
+  [[nodiscard]] std::string label() const;
   // "group 0 (ranks 0-3)".
   [[nodiscard]] std::string title() const;
 };

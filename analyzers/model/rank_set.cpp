@@ -39,11 +39,11 @@ RankSet RankSet::without(const RankSet& other) const {
 bool RankSet::contains(Rank rank) const { return std::binary_search(begin(), end(), rank); }
 
 std::string RankSet::ranges() const {
-  constexpr int max_ranges = 6;
+  constexpr std::size_t room = 15;
   std::string out;
   int shown = 0;
   for (std::size_t first = 0; first < size(); ++shown) {
-    if (shown == max_ranges) return fmt::format("{}, ... ({} in all)", out, size());
+    if (shown >= 2 && out.size() > room) return fmt::format("{}, ... ({} in all)", out, size());
     std::size_t last = first;
     while (last + 1 < size() && ranks_[last + 1] - 1 == ranks_[last]) ++last;
     out += fmt::format("{}{}", shown > 0 ? ", " : "", ranks_[first]);

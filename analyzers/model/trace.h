@@ -166,6 +166,7 @@ struct Communicator {
   CommunicatorState state = CommunicatorState::ready;
   SiteId site = 0;  // Where it was created.
   Seconds created_at = 0;
+  std::string description;  // c10d's group_desc: "mesh_tp" for a DeviceMesh's dimension.
 
   std::uint64_t collective_count = 0;  // All that were ever made; `collectives` holds the latest.
   SharedList<Call> collectives;        // By seq.

@@ -85,6 +85,17 @@ std::string name_of(DataType type) {
   return fmt::format("ScalarType({})", static_cast<int>(type));
 }
 
+std::string name_of(const Communicator& communicator) {
+  constexpr std::string_view mesh = "mesh_";
+  const std::string& description = communicator.description;
+  if (description.starts_with(mesh) && description != "mesh_default")
+    return "mesh dimension " + description.substr(mesh.size());
+  const bool is_telling = !description.empty() && description != "undefined" &&
+                          !communicator.is_world &&
+                          description.find(":split:") == std::string::npos;
+  return fmt::format("group {}{}", communicator.name, is_telling ? " '" + description + "'" : "");
+}
+
 std::string capitalised(std::string text) {
   if (!text.empty() && text[0] >= 'a' && text[0] <= 'z')
     text[0] = static_cast<char>(text[0] - 'a' + 'A');

@@ -15,6 +15,9 @@ std::string_view name_of(OpKind kind);
 std::string_view name_of(Reduction reduction);
 std::string name_of(DataType type);
 
+// "group 0", "group 4 'experts'", or "mesh dimension tp".
+std::string name_of(const Communicator& communicator);
+
 // With its first letter in upper case, to begin a sentence.
 std::string capitalised(std::string text);
 // "SIGKILL".

@@ -29,9 +29,11 @@ void name_group(NewGroup& group) {
   if (!name) {
     const auto split_name = python::read_text({"split_group", "group_name"});
     group.name = split_name.value_or(this_thread().store_prefix);
+    group.description = python::read_text({"split_group", "group_desc"}).value_or("");
     return;
   }
   group.name = *name;
+  group.description = python::read_text({helper, "group_desc"}).value_or("");
   const python::Local members{helper, "global_ranks_in_group"};
   const auto length = python::read_length(members);
   group.is_world = length == 0;
@@ -57,7 +59,7 @@ ring::Group* CallScope::group_to_record(const void* backend, const char* method,
   return nullptr;
 }
 
-void CallScope::begin(ring::Group& group, const Described& described) noexcept {
+[[gnu::flatten]] void CallScope::begin(ring::Group& group, const Described& described) noexcept {
   recorder_ = recorder();
   ThreadState& thread = this_thread();
   NewCall call{described.op, described.tag, current_site(*recorder_), thread.model};
@@ -71,9 +73,11 @@ void CallScope::begin(ring::Group& group, const Described& described) noexcept {
     batch::add(number);
   }
   const bool timed = call.op.kind == ring::Kind::monitored_barrier;
-  wait_.emplace(
-      recorder_,
-      ring::Wait{.kind = ring::WaitKind::call, .timed = timed, .site = call.site, .call = number});
+  wait_.emplace(recorder_, ring::Wait{.kind = ring::WaitKind::call,
+                                      .timed = timed,
+                                      .site = call.site,
+                                      .call = number,
+                                      .since = thread.last_call_at});
 }
 
 void CallScope::succeed(const void* work) noexcept {

@@ -15,11 +15,11 @@ void end_work(const void* work, ring::State state) {
 ring::Wait wait_for_work(Recorder* running, const void* work, std::int64_t milliseconds) {
   if (running == nullptr || this_thread().c10d.call != 0) return {};
   const CallNumber number = call_of_work(*running, work);
-  if (pending_call(*running, number) == nullptr) return {};
-  return {.kind = ring::WaitKind::call,
-          .timed = milliseconds > 0,
-          .site = current_site(*running),
-          .call = number};
+  const ring::Call* call = pending_call(*running, number);
+  if (call == nullptr) return {};
+  // The call's site serves: walking the stack again would double what a call costs.
+  return {
+      .kind = ring::WaitKind::call, .timed = milliseconds > 0, .site = call->site, .call = number};
 }
 
 bool wait_for_collective(Wait next, void* work, std::int64_t milliseconds) {

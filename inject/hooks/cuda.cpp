@@ -56,7 +56,9 @@ cudaError_t then(cudaError_t result, Note note) {
 }
 
 cudaError_t chose_device(cudaError_t result, const int* device) {
-  if (result != cudaSuccess) return result;
+  // PyTorch asks for the device hundreds of times a step.
+  if (result != cudaSuccess || (this_thread().has_device && this_thread().device == *device))
+    return result;
   note_live(ring::cuda_live);
   note_device_chosen(*device);
   return result;

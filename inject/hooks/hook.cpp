@@ -41,7 +41,7 @@ Segment segment_around(const void* code) {
 
 }  // namespace
 
-void* NextFunction::resolve(const char* name, const void* caller) noexcept {
+[[gnu::noinline]] void* NextFunction::resolve(const char* name, const void* caller) noexcept {
   void* function = find_next(name, caller);
   function_.store(function, std::memory_order_release);
   return function;
@@ -52,7 +52,7 @@ void* NextFunction::resolve(const void* hook, const void* caller) noexcept {
   return dladdr(hook, &info) != 0 ? resolve(info.dli_sname, caller) : nullptr;
 }
 
-void* NextPerCaller::resolve(const char* name, const void* caller) noexcept {
+[[gnu::noinline]] void* NextPerCaller::resolve(const char* name, const void* caller) noexcept {
   void* function = find_next(name, caller);
   if (function == nullptr || count_ >= std::size(bindings_)) return function;
   const Segment segment = segment_around(caller);

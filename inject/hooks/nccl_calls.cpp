@@ -1,5 +1,6 @@
 // NCCL's collectives, sends, receives and groups. Inside a c10d call they only give it its stream.
 #include <array>
+#include <optional>
 
 #include "inject/hooks/nccl.h"
 #include "inject/record/batch.h"
@@ -71,7 +72,10 @@ ring::Wait begin_own_call(Recorder& recorder, const Entry& entry, const Request&
   const CallNumber call =
       begin_call(recorder, *group, {operation_of(request, group->size), 0, site});
   batch::add(call);
-  return {.kind = ring::WaitKind::call, .site = site, .call = call};
+  return {.kind = ring::WaitKind::call,
+          .site = site,
+          .call = call,
+          .since = this_thread().last_call_at};
 }
 
 // NCCL checks arguments before it launches anything, and one bad call drops its whole group. No
@@ -82,12 +86,11 @@ void end_batch(Recorder& recorder, ncclResult_t result) {
   batch::launch(recorder, is_accepted(result));
 }
 
-template <typename Real>
-ncclResult_t enqueue(const Entry& entry, const Request& request, Real real) {
-  NcclCommunicator* communicator = communicator_in_use(entry, request.communicator);
-  Recorder* running = recorder();
-  if (running == nullptr) return real();
-  store(running->header().nccl_calls, load(running->header().nccl_calls) + 1);
+// Returns the wait for a call of the program's own. One that is part of a c10d call has none.
+// Nothing for one that is not recorded.
+std::optional<ring::Wait> begin_request(Recorder& recorder, const Entry& entry,
+                                        const Request& request, NcclCommunicator* communicator) {
+  store(recorder.header().nccl_calls, load(recorder.header().nccl_calls) + 1);
   C10dContext& c10d = this_thread().c10d;
   ring::Wait wait;
   if (c10d.call != 0) {
@@ -96,16 +99,33 @@ ncclResult_t enqueue(const Entry& entry, const Request& request, Real real) {
       communicator->group = GroupRef::to(c10d.group);
     }
   } else if (communicator != nullptr && c10d.group == nullptr) {
-    wait = begin_own_call(*running, entry, request, *communicator);
+    wait = begin_own_call(recorder, entry, request, *communicator);
   }
-  if (c10d.call == 0 && wait.call == 0) return checked(entry, real());
-
+  if (c10d.call == 0 && wait.call == 0) return std::nullopt;
   const int device = communicator != nullptr ? communicator->device : this_thread().device;
   batch::assign_stream(stream_key_on(device, request.stream), device);
-  const WaitScope scope{running, wait};
-  const ncclResult_t result = real();
+  return wait;
+}
+
+// The hot path of every hook below, as one piece of code.
+[[gnu::flatten, gnu::noinline]] ncclResult_t enqueue(const Entry& entry, const Request& request,
+                                                     ncclResult_t (*real)(const void*),
+                                                     const void* arguments) {
+  NcclCommunicator* communicator = communicator_in_use(entry, request.communicator);
+  Recorder* running = recorder();
+  const auto wait =
+      running != nullptr ? begin_request(*running, entry, request, communicator) : std::nullopt;
+  if (!wait) return checked(entry, real(arguments));
+  const WaitScope scope{running, *wait};
+  const ncclResult_t result = real(arguments);
   end_batch(*running, result);
   return checked(entry, result);
+}
+
+template <typename Real>
+ncclResult_t enqueue(const Entry& entry, const Request& request, const Real& real) {
+  return enqueue(
+      entry, request, [](const void* call) { return (*static_cast<const Real*>(call))(); }, &real);
 }
 
 template <typename Real>

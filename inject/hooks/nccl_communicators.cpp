@@ -274,7 +274,7 @@ ncclResult_t note_polled(const Entry& entry, ncclComm_t pointer, const ncclResul
 
 ncclResult_t checked(const Entry& entry, ncclResult_t result) noexcept {
   Recorder* running = is_accepted(result) ? nullptr : recorder();
-  if (running != nullptr) {
+  if (running != nullptr) [[unlikely]] {
     note_device_error(*running, entry.function, result, error_text(result), entry.caller);
   }
   return result;

@@ -4,7 +4,10 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
+#include <bit>
+#include <utility>
 
 #include "inject/python/interpreter.h"
 
@@ -20,23 +23,27 @@ constexpr OwnMemory memory;
 
 // Calls `visit(view, frame)` with each frame, until it returns false. False if they are unsound.
 template <class Visit>
-bool walk_own_stack(const Visit& visit) {
-  const Interpreter* interpreter = find_interpreter();
-  if (interpreter == nullptr) return false;
-  const View view{memory, interpreter->runtime};
-  if (view.is_finalizing()) return false;
-  const auto state = reinterpret_cast<Address>(interpreter->thread_state());
+bool walk_own_stack(const Interpreter& interpreter, const View& view, const Visit& visit) {
+  // Volatile, so that the flag is read anew each time.
+  const auto* finalizing = reinterpret_cast<const volatile Address*>(view.finalizing_flag());
+  if (*finalizing != 0) return false;
+  const auto state = reinterpret_cast<Address>(interpreter.thread_state());
   if (state == 0 || view.load<pthread_t>(state + view.layout().thread.pthread) != pthread_self()) {
     return false;
   }
-  const auto finalizing = [&] {
-    std::atomic_signal_fence(std::memory_order_acquire);  // Read the flag anew each time.
-    return view.is_finalizing();
-  };
   const cpython::WalkEnd end = view.walk(view.innermost_frame(state), [&](const CodeFrame& frame) {
-    return visit(view, frame) && !finalizing();
+    const bool goes_on = visit(view, frame);
+    std::atomic_signal_fence(std::memory_order_acquire);
+    return goes_on && *finalizing == 0;
   });
-  return end != cpython::WalkEnd::broken && !finalizing();
+  return end != cpython::WalkEnd::broken && *finalizing == 0;
+}
+
+template <class Visit>
+bool walk_own_stack(const Visit& visit) {
+  const Interpreter* interpreter = find_interpreter();
+  return interpreter != nullptr &&
+         walk_own_stack(*interpreter, {memory, interpreter->runtime}, visit);
 }
 
 std::uint64_t mix(std::uint64_t left, std::uint64_t right) {
@@ -61,7 +68,8 @@ std::uint64_t hash_text(const Array& characters) {
 }
 
 // Generated code shares its file name, so only the whole of its line table tells it apart.
-[[gnu::noinline]] std::uint64_t hash_code_text(const View& view, Address code) {
+[[gnu::noinline]] std::uint64_t hash_code_text(Address code) {
+  const View view{memory, find_interpreter()->runtime};
   const cpython::CodeLayout& at = view.layout().code;
   const Array file = view.known_text(view.file_of(code));
   const Array name = view.known_text(view.name_of(code));
@@ -73,35 +81,38 @@ std::uint64_t hash_text(const Array& characters) {
 }
 
 // Tells a code object from an earlier one at its address. From 3.12 each has a serial number.
-// Before, its contents must do. For a function in a file, those are the end of the path, its first
-// line and the size of its line table. Modules and generated code are freed far more often, and
-// get a closer look.
-std::uint64_t code_identity(const View& view, Address code) {
+// Before, its contents must do. For a function or a main script, those are the end of the path, its
+// first line and the size of its line table. Modules and generated code are freed far more often,
+// and get a closer look.
+std::uint64_t code_identity(const View& view, const CodeFrame& frame) {
+  const Address code = frame.code;
   const cpython::CodeLayout& at = view.layout().code;
   if (at.version != cpython::absent) {
     const auto version = view.load<std::uint32_t>(code + at.version);
-    return version != 0 ? version : hash_code_text(view, code);
+    return version != 0 ? version : hash_code_text(code);
   }
   constexpr std::uint32_t is_function = 1;  // CO_OPTIMIZED
   constexpr std::uint32_t compact_ascii = 0x60;
   constexpr Address length = 16, state = 32, text = 48;  // In a str or bytes before 3.12.
   const Address file = view.file_of(code);
-  if ((view.load<std::uint32_t>(code + at.flags) & is_function) == 0 ||
-      (view.load<std::uint32_t>(file + state) & compact_ascii) != compact_ascii ||
+  const bool lasts = (view.load<std::uint32_t>(code + at.flags) & is_function) != 0 ||
+                     view.load(frame.address + view.layout().frame.previous) == 0;
+  if (!lasts || (view.load<std::uint32_t>(file + state) & compact_ascii) != compact_ascii ||
       view.load<char>(file + text) == '<') {
-    return hash_code_text(view, code);
+    return hash_code_text(code);
   }
   // For a short path this takes in the string's header, though never its reference count.
   const Address end = file + text + view.load(file + length);
   const std::uint64_t lines = view.load(view.load(code + at.line_table) + length) << 32 |
                               view.load<std::uint32_t>(code + at.first_line);
-  return mix(view.load(end - 8), view.load(end - 16)) +
-         mix(view.load(end - 24), view.load(end - 32)) + lines;
+  return (view.load(end - 8) ^ std::rotl(view.load(end - 16), 13)) +
+         (std::rotl(view.load(end - 24), 29) ^ std::rotl(view.load(end - 32), 43)) +
+         lines * 0x10001;
 }
 
 std::uint64_t frame_hash(const View& view, const CodeFrame& frame) {
   return mix(frame.code ^ (static_cast<std::uint64_t>(frame.instruction) << 44),
-             code_identity(view, frame.code));
+             code_identity(view, frame));
 }
 
 void copy_text(const View& view, Address object, std::span<char> out) {
@@ -120,16 +131,44 @@ auto read_local(Local local, const Read& read) {
   return sound ? result : std::nullopt;
 }
 
-}  // namespace
-
-[[gnu::flatten]] std::uint64_t stack_hash() noexcept {
+// One copy for each version, in which the offsets within frames and objects are constants. That
+// halves the work for a frame.
+template <std::size_t Version>
+[[gnu::flatten]] std::uint64_t stack_hash_in(const Interpreter& interpreter) {
+  constexpr cpython::Layout known = cpython::layouts[Version];
+  const cpython::Runtime& found = interpreter.runtime;
+  const cpython::Runtime runtime{{known.minor,
+                                  known.free_threaded,
+                                  found.layout.runtime,
+                                  {},
+                                  found.layout.thread,
+                                  known.frame,
+                                  known.code,
+                                  known.object},
+                                 found.address,
+                                 found.code_type};
   std::uint64_t hash = 0;
   std::size_t depth = 0;
-  const bool sound = walk_own_stack([&](const View& view, const CodeFrame& frame) {
-    hash = mix(hash, frame_hash(view, frame));
-    return ++depth < max_depth;
-  });
+  const bool sound =
+      walk_own_stack(interpreter, {memory, runtime}, [&](const View& view, const CodeFrame& frame) {
+        hash = std::rotl(hash, 7) * 5 + frame_hash(view, frame);
+        return ++depth < max_depth;
+      });
   return sound && depth != 0 ? hash | 1 : 0;
+}
+
+template <std::size_t... Versions>
+constexpr auto stack_hashers(std::index_sequence<Versions...> /*all*/) {
+  return std::array{stack_hash_in<Versions>...};
+}
+
+}  // namespace
+
+std::uint64_t stack_hash() noexcept {
+  static constexpr auto hashers =
+      stack_hashers(std::make_index_sequence<std::size(cpython::layouts)>{});
+  const Interpreter* interpreter = find_interpreter();
+  return interpreter != nullptr ? hashers[interpreter->version](*interpreter) : 0;
 }
 
 std::size_t read_stack(std::span<RawFrame> frames) noexcept {

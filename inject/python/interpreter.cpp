@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 
@@ -36,22 +37,29 @@ cpython::Address find_symbol(const char* name) {
   return reinterpret_cast<cpython::Address>(found != nullptr ? found : find_next(name, nullptr));
 }
 
+std::size_t index_of(const cpython::Layout& layout) {
+  const auto* found = std::ranges::find_if(cpython::layouts, [&](const cpython::Layout& one) {
+    return one.minor == layout.minor && one.free_threaded == layout.free_threaded;
+  });
+  return found - cpython::layouts;
+}
+
 void look_for_python() {
   const cpython::Address thread_state = find_symbol("PyGILState_GetThisThreadState");
   if (thread_state == 0) return;
   const std::optional<cpython::Runtime> runtime = cpython::recognise(OwnMemory{}, find_symbol);
   Search expected = Search::not_found;
   if (!search.compare_exchange_strong(expected, Search::publishing)) return;
-  if (runtime) interpreter = {*runtime, reinterpret_cast<void* (*)()>(thread_state)};
+  if (runtime)
+    interpreter = {*runtime, reinterpret_cast<void* (*)()>(thread_state),
+                   index_of(runtime->layout)};
   search.store(runtime ? Search::found : Search::unknown_layout);
 }
 
 // Python may be loaded later. The loader is asked once per tick of the coarse clock, and symbols
 // are looked up only if it has loaded something. A search is noted when it is over, so that
 // threads that arrive together all get their frames.
-[[gnu::noinline]] void search_again() {
-  const std::uint64_t tick = rough_now();
-  if (tick == searched_at.load()) return;
+[[gnu::noinline]] void search_again(std::uint64_t tick) {
   const int saved_errno = errno;
   const std::uint64_t libraries = libraries_ever_loaded();
   if (libraries != searched_libraries.load()) look_for_python();
@@ -63,7 +71,9 @@ void look_for_python() {
 }  // namespace
 
 const Interpreter* find_interpreter() noexcept {
-  if (search.load(std::memory_order_acquire) == Search::not_found) search_again();
+  if (search.load(std::memory_order_acquire) == Search::not_found) {
+    if (const std::uint64_t tick = rough_now(); tick != searched_at.load()) search_again(tick);
+  }
   return search.load(std::memory_order_acquire) == Search::found ? &interpreter : nullptr;
 }
 

@@ -20,6 +20,7 @@ struct OwnMemory {
 struct Interpreter {
   cpython::Runtime runtime;
   void* (*thread_state)() = nullptr;  // Needs no GIL.
+  std::size_t version = 0;            // An index into cpython::layouts.
 };
 
 // Null unless `support()` is Support::supported.

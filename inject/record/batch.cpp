@@ -62,7 +62,7 @@ bool launch_stream(Recorder& recorder, std::span<const Run> runs) {
   return false;
 }
 
-void launch_runs(Recorder& recorder, std::span<const Run> runs) {
+[[gnu::noinline]] void launch_runs(Recorder& recorder, std::span<const Run> runs) {
   bool captured = false;
   for (std::size_t index = 0; index < runs.size(); ++index) {
     if (std::ranges::count(runs.first(index), runs[index].stream, &Run::stream) > 0) continue;
@@ -73,7 +73,7 @@ void launch_runs(Recorder& recorder, std::span<const Run> runs) {
   }
 }
 
-void fail_runs(Recorder& recorder, std::span<const Run> runs) {
+[[gnu::noinline]] void fail_runs(Recorder& recorder, std::span<const Run> runs) {
   for (const Run& run : runs) {
     for_each_call({&run, 1}, run.stream,
                   [&](CallNumber call) { end_call(recorder, call, ring::State::failed); });
@@ -119,12 +119,19 @@ void assign_stream(StreamKey stream, int device) noexcept {
 
 void launch(Recorder& recorder, bool accepted) noexcept {
   if (depth(Holder::nccl_group) > 0 || !batch.has_new_work) return;
-  (accepted ? launch_runs : fail_runs)(recorder, {batch.runs, batch.assigned});
+  const Run& first = batch.runs[0];
+  // Nearly every batch is one call, outside a graph.
+  if (accepted && batch.assigned == 1 && first.size == 1 &&
+      capture_of(recorder, first.stream) == 0) {
+    mark_launched(recorder, first.first, note_launch(recorder, first.stream, first.device));
+  } else {
+    (accepted ? launch_runs : fail_runs)(recorder, {batch.runs, batch.assigned});
+  }
   batch.has_new_work = false;
   clear_unless_held();
 }
 
-void withdraw(Recorder& recorder) noexcept {
+[[gnu::noinline]] void withdraw(Recorder& recorder) noexcept {
   if (in_nccl_group()) return;
   while (batch.count > 0) withdraw_run(recorder, batch.runs[--batch.count]);
   batch.assigned = 0;

@@ -90,7 +90,8 @@ CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& cal
 
   const CallNumber number = claim_slot(file);
   ring::Call& slot = file.calls[number % ring::call_capacity];
-  const std::uint64_t time = now();
+  // The exact clock would cost half as much again as all the rest. Order comes from `number`.
+  const std::uint64_t time = rough_now();
   store(slot.launch, 0);
   slot.time = time;
   slot.op = call.op;
@@ -104,6 +105,7 @@ CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& cal
 
   store(file.header.progress_at, time);
   thread.last_group = &group;
+  thread.last_call_at = time;
   return number;
 }
 

@@ -15,7 +15,7 @@ void bind(Recorder& recorder, const void* handle, const Capture* capture) {
 
 }  // namespace
 
-void note_capture_begins(Recorder& recorder, StreamKey stream) noexcept {
+[[gnu::noinline]] void note_capture_begins(Recorder& recorder, StreamKey stream) noexcept {
   const std::uint32_t id = add(recorder.graphs.capture_count, 1);
   Capture* capture = recorder.graphs.open.claim(id);
   if (capture == nullptr) return recorder.flag(ring::graphs_full);
@@ -23,7 +23,8 @@ void note_capture_begins(Recorder& recorder, StreamKey stream) noexcept {
   begin_stream_capture(recorder, stream, id);
 }
 
-void note_capture_ends(Recorder& recorder, StreamKey stream, const void* graph) noexcept {
+[[gnu::noinline]] void note_capture_ends(Recorder& recorder, StreamKey stream,
+                                         const void* graph) noexcept {
   const std::uint32_t id = capture_of(recorder, stream);
   Capture* capture = recorder.graphs.open.find(id);
   if (capture == nullptr) return;
@@ -46,15 +47,17 @@ void capture_call(Recorder& recorder, std::uint32_t capture, CallNumber number) 
       capture, GroupRef::to(&recorder.file->groups[call->group]), {call->op, tag, call->site}};
 }
 
-void note_graph_copied(Recorder& recorder, const void* graph, const void* copy) noexcept {
+[[gnu::noinline]] void note_graph_copied(Recorder& recorder, const void* graph,
+                                         const void* copy) noexcept {
   bind(recorder, copy, recorder.graphs.by_handle.find(key_of(graph)));
 }
 
-void note_graph_destroyed(Recorder& recorder, const void* handle) noexcept {
+[[gnu::noinline]] void note_graph_destroyed(Recorder& recorder, const void* handle) noexcept {
   recorder.graphs.by_handle.erase(key_of(handle));
 }
 
-void note_graph_launched(Recorder& recorder, const void* executable, StreamKey stream) noexcept {
+[[gnu::noinline]] void note_graph_launched(Recorder& recorder, const void* executable,
+                                           StreamKey stream) noexcept {
   const Capture* capture = recorder.graphs.by_handle.find(key_of(executable));
   if (capture == nullptr) return;
   if (load(recorder.graphs.call_count) - capture->first > GraphTables::capacity) {

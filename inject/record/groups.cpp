@@ -93,6 +93,7 @@ ring::Group* open_group(Recorder& recorder, const NewGroup& group) noexcept {
                    .created_at = now(),
                    .first_call = load(recorder.header().call_count) + 1};
   copy_text(made.name, group.name);
+  copy_text(made.description, group.description);
   std::ranges::copy(group.members.runs(), made.runs);
   made.ordinal = next_ordinal(*recorder.file, made);
 

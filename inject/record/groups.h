@@ -48,6 +48,7 @@ class Members {
 
 struct NewGroup {
   std::string_view name;
+  std::string_view description;
   ring::Backend backend = ring::Backend::gloo;
   bool is_world = false;
   int size = 0;

@@ -34,6 +34,7 @@ void note_live(ring::Live library) noexcept {
 }
 
 void note_device_chosen(int device) noexcept {
+  this_thread().has_device = true;
   this_thread().device = device;
   if (chosen_device.load(std::memory_order_relaxed) == device) return;
   chosen_device = device;

@@ -43,7 +43,7 @@ StreamState* claim_stream(Recorder& recorder, StreamKey key) {
 }
 
 // A lane passes to another stream only when all that it carried is known to have finished.
-std::uint32_t claim_lane(Recorder& recorder, int device, bool blocking) {
+[[gnu::noinline]] std::uint32_t claim_lane(Recorder& recorder, int device, bool blocking) {
   for (std::uint32_t index = 0; index < ring::lane_capacity; ++index) {
     Lane& lane = recorder.streams.lanes[index];
     if (load(lane.launched) > load(recorder.header().finished_tickets[index])) continue;

@@ -42,7 +42,8 @@ void release_slot(void*) {
 void show(ring::Thread& slot, const ring::Wait& wait, std::uint64_t since,
           std::string_view detail) {
   const std::uint32_t version = slot.version;
-  add(slot.version, 1);
+  store(slot.version, version + 1);
+  std::atomic_thread_fence(std::memory_order_release);
   slot.wait = wait;
   slot.wait.since = since;
   if (!detail.empty()) copy_text(slot.detail, detail);
@@ -70,7 +71,7 @@ WaitScope::WaitScope(Recorder* recorder, const ring::Wait& wait, std::string_vie
   slot_ = thread_slot(*recorder);
   if (slot_ == nullptr) return;
   outer_ = slot_->wait;
-  show(*slot_, wait, rough_now(), detail);
+  show(*slot_, wait, wait.since != 0 ? wait.since : rough_now(), detail);
 }
 
 WaitScope::~WaitScope() {

@@ -28,10 +28,12 @@ struct ThreadState {
   std::int32_t tid = 0;
   ring::Thread* slot = nullptr;
   bool autograd = false;
+  bool has_device = false;
   int device = 0;
   C10dContext c10d;
   ModelTag model;
   ring::Group* last_group = nullptr;
+  std::uint64_t last_call_at = 0;
   ring::Group* model_group = nullptr;  // Of the DDP constructor that is running.
   bool in_backward = false;
   bool inside_nccl = false;
@@ -58,7 +60,7 @@ ring::Thread* thread_slot(Recorder& recorder) noexcept;
 void forget_thread_state() noexcept;
 
 // Shows a wait for as long as it lives, then the wait that it interrupted. A null recorder or a
-// wait of kind `none` shows nothing.
+// wait of kind `none` shows nothing. One without a time begins now.
 class WaitScope {
  public:
   WaitScope(Recorder* recorder, const ring::Wait& wait, std::string_view detail = {}) noexcept;

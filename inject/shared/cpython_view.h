@@ -163,9 +163,10 @@ class View {
     return size;
   }
 
-  [[nodiscard]] bool is_finalizing() const {
-    return load(runtime_.address + layout().runtime.finalizing) != 0;
+  [[nodiscard]] Address finalizing_flag() const {
+    return runtime_.address + layout().runtime.finalizing;
   }
+  [[nodiscard]] bool is_finalizing() const { return load(finalizing_flag()) != 0; }
 
   [[nodiscard]] bool is_code(Address object) const {
     return object != 0 && type_of(object) == runtime_.code_type;

@@ -136,6 +136,7 @@ struct Group {
   bool is_world;
   std::uint8_t run_count;  // 0 when the members are unknown.
   char name[64];
+  char description[48];
   RankRun runs[16];
   std::int32_t ordinal;
   std::int32_t size;

@@ -1,4 +1,6 @@
-"""Runs the fixed samples again and again under one `run`, on overloaded cores: soak.py [MINUTES]
+"""Runs the fixed samples again and again under `run`, on overloaded cores.
+
+soak.py [MINUTES [BUSY_LOOPS]]    By default 30 minutes, beside a busy loop for each core.
 
 A job that trains all the while shows whether a rank or the watcher grows.
 """
@@ -38,11 +40,11 @@ def healthy_jobs(run):
     return len(jobs)
 
 
-def main(minutes):
+def main(minutes=30, burners=None):
     deadline = time.monotonic() + minutes * 60
     jobs, sizes = 0, []
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        for _ in os.sched_getaffinity(0):
+        for _ in os.sched_getaffinity(0) if burners is None else range(burners):
             stack.enter_context(Command(["sh", "-c", "while :; do :; done"], scratch))
         launcher = [sys.executable, ROOT / "tests/e2e/fork_ranks.py", "--job", 2]
         endless = start(stack, Path(scratch) / "endless", *launcher, shlex.quote(str(ENDLESS)))
@@ -60,4 +62,4 @@ def main(minutes):
     print("No finding and no notice.")
 
 
-main(float(sys.argv[1]) if sys.argv[1:] else 30)
+main(*map(int, sys.argv[1:]))

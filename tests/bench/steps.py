@@ -17,7 +17,7 @@ from harness import ON_DEVICE
 from measuring import environment
 
 RANKS = 2
-STEPS = 3000
+STEPS = 2000
 SAMPLES_PER_SECOND = 10_000
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from cluster import LOGIN, NODES, Cluster
-from harness import DDPDIAG, SAMPLES, free_port, wait_until
+from harness import DDPDIAG, ROOT, SAMPLES, free_port, wait_until
 from saved_jobs import diagnosis, line_marked, lines_of, root_cause
 
 ENDLESS = Path(__file__).parent / "cluster_jobs/endless.py"
@@ -238,3 +238,28 @@ def test_two_master_addresses_through_the_shared_folder(cluster, tmp_path):
     with cluster.start(LOGIN, *command, folder=tmp_path) as job:
         assert job.wait() == 124
         check_two_masters(saved(tmp_path))
+
+
+def test_the_manuals_batch_script_reports_when_slurm_cancels_it(cluster, tmp_path):
+    recipe = (
+        (ROOT / "docs/ci.md").read_text().partition("## Slurm\n\n```sh\n")[2].partition("```")[0]
+    )
+    recipe = recipe.replace("--gpus-per-node=8", "").replace("per-node 8", "per-node 1")
+    (tmp_path / "job.sh").write_text(recipe.replace("train.py", f'"{SAMPLES}/rank_blocked.py"'))
+    (tmp_path / "torchrun").write_text(
+        f'#!/bin/sh\nexec "{sys.executable}" -m torch.distributed.run "$@"'
+    )
+    (tmp_path / "torchrun").chmod(0o755)
+    path = f"PATH={tmp_path}:{DDPDIAG.parent}:{os.environ['PATH']}"
+    submitted = cluster.run(
+        LOGIN, "env", path, "sbatch", "--parsable", f"--chdir={tmp_path}", tmp_path / "job.sh"
+    )
+    job_id = submitted.stdout.strip()
+    attach_until(cluster, "rank-blocked", "--hosts", BOTH, "--watch", 8)
+
+    cluster.shell(LOGIN, f"scancel --signal=TERM {job_id}")
+    wait_until(lambda: not cluster.shell(LOGIN, "squeue --noheader"), "the job to end")
+
+    report = diagnosis(tmp_path / f"hang-{job_id}")
+    assert (report["verdict"], root_cause(report)) == ("stalled", ("rank-blocked", [0]))
+    assert len(report["ranks"]) == 2

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -120,7 +120,7 @@ def run_broken(folder, name, backend, *options):
     return run(folder, command, device_for(backend, name), stall)
 
 
-def check_finding(report, story):
+def check_finding(report, story, says=True):
     finding = report["findings"][0]
     assert (finding["cause"], finding["culprit_ranks"]) == (story.cause, story.culprits)
     places = [(Path(place["file"]), place["line"]) for place in finding["locations"]]
@@ -128,7 +128,7 @@ def check_finding(report, story):
         file.read_text().splitlines()[line - 1] for file, line in places if file.parent == SAMPLES
     ]
     assert any(story.line in line for line in lines), lines
-    for words in story.says:
+    for words in story.says if says else ():
         assert words in " ".join([finding["summary"], *finding["evidence"]])
 
 
@@ -138,6 +138,18 @@ def check_run(status, report, story, backend):
     check_finding(report, story)
     if story.reaches_nccl:
         assert any(rank["nccl_calls"] > 0 for rank in report["ranks"]) == (backend == "nccl")
+
+
+def attach_until(job, cause):
+    """Until the job has reached its hang, attach rightly says something else."""
+
+    def found():
+        report = json.loads(ddpdiag("attach", "--format", "json", job.pid).stdout or "{}")
+        print(report.get("verdict"), report.get("findings"))
+        return report.get("findings") and report["findings"][0]["cause"] == cause and report
+
+    job.wait_for_output("rank 2 is process")
+    return wait_until(found, cause)
 
 
 def test_every_sample_is_tested_and_listed():
@@ -206,16 +218,7 @@ def test_a_restart_after_exit_code_minus_9_is_another_job(tmp_path):
 def test_attach_without_the_shim(tmp_path, name, backend):
     story = STORIES[name]
     with Command([*device_for(backend), *forked([name], "--backend", backend)], tmp_path) as job:
-        job.wait_for_output("rank 2 is process")
-
-        def hang_in_training():
-            report = json.loads(ddpdiag("attach", "--format", "json", job.pid).stdout or "{}")
-            return (
-                report.get("findings") and report["findings"][0]["cause"] == story.cause and report
-            )
-
-        # Until the job has reached its hang, attach rightly says something else.
-        report = wait_until(hang_in_training, story.cause)
+        report = attach_until(job, story.cause)
     assert report["verdict"] in DEADLOCK | STALLED
     assert "shim" not in {rank["trace"] for rank in report["ranks"]}
-    check_finding(report, replace(story, says=()))  # Only the shim counts steps.
+    check_finding(report, story, says=False)  # Only the shim counts steps.

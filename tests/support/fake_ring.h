@@ -24,7 +24,8 @@ class FakeRing {
     ring.text[1] = 'f';
     ring.frames[1] = {0, 1, 1, 10};
     ring.frames[2] = {1, 1, 0, 20};
-    ring.groups[0] = {1, ring::GroupState::ready, ring::Backend::nccl, false, 1, "0", {{0, 2, 4}}};
+    ring.groups[0] = {1,          ring::GroupState::ready, ring::Backend::nccl, false, 1, "0", "",
+                      {{0, 2, 4}}};
     ring.groups[0].size = 4;
     for (std::uint64_t number = 1; number <= 3; ++number) {
       ring.calls[number] = {make_stamp(number, ring::State::pending), number, 1, number, {}, 2};

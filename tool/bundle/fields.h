@@ -82,6 +82,7 @@ void fields(Is<Communicator> auto& value, auto&& visit) {
   FIELD(state);
   FIELD(site);
   FIELD(created_at);
+  FIELD(description);
   FIELD(collective_count);
   FIELD(collectives);
   FIELD(transfers);

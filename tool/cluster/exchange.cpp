@@ -3,6 +3,7 @@
 #include "tool/cluster/exchange.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>

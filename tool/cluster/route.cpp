@@ -6,6 +6,7 @@
 
 #include "tool/collect/proc/proc_file.h"
 #include "tool/import/files.h"
+#include "tool/report/escape.h"
 
 namespace ddpdiag {
 namespace {
@@ -18,16 +19,6 @@ constexpr const char* via_mpi = "mpirun -n 1 --host {host} --bind-to none";
 constexpr const char* via_slurm =
     "srun --jobid={} --overlap --nodes=1 --ntasks=1 --nodelist={{host}} --gres=none --mpi=none "
     "--cpu-bind=none --chdir=/ --job-name=ddpdiag --quiet";
-
-std::string shell_word(std::string_view word) {
-  constexpr std::string_view plain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@";
-  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos)
-    return std::string{word};
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string{letter};
-  return quoted + "'";
-}
 
 std::string ask(const Words& words, Seconds patience, std::string_view wanted) {
   Outcome outcome = run_and_wait(words, patience);

@@ -1,8 +1,8 @@
 #include "tool/commands/run.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "inject/shared/environment.h"
 #include "tool/collect/relay.h"
 #include "tool/run/announcer.h"
 #include "tool/run/blind_spot.h"
@@ -22,10 +22,7 @@ constexpr Seconds default_kill = 30 * 60;
 std::map<std::string, std::string> set_up_recording(std::optional<RingFolder>& rings,
                                                     Announcer& announcer) {
   try {
-    const std::string shim = find_shim();
-    const std::string& folder = rings.emplace().path();
-    return {{"LD_PRELOAD", preload_list(shim, folder, std::getenv("LD_PRELOAD"))},
-            {ring_folder_variable, folder}};
+    return recording_variables(rings.emplace().path());
   } catch (const Error& error) {
     announcer.blind_spot(fmt::format("{}. The command runs, but is not watched.", error.what()));
     rings.reset();

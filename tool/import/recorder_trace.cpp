@@ -172,6 +172,7 @@ class TraceBuilder {
       *end = std::move(next);
     }
     end->pg_id = entry.pg_id;
+    end->communicator.description = entry.group_description;
     if (entry.group_description == "default_pg") {
       end->communicator.is_world = true;
       end->communicator.members.clear();

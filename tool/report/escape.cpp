@@ -142,6 +142,16 @@ std::string escape_markdown(std::string_view text) {
   return out;
 }
 
+std::string shell_word(std::string_view word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@";
+  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos)
+    return std::string{word};
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string{letter};
+  return quoted + "'";
+}
+
 std::string escape_workflow_message(std::string_view lines) {
   std::string out;
   for (auto end = lines.find('\n'); end != std::string_view::npos; end = lines.find('\n')) {

@@ -25,6 +25,9 @@ std::string escape_markup(std::string_view text);
 // One line of GitHub-flavoured Markdown, also inside a table cell.
 std::string escape_markdown(std::string_view text);
 
+// One word for a POSIX shell.
+std::string shell_word(std::string_view word);
+
 // Lines as the message of a GitHub workflow command, and one line as a property of it.
 std::string escape_workflow_message(std::string_view lines);
 std::string escape_workflow_property(std::string_view text);

@@ -1,6 +1,7 @@
 #include "tool/report/formats.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 

@@ -1,6 +1,7 @@
 #include "tool/report/job_list.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "tool/report/perfetto.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <span>
@@ -91,7 +92,7 @@ std::string render_perfetto(const Report& report) {
     for (const Communicator& communicator : rank.process->trace.communicators) {
       events.push_back(
           name_event("thread", pid, ++number,
-                     fmt::format("group {} ({})", communicator.name, communicator.backend)));
+                     fmt::format("{} ({})", name_of(communicator), communicator.backend)));
     }
     for_each_call(rank, [&](int track, const Call& call) {
       events.push_back(call_event(rank, track, call, length));

@@ -16,6 +16,7 @@ namespace ddpdiag {
 namespace {
 
 constexpr std::size_t page_width = 100;
+constexpr std::size_t table_width = 120;
 constexpr std::size_t max_rows = 6;
 constexpr std::size_t max_source_length = 60;
 constexpr std::size_t max_short_list = 3;
@@ -29,6 +30,47 @@ std::string clipped(std::string_view text) {
   return text.size() <= max_source_length
              ? printable(text)
              : printable(text.substr(0, max_source_length - 3)) + "...";
+}
+
+using Cells = std::array<std::string, 5>;
+
+Cells cells_of(const Row& row) {
+  const Location place = row.location.value_or(Location{});
+  return {row.ranks.text(), printable(row.action), printable(row.arguments),
+          row.location ? printable(short_place(place)) : "", clipped(place.source)};
+}
+
+std::string line_of(std::string_view indent, std::span<const std::string> cells,
+                    std::span<const std::size_t> widths = {}) {
+  std::string line{indent};
+  for (std::size_t column = 0; column < cells.size(); ++column) {
+    const std::size_t width = widths.empty() ? cells[column].size() : widths[column];
+    if (width > 0) line += fmt::format("{:{}}  ", cells[column], width);
+  }
+  return line.erase(line.find_last_not_of(' ') + 1);
+}
+
+std::vector<std::string> side_by_side(const std::vector<const Row*>& rows) {
+  std::array<std::size_t, std::tuple_size_v<Cells>> widths{};
+  for (const Row* row : rows) {
+    std::ranges::transform(
+        cells_of(*row), widths, widths.begin(),
+        [](const std::string& cell, std::size_t width) { return std::max(cell.size(), width); });
+  }
+  std::vector<std::string> lines;
+  lines.reserve(rows.size());
+  for (const Row* row : rows) lines.push_back(line_of("    ", cells_of(*row), widths));
+  return lines;
+}
+
+std::vector<std::string> one_above_the_other(const std::vector<const Row*>& rows) {
+  std::vector<std::string> lines;
+  for (const Row* row : rows) {
+    const Cells cells = cells_of(*row);
+    lines.push_back(line_of("    ", std::span{cells}.first(3)));
+    if (row->location) lines.push_back(line_of("        ", std::span{cells}.last(2)));
+  }
+  return lines;
 }
 
 class Page {
@@ -121,40 +163,33 @@ class Page {
   }
 
   // The culprits' rows are the last to be left out.
-  [[nodiscard]] std::vector<const Row*> rows_to_show(const Finding& finding) const {
+  [[nodiscard]] std::vector<const Row*> rows_to_show(const Finding& finding,
+                                                     std::size_t most) const {
     std::vector<const Row*> rows;
     rows.reserve(finding.rows.size());
     for (const Row& row : finding.rows) rows.push_back(&row);
-    if (shown_of(rows.size(), max_rows) == rows.size()) return rows;
+    if (shown_of(rows.size(), most) == rows.size()) return rows;
     std::ranges::stable_partition(
         rows, [&](const Row* row) { return finding.culprits.contains(row->ranks.front()); });
-    rows.resize(max_rows);
+    rows.resize(most);
     return rows;
   }
 
-  // Returns the lines that it showed.
+  // Returns the lines that it showed. Rows that are too wide take two lines each.
   std::vector<Location> table(const Finding& finding) {
-    std::vector<Location> quoted;
-    std::vector<std::array<std::string, 5>> cells;
-    std::array<std::size_t, 5> widths{};
-    for (const Row* row : rows_to_show(finding)) {
-      const Location place = row->location.value_or(Location{});
-      quoted.push_back(place);
-      cells.push_back({row->ranks.text(), printable(row->action), printable(row->arguments),
-                       row->location ? printable(short_place(place)) : "", clipped(place.source)});
-      for (std::size_t column = 0; column < widths.size(); ++column)
-        widths[column] = std::max(widths[column], cells.back()[column].size());
+    std::vector<const Row*> rows = rows_to_show(finding, max_rows);
+    std::vector<std::string> lines = side_by_side(rows);
+    if (std::ranges::any_of(lines, [](const auto& line) { return line.size() > table_width; })) {
+      rows = rows_to_show(finding, max_rows / 2);
+      lines = one_above_the_other(rows);
     }
-    if (!cells.empty()) text_ += '\n';
+    if (!rows.empty()) text_ += '\n';
     if (!finding.heading.empty()) paragraph(finding.heading, "  ");
-    for (const auto& row : cells) {
-      std::string line = "  ";
-      for (std::size_t column = 0; column < widths.size(); ++column) {
-        if (widths[column] > 0) line += fmt::format("  {:{}}", row[column], widths[column]);
-      }
-      text_ += line.erase(line.find_last_not_of(' ') + 1) + '\n';
-    }
-    more(finding.rows.size() - cells.size(), "row");
+    for (const std::string& line : lines) text_ += line + '\n';
+    more(finding.rows.size() - rows.size(), "row");
+    std::vector<Location> quoted;
+    quoted.reserve(rows.size());
+    for (const Row* row : rows) quoted.push_back(row->location.value_or(Location{}));
     return quoted;
   }
 
@@ -166,8 +201,7 @@ class Page {
       return other.file == first.file && other.line == first.line;
     };
     if (std::ranges::any_of(quoted, same)) return;
-    text_ += fmt::format("\n    rank {}  {}  {}\n", first.rank, printable(short_place(first)),
-                         clipped(first.source));
+    text_ += '\n' + line_of("    ", cells_of({.ranks = {first.rank}, .location = first})) + '\n';
   }
 
   void finding(const Finding& finding, bool in_full) {

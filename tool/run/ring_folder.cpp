@@ -90,7 +90,7 @@ RingFolder::RingFolder() {
 
 RingFolder::~RingFolder() {
   std::error_code ignored;
-  fs::remove_all(path_, ignored);
+  if (!path_.empty()) fs::remove_all(path_, ignored);
 }
 
 }  // namespace ddpdiag

@@ -25,6 +25,8 @@ class RingFolder {
   ~RingFolder();
 
   [[nodiscard]] const std::string& path() const { return path_; }
+  // Leaves it to be found by `attach`, and removed in time.
+  void abandon() { path_.clear(); }
 
  private:
   std::string path_;

@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 
+#include "inject/shared/environment.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {
@@ -13,18 +15,7 @@ namespace {
 
 constexpr const char* separators = " :";
 
-}  // namespace
-
-std::string find_shim() {
-  std::error_code error;
-  const auto folder = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-  for (const auto& path : {folder / shim_name, folder.parent_path() / "lib/ddpdiag" / shim_name}) {
-    if (!error && access(path.c_str(), R_OK) == 0) return path;
-  }
-  throw Error{fmt::format("cannot find {} in {} or in ../lib/ddpdiag from there", shim_name,
-                          folder.string())};
-}
-
+// The loader splits the list at spaces and colons, so a path with either is given through a link.
 std::string preload_list(const std::string& shim, const std::string& private_folder,
                          const char* users_list) {
   std::string list = shim;
@@ -42,6 +33,23 @@ std::string preload_list(const std::string& shim, const std::string& private_fol
     rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
   }
   return list;
+}
+
+}  // namespace
+
+std::string find_shim() {
+  std::error_code error;
+  const auto folder = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+  for (const auto& path : {folder / shim_name, folder.parent_path() / "lib/ddpdiag" / shim_name}) {
+    if (!error && access(path.c_str(), R_OK) == 0) return path;
+  }
+  throw Error{fmt::format("cannot find {} in {} or in ../lib/ddpdiag from there", shim_name,
+                          folder.string())};
+}
+
+std::map<std::string, std::string> recording_variables(const std::string& ring_folder) {
+  return {{"LD_PRELOAD", preload_list(find_shim(), ring_folder, std::getenv("LD_PRELOAD"))},
+          {ring_folder_variable, ring_folder}};
 }
 
 }  // namespace ddpdiag

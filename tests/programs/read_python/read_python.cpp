@@ -12,8 +12,12 @@ namespace ddpdiag {
 using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, file, line, function, locals)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PythonException, type, message, raised_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Incident, function, site)
+
+void to_json(json& out, const PythonException& exception) {
+  out = {
+      {"type", exception.type}, {"message", exception.message}, {"raised_at", exception.raised_at}};
+}
 
 namespace {
 

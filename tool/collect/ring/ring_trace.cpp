@@ -135,6 +135,7 @@ class Translator {
            .state = state_of(group->state),
            .site = site_of(group->site),
            .created_at = seconds_of(group->created_at),
+           .description = text_of(group->description),
            .collective_count = group->collective_count});
     }
   }

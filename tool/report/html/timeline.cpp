@@ -166,9 +166,9 @@ std::string group_table(const JobDiagnosis& job, const Group& group) {
 
   const Communicator& communicator = *group.ends.front().communicator;
   std::string out = fmt::format(
-      "<div class=scroll><table class=timeline><caption>group {} ({}, {} seen)</caption>\n"
+      "<div class=scroll><table class=timeline><caption>{} ({}, {} seen)</caption>\n"
       "<tr class=axis><th></th>{}{}</tr>\n",
-      escape_markup(communicator.name), escape_markup(communicator.backend),
+      escape_markup(name_of(communicator)), escape_markup(communicator.backend),
       counted(group.ends.size(), "rank"),
       row(group, columns,
           [&](std::uint64_t seq) {

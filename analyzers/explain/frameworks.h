@@ -1,0 +1,12 @@
+// A fix in the terms of the framework that made the call. The cause, the ranks and the lines never
+// depend on it.
+#pragma once
+
+#include "analyzers/causes/causes.h"
+
+namespace ddpdiag {
+
+// Replaces the finding's fix if a known framework lies between the user's line and the call.
+void use_frameworks_terms(Finding& finding, const Situation& situation);
+
+}  // namespace ddpdiag

@@ -1,0 +1,33 @@
+# The libraries that the tool needs. One message names all that are missing.
+
+find_package(Threads REQUIRED)
+find_package(fmt QUIET)
+find_package(CLI11 QUIET)
+find_package(nlohmann_json QUIET)
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND)
+  pkg_check_modules(elfutils QUIET IMPORTED_TARGET libdw libelf)
+  pkg_check_modules(libunwind QUIET IMPORTED_TARGET libunwind-generic libunwind-ptrace)
+  pkg_check_modules(libarchive QUIET IMPORTED_TARGET libarchive)
+endif()
+
+set(missing)
+foreach(library fmt CLI11 nlohmann_json PkgConfig elfutils libunwind libarchive)
+  if(NOT ${library}_FOUND)
+    list(APPEND missing ${library})
+  endif()
+endforeach()
+if(missing)
+  list(JOIN missing ", " missing)
+  message(FATAL_ERROR "Not found: ${missing}. docs/install.md says how to get them, with or "
+                      "without root. The wheel needs none of them.")
+endif()
+
+add_library(project_fmt INTERFACE)
+# From fmt 12, core.h no longer has fmt::format without it.
+target_compile_definitions(project_fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
+if(DDPDIAG_PORTABLE)
+  target_link_libraries(project_fmt INTERFACE fmt::fmt-header-only -static-libstdc++ -static-libgcc)
+else()
+  target_link_libraries(project_fmt INTERFACE fmt::fmt)
+endif()

@@ -1,0 +1,79 @@
+"""Under each framework a healthy job has no finding, and a known hang gets the user's line and a
+fix in that framework's terms. The line that explains a case ends in a comment with its name."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from harness import DDPDIAG, Command
+from saved_jobs import line_marked
+
+JOBS = Path(__file__).parent / "jobs"
+# How many ranks torchrun starts. The others start their own.
+RANKS = {"accelerate": 2, "transformers": 2, "fsdp2": 4, "compile": 2, "deepspeed": 2}
+SKIPPED, UNEVEN = "skipped-collective", "uneven-steps"
+HANGS = [
+    ("lightning", "log", SKIPPED, [0], ["rank_zero_only=True"]),
+    ("lightning", "save", SKIPPED, [0], ["trainer.save_checkpoint()"]),
+    ("lightning", "uneven", UNEVEN, [1], ["limit_train_batches"]),
+    ("accelerate", "gather", SKIPPED, [0], ["gather_for_metrics()"]),
+    ("accelerate", "ragged", "collective-mismatch", [0, 1], ["pad_across_processes()"]),
+    ("transformers", "evaluate", SKIPPED, [0], ["is_world_process_zero()"]),
+    ("fsdp2", "gather", SKIPPED, [0], ["full_tensor()", "mesh dimension shard"]),
+    ("fsdp2", "save", SKIPPED, [0], ["dcp.save()"]),
+    ("fsdp2", "uneven", UNEVEN, [3], ["same number of batches", "mesh dimension"]),
+    ("compile", "branch", SKIPPED, [0], ["torch.compile"]),
+    ("deepspeed", "save", SKIPPED, [0], ["engine.save_checkpoint()"]),
+    ("deepspeed", "uneven", UNEVEN, [1], ["engine.step()"]),
+    ("ray", "report", "rank-blocked", [0], ["ray.train.report()"]),
+]
+# Frameworks look for updates and cloud services. Here they find only loopback.
+OFFLINE = ["unshare", "--user", "--map-root-user", "--net"]
+OFFLINE += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+def run(folder, framework, case, *options):
+    script = JOBS / f"with_{framework}.py"
+    launcher = [sys.executable]
+    if framework in RANKS:
+        launcher += ["-m", "torch.distributed.run", "--nproc-per-node", RANKS[framework]]
+    env = {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "DS_ACCELERATOR": "cpu",
+        "HF_HUB_OFFLINE": "1",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+    watched = [DDPDIAG, "run", "--kill", *options, "--out", "out", "--", *launcher, script, case]
+    with Command([*OFFLINE, *watched], folder, env) as job:
+        status = job.wait(900)
+        print(job.output()[-5000:])
+    return status, json.loads((folder / "out/report.json").read_text())
+
+
+@pytest.mark.parametrize("framework", dict.fromkeys(row[0] for row in HANGS))
+def test_healthy(tmp_path, framework):
+    status, report = run(tmp_path, framework, "healthy")
+    assert (status, report["verdict"], report["findings"]) == (0, "healthy", [])
+    assert all(rank["collectives"] > 5 for rank in report["ranks"])
+
+
+@pytest.mark.parametrize("row", HANGS, ids=lambda row: "-".join(row[:2]))
+def test_hang(tmp_path, row):
+    framework, case, cause, culprits, words = row
+    status, report = run(
+        tmp_path, framework, case, *(["--stall", 20] if framework == "ray" else [])
+    )
+
+    finding = report["findings"][0]
+    assert status != 0
+    assert (finding["cause"], finding["culprit_ranks"]) == (cause, culprits)
+    first = finding["locations"][0]
+    assert (Path(first["file"]).name, first["line"]) == line_marked(
+        JOBS / f"with_{framework}.py", case
+    )
+    assert {Path(place["file"]).parent for place in finding["locations"]} == {JOBS}
+    assert all(part in json.dumps(finding) for part in words)
+    assert "join()" not in finding["fix"]
