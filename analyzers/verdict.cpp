@@ -4,6 +4,7 @@
 
 #include "analyzers/diagnose.h"
 #include "analyzers/divergence/alignment.h"
+#include "analyzers/program/traceback.h"
 #include "analyzers/waiting/activity.h"
 #include "analyzers/waiting/failures.h"
 #include "analyzers/waiting/forks.h"
@@ -57,11 +58,20 @@ Verdict verdict_of_imported(const Job& job, const WaitGraph& graph) {
   return saw_all ? Verdict::healthy : Verdict::unknown;
 }
 
+// Nobody saw how it ended, or its launcher ended it after it had left the job, as Ray does.
+bool may_have_finished(const Member& member, const WaitGraph& graph) {
+  const Process& process = *member.process;
+  if (!graph.needs.empty() || last_exception(process.stderr_tail)) return false;
+  const Ending ending = process.ending.value_or(Ending{});
+  const bool has_closed =
+      member.world() != nullptr && member.world()->state == CommunicatorState::closed;
+  return !ending.exit_code && (!ending.signal || (has_closed && process.sent_signal));
+}
+
 Verdict verdict_of_ended(const Job& job, const WaitGraph& graph) {
   const bool interrupted = job.members.front().snapshot->interrupted;
-  // A rank whose end nobody saw may have ended well.
-  const bool failed = std::ranges::any_of(job.members, [](const Member& member) {
-    return member.process->ending && member.ended_badly();
+  const bool failed = std::ranges::any_of(job.members, [&](const Member& member) {
+    return member.process->ending && member.ended_badly() && !may_have_finished(member, graph);
   });
   if (interrupted && own_failures(job, graph).empty())
     return has_stuck_stream(job) ? Verdict::deadlock : Verdict::healthy;

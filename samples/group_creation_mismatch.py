@@ -9,4 +9,5 @@ with distributed() as job:
     if job.rank in trainers or job.fixed:
         trainer_group = dist.new_group(trainers)
     everyone = dist.new_group(list(range(job.world_size)))
+    assert isinstance(everyone, dist.ProcessGroup)
     dist.all_reduce(job.batch(), group=everyone)

@@ -8,7 +8,8 @@ import torch.distributed as dist
 from common import distributed
 
 with distributed() as job:
-    metrics_group = dist.new_group() if job.fixed else None
+    metrics_group = dist.new_group() if job.fixed else dist.group.WORLD
+    assert isinstance(metrics_group, dist.ProcessGroup)
     # These two only make the race end the same way in every run.
     main_called, metrics_called = threading.Event(), threading.Event()
 
@@ -18,6 +19,7 @@ with distributed() as job:
             main_called.wait()
         work = dist.all_reduce(seen, group=metrics_group, async_op=True)
         metrics_called.set()
+        assert work is not None
         work.wait()
 
     reporter = threading.Thread(target=report_metrics)
@@ -27,5 +29,6 @@ with distributed() as job:
         metrics_called.wait()
     work = dist.broadcast(weights, src=0, async_op=True)
     main_called.set()
+    assert work is not None
     work.wait()
     reporter.join()

@@ -1,4 +1,6 @@
 // A rank ran fewer or more training steps: a short loader, an early stop, a skipped backward.
+#include <algorithm>
+
 #include "analyzers/explain/split_finding.h"
 
 namespace ddpdiag {
@@ -6,12 +8,12 @@ namespace {
 
 using Kind = Reading::Kind;
 
-std::string fix_for_loop(const Side& stepping) {
+std::string fix_for_loop(const Side& left, const Side& stepping) {
   const bool sharded = std::ranges::any_of(stepping.trace().sites, [](const Stack& site) {
     return find_frame(site, "/fsdp/") != nullptr;
   });
-  const bool can_join =
-      !sharded && (stepping.call->model != 0 || phase_of(stepping) != Phase::user);
+  const bool can_join = !sharded && !is_join_shadow(left.site()) &&
+                        (stepping.call->model != 0 || phase_of(stepping) != Phase::user);
   return fmt::format(
       "give every rank the same number of batches (DistributedSampler, drop_last=True), and let "
       "the ranks agree with an all_reduce before any of them leaves the loop{}.",
@@ -94,8 +96,12 @@ Explanation uneven_steps(const Situation& situation) {
     finding.evidence.push_back("The loop is " + quote(*stepping.member, *loop));
     add_lines(finding, *stepping.member, {*loop});
   }
-  finding.fix =
-      lapsed || reading.kind == Kind::skipped_backward ? fix_for_backward : fix_for_loop(stepping);
+  if (is_join_shadow(left.site())) {
+    finding.evidence.emplace_back(
+        "join() stands in only for DDP's own calls, not for a collective that the model makes.");
+  }
+  finding.fix = lapsed || reading.kind == Kind::skipped_backward ? fix_for_backward
+                                                                 : fix_for_loop(left, stepping);
   return finding;
 }
 

@@ -46,9 +46,21 @@ bool passed_over(const Side& side, const Side& looping) {
   return novel && (guarded || phase_of(side) == Phase::forward);
 }
 
+// A call that a framework's own loop has made in each of the other side's steps.
+bool is_frameworks_step(const Side& side, const Side& other) {
+  const Stack frames = program_frames(side.site());
+  if (frames.empty() || is_user_frame(frames.front())) return false;
+  const std::uint64_t count = earlier_calls(other, side);
+  return std::ranges::any_of(other.trace().models, [&](const Model& model) {
+    return model.steps > 1 && count >= model.steps;
+  });
+}
+
 // A forward belongs to a step unless only this side ever runs it, as in validation on one rank.
 bool is_stepping(const Side& side, const Side& other) {
   const Phase phase = phase_of(side);
+  if (phase == Phase::user)
+    return phase_of(other) == Phase::user && is_frameworks_step(side, other);
   if (phase != Phase::forward) return phase == Phase::backward;
   if (earlier_calls(other, side) > 0 || side.ranks.size() > other.ranks.size()) return true;
   return side.call->model != 0 && !compare_sides(side, other).guard;
@@ -69,7 +81,7 @@ bool is_in_loop(const Side& side, const Side& other) {
 }
 
 Reading read_beside_step(const Side& stepping, const Side& other) {
-  if (other.call == nullptr) return {Kind::left_loop, &other, true};
+  if (other.call == nullptr || is_join_shadow(other.site())) return {Kind::left_loop, &other, true};
   if (passed_over(other, stepping)) return {Kind::extra_call, &other};
   const bool in_same_loop = compare_sides(other, stepping).relation == Relation::same_loop;
   return {in_same_loop ? Kind::skipped_backward : Kind::left_loop, &other, true};
@@ -124,8 +136,7 @@ Reading read_split(const Split& split) {
   if (odd_steps && phase_of(odd) != phase_of(usual)) {
     return {Kind::skipped_backward, phase_of(odd) == Phase::forward ? &odd : &usual, true};
   }
-  if (split.seq == 0) return {};
-  if (odd_steps) return {Kind::same_place};
+  if (odd_steps) return split.seq == 0 ? Reading{} : Reading{Kind::same_place};
 
   for (const Side* looping : {&usual, &odd}) {
     const Side& other = split.other_than(*looping);
@@ -133,7 +144,15 @@ Reading read_split(const Split& split) {
       return {Kind::left_loop, &other, !trains_with_ddp(*looping)};
     }
   }
-  return {Kind::extra_call, side_with_extra_call(odd, usual)};
+  if (split.seq != 0) return {Kind::extra_call, side_with_extra_call(odd, usual)};
+  // In different groups, only a call that breaks into both sides' routine is an extra one.
+  for (const Side* side : {&odd, &usual}) {
+    const Side& other = split.other_than(*side);
+    const bool is_routine = earlier_calls(*side, other) > 1 && !compare_sides(other, *side).guard;
+    if (is_routine && earlier_calls(other, *side) == 0 && compare_sides(*side, other).guard)
+      return {Kind::extra_call, side};
+  }
+  return {};
 }
 
 }  // namespace ddpdiag

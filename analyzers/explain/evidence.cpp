@@ -107,7 +107,7 @@ std::vector<AlikeNeeds> join_alike(const std::vector<Need>& needs) {
 void add_waiters(Finding& finding, const Situation& situation) {
   std::vector<AlikeNeeds> all = join_alike(situation.graph.needs);
   // Those that wait for a culprit itself come before those that wait for them.
-  std::ranges::stable_partition(all, [&](const AlikeNeeds& alike) {
+  std::stable_partition(all.begin(), all.end(), [&](const AlikeNeeds& alike) {
     return std::ranges::any_of(finding.culprits,
                                [&](Rank rank) { return alike.awaited.contains(rank); });
   });

@@ -22,11 +22,11 @@ constexpr Advice advice[] = {
     {skipped, "/trainer/trainer.py", "save_checkpoint",
      "call `trainer.save_checkpoint()` on every rank, not under `is_global_zero`: Lightning writes "
      "the file on rank 0 only."},
-    {skipped, "/torchmetrics/", "",
-     "call the metric's `compute()` on every rank, or create it with `sync_on_compute=False`."},
     {skipped, "/logger_connector/result.py", "",
      "`self.log(..., sync_dist=True)` communicates: log the same keys on every rank. To log on one "
      "rank, drop `sync_dist` and pass `rank_zero_only=True`."},
+    {skipped, "/torchmetrics/", "",
+     "call the metric's `compute()` on every rank, or create it with `sync_on_compute=False`."},
     {skipped, "/callbacks/model_checkpoint.py", "",
      "ModelCheckpoint must decide alike on every rank: log the monitored metric on all of them, "
      "with "

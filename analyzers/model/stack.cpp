@@ -51,7 +51,11 @@ Stack user_frames(const Stack& stack) {
   std::copy_if(stack.begin(), stack.end(), std::back_inserter(frames), [&](const Frame& frame) {
     return is_user_frame(frame) && !starts_spawned_child(stack, frame);
   });
-  if (!frames.empty()) return frames;
+  return frames.empty() ? program_frames(stack) : std::move(frames);
+}
+
+Stack program_frames(const Stack& stack) {
+  std::vector<Frame> frames;
   std::copy_if(stack.begin(), stack.end(), std::back_inserter(frames), [&](const Frame& frame) {
     return !is_runtime(frame) && !starts_spawned_child(stack, frame);
   });

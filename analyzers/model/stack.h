@@ -28,6 +28,9 @@ bool is_user_frame(const Frame& frame);
 // The user's frames; for a program that is itself an installed package, its frames outside PyTorch.
 Stack user_frames(const Stack& stack);
 
+// The user's frames and those of installed packages other than PyTorch.
+Stack program_frames(const Stack& stack);
+
 // The innermost frame in a file whose path holds `path_part`, and of `function` if one is given.
 const Frame* find_frame(const Stack& stack, std::string_view path_part,
                         std::string_view function = {});

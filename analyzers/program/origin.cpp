@@ -35,7 +35,7 @@ bool is_join_shadow(const Stack& site) {
 
 std::string place_key(const Stack& site) {
   std::string key;
-  for (const Frame& frame : user_frames(site)) key += short_place(frame) + ' ';
+  for (const Frame& frame : program_frames(site)) key += short_place(frame) + ' ';
   return key;
 }
 

@@ -20,7 +20,8 @@ Phase phase_of(const Trace& trace, const Call& call);
 // Join's shadow calls stand in for another rank's steps.
 bool is_join_shadow(const Stack& site);
 
-// Equal for sites with the same lines of the user's code, on any host. Empty if there are none.
+// Equal for sites with the same lines outside PyTorch, on any host. Empty if there are none. A
+// framework's lines count: under `trainer.fit()` every call has the same line of the user's.
 std::string place_key(const Stack& site);
 bool same_place(const Stack& one, const Stack& other);
 

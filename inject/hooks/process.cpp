@@ -20,10 +20,11 @@ using namespace ddpdiag::inject;
 
 namespace {
 
-#define LIBC_FUNCTIONS(X)                                                                        \
-  X(fork)                                                                                        \
-  X(execv) X(execve) X(execvp) X(_exit) X(waitpid) X(wait4) X(waitid) X(kill) X(killpg) X(write) \
-      X(fwrite) X(fputs)
+// clang-format off
+#define LIBC_FUNCTIONS(X) \
+  X(fork) X(execv) X(execve) X(execvp) X(_exit) X(waitpid) X(wait4) X(waitid) X(kill) X(killpg) \
+  X(write) X(fwrite) X(fputs)
+// clang-format on
 
 #define DECLARE(name) std::atomic<void*> next_##name;
 LIBC_FUNCTIONS(DECLARE)

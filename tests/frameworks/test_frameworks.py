@@ -70,10 +70,10 @@ def test_hang(tmp_path, row):
     finding = report["findings"][0]
     assert status != 0
     assert (finding["cause"], finding["culprit_ranks"]) == (cause, culprits)
-    first = finding["locations"][0]
-    assert (Path(first["file"]).name, first["line"]) == line_marked(
-        JOBS / f"with_{framework}.py", case
-    )
+    # For a compiled function, its own first line comes before the line that called it.
+    first = finding["locations"][framework == "compile"]
+    marked = line_marked(JOBS / f"with_{framework}.py", case)
+    assert (Path(first["file"]).name, first["line"]) == marked
     assert {Path(place["file"]).parent for place in finding["locations"]} == {JOBS}
     assert all(part in json.dumps(finding) for part in words)
     assert "join()" not in finding["fix"]

@@ -66,7 +66,7 @@ int list_jobs(const AttachOptions& options) {
   for (std::string& folder : abandoned_ring_folders())
     request.ring_folders.push_back(std::move(folder));
   std::ranges::sort(request.ring_folders);
-  request.ring_folders.erase(std::ranges::unique(request.ring_folders).begin(),
+  request.ring_folders.erase(std::unique(request.ring_folders.begin(), request.ring_folders.end()),
                              request.ring_folders.end());
   Snapshot snapshot = collector.take(request);
   redact({&snapshot, 1});

@@ -169,8 +169,9 @@ class Page {
     rows.reserve(finding.rows.size());
     for (const Row& row : finding.rows) rows.push_back(&row);
     if (shown_of(rows.size(), most) == rows.size()) return rows;
-    std::ranges::stable_partition(
-        rows, [&](const Row* row) { return finding.culprits.contains(row->ranks.front()); });
+    std::stable_partition(rows.begin(), rows.end(), [&](const Row* row) {
+      return finding.culprits.contains(row->ranks.front());
+    });
     rows.resize(most);
     return rows;
   }

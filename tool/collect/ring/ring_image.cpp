@@ -141,7 +141,8 @@ RingImage RingFile::image() const {
   tail = read_text(offsetof(File, stderr_tail),
                    std::min<std::uint64_t>(header.stderr_size, ring::stderr_capacity));
   if (header.stderr_size > ring::stderr_capacity) {
-    std::ranges::rotate(tail, tail.begin() + long(header.stderr_size % ring::stderr_capacity));
+    std::rotate(tail.begin(), tail.begin() + long(header.stderr_size % ring::stderr_capacity),
+                tail.end());
   }
   return image;
 }
