@@ -97,7 +97,8 @@ const Thread* leading_thread(const Member& member) {
   const Thread* main = member.main_thread();
   if (main == nullptr) return nullptr;
   const bool only_waits = waits_for_thread(member, *main) && !main->wait;
-  if (!only_waits && !user_frames(main->python).empty()) return main;
+  // Ray's workers train in a thread, and keep the main one for Ray.
+  if (!only_waits && std::ranges::any_of(main->python, is_user_frame)) return main;
   for (const Thread& thread : member.process->threads) {
     if (&thread != main && std::ranges::any_of(thread.python, is_user_frame)) return &thread;
   }

@@ -9,7 +9,7 @@ namespace {
 
 // A ring and /proc round the start of a process differently.
 bool are_one(const Process& one, const Process& other) {
-  return one.pid == other.pid && one.started_at > 0 &&
+  return one.pid > 0 && one.pid == other.pid && one.started_at > 0 &&
          std::abs(one.started_at - other.started_at) < 0.1;
 }
 

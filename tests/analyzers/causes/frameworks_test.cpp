@@ -56,3 +56,19 @@ TEST_CASE("workers that their framework disposes of after training have not fail
 
   CHECK(job.diagnosis().verdict == Verdict::healthy);
 }
+
+TEST_CASE("a rank that trains in a thread is shown at that thread's line") {
+  JobBuilder job{2};
+  job.all().train_steps(3);
+  job.ranks({1}).train_steps(1).waiting();
+  job.ranks({0}).sleeping(1).with([](Process& process) {
+    Thread training = process.threads[0];
+    training.tid = 999;
+    training.python = {{"/venv/site-packages/ray/train/context.py", 5, "report"}, user_frame(15)};
+    process.threads[0].python = {Frame{"/venv/site-packages/ray/worker.py", 7, "<module>"}};
+    process.threads.push_back(training);
+  });
+
+  CHECK(job.root_cause().locations.at(0).line == 15);
+  CHECK(says(job.root_cause(), "ray.train.report()"));
+}
