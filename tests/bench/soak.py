@@ -21,6 +21,10 @@ from test_samples import STORIES, forked
 ENDLESS = ROOT / "tests/e2e/cluster_jobs/endless.py"
 
 
+# The fixed form of that one kills its leftover, which is rightly reported.
+HEALTHY = [name for name in STORIES if name != "stale_process"]
+
+
 def resident_mib(pid):
     return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
@@ -52,7 +56,7 @@ def main(minutes=30, burners=None):
         rank = int(re.search(r"rank 0 is process (\d+)", endless.output())[1])
         while time.monotonic() < deadline:
             backend = ("gloo", "nccl")[len(sizes) % 2]
-            samples = forked(STORIES, "--fixed", "--backend", backend)
+            samples = forked(HEALTHY, "--fixed", "--backend", backend)
             jobs += healthy_jobs(start(stack, Path(scratch) / str(len(sizes)), *samples))
             sizes.append((resident_mib(endless.pid), resident_mib(rank)))
             memory = "watcher {:.1f} MiB, rank {:.1f} MiB".format(*sizes[-1])

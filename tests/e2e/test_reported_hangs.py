@@ -66,3 +66,16 @@ def test_a_reported_hang_is_explained(tmp_path, report, function, cause, culprit
 
         assert (finding["cause"], finding["culprit_ranks"]) == (cause, [culprit]), report
         assert {place["line"] for place in finding["locations"]} & blamed_lines(function)
+
+
+def test_lookalikes_get_no_finding(tmp_path):
+    script = SCRIPT.with_name("lookalikes.py")
+    names = [node.name for node in ast.parse(script.read_text()).body if hasattr(node, "name")][1:]
+    job = [sys.executable, HERE / "fork_ranks.py"]
+    for name in names:
+        job += ["--job", 3, f"'{script}' {name}"]
+    with Command([DDPDIAG, "run", "--kill", "--out", "out", "--", *job], tmp_path) as run:
+        assert (run.wait(), "ddpdiag:" in run.output()) == (0, False)
+        report = json.loads((tmp_path / "out/report.json").read_text())
+        jobs = [(one["verdict"], one["findings"]) for one in (report, *report["other_jobs"])]
+        assert jobs == [("healthy", [])] * len(names)
