@@ -263,3 +263,10 @@ def test_a_bundle_of_format_version_1_still_opens():
 
     assert found["verdict"] == "deadlock"
     assert root_cause(found) == ("uneven-steps", [3])
+
+
+def test_a_snapshot_with_sorted_keys_is_still_one(tmp_path):
+    path = write_mismatch(tmp_path / "job.json", 4)
+    text = json.dumps(json.loads(path.read_text()), sort_keys=True, indent=2)
+
+    assert diagnosis("-", input=text.encode()) == diagnosis(path)

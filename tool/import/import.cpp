@@ -158,8 +158,8 @@ class Importer {
       return;
     }
     if (starts_like_json(text)) {
-      const std::string_view head = text.substr(0, 100);
-      if (holds(head, "\"ddpdiag-snapshots\"")) return add_document(text);
+      // A tool such as jq may have laid it out anew, or sorted its keys.
+      if (holds(text, "\"ddpdiag-snapshots\"")) return add_document(text);
       if (text.starts_with(manifest_signature)) return;
       const Value root = parse_json(text, tree_);
       if (is_dump(tree_, root)) return add_dump(read_dump(tree_, root, name, text.size()));
