@@ -36,8 +36,8 @@ Explanation thread_race(const Situation& situation) {
                                 odd.group->label(), name_thread(odd_role), odd.ranks.text(),
                                 name_thread(usual_role), usual.ranks.text());
   finding.fix =
-      "give each thread a group of its own (`dist.new_group()`), or make all collectives from one "
-      "thread.";
+      "make all collectives from one thread. Or give each thread a group of its own "
+      "(`dist.new_group()`), and with NCCL make their calls in one order on every rank.";
   return finding;
 }
 

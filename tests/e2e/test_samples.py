@@ -213,6 +213,7 @@ def test_a_restart_after_exit_code_minus_9_is_another_job(tmp_path):
         ("order_cycle", "gloo"),
         ("rank_blocked", "gloo"),
         ("rank_stopped", "gloo"),
+        ("rank_busy", "nccl"),
     ],
 )
 def test_attach_without_the_shim(tmp_path, name, backend):

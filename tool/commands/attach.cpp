@@ -47,10 +47,12 @@ Snapshot watch_job(const AttachOptions& options, const std::vector<int>& pids) {
     if (verdict(closer) == Verdict::deadlock) return closer;
     doubted = true;
   }
-  // A healthy job's threads are not stopped for stacks that nobody will read.
+  // A job that moves is not stopped for stacks that nobody will read. One that only seems healthy
+  // may be waiting inside CUDA, which no other evidence shows.
   if (!options.verbose && options.out.empty()) {
     Snapshot last = watch.look();
-    if (verdict(last) == Verdict::healthy) return last;
+    const bool has_moved = diagnose_for({&last, 1}, pids).job.idle < last.stall_after;
+    if (verdict(last) == Verdict::healthy && has_moved) return last;
   }
   Snapshot closer = watch.look_closely();
   require_something_left(closer, pids.front());

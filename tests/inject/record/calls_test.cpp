@@ -55,6 +55,7 @@ TEST_CASE_FIXTURE(TestRing, "a live reader accepts no torn call from many writer
   constexpr int writer_count = 8;
   std::atomic<bool> stop{false};
   std::vector<std::thread> writers;
+  writers.reserve(writer_count);
   for (int writer = 0; writer < writer_count; ++writer) {
     writers.emplace_back([&, writer, group = &open(std::to_string(writer))] {
       for (std::int64_t seq = 1; !stop; ++seq) {

@@ -6,7 +6,6 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <source_location>
 #include <string_view>
 #include <utility>
 
@@ -18,15 +17,13 @@ int rank;
 float* data;
 cudaStream_t stream;
 
-void expect(bool holds, std::source_location where = std::source_location::current()) {
+void expect(bool holds, unsigned line = __builtin_LINE()) {
   if (holds) return;
-  std::fprintf(stderr, "rank %d failed at line %u\n", rank, where.line());
+  std::fprintf(stderr, "rank %d failed at line %u\n", rank, line);
   _exit(1);
 }
 
-void ok(int result, std::source_location where = std::source_location::current()) {
-  expect(result == 0, where);
-}
+void ok(int result, unsigned line = __builtin_LINE()) { expect(result == 0, line); }
 
 void use_device(int device) {
   ok(cudaSetDevice(device));
