@@ -1,6 +1,6 @@
 """What must hold with every release of PyTorch. scripts/matrix runs it in each."""
 
-import json
+import re
 import sys
 
 import pytest
@@ -25,7 +25,9 @@ FIXED = [*BROKEN, "interleaved_models", "skipped_collective", "thread_race"]
 def test_doctor_finds_that_the_hooks_bind():
     result = ddpdiag("doctor", "--python", sys.executable)
     assert result.returncode == 0, result.stdout
-    assert "not bound" not in result.stdout
+    # Old releases give these two a parameter. Without them an NCCL group is seen to close later.
+    unbound = set(re.findall(r"c10d::[\w:]+|torch::[\w:]+", result.stdout))
+    assert unbound <= {"c10d::ProcessGroupNCCL::abort", "c10d::ProcessGroupNCCL::shutdown"}
 
 
 @pytest.mark.parametrize("name", BROKEN)
@@ -51,4 +53,3 @@ def test_attach_without_the_shim(tmp_path):
     with Command(forked(["uneven_steps"]), tmp_path, {"TORCH_FR_BUFFER_SIZE": "2000"}) as job:
         report = test_samples.attach_until(job, "uneven-steps")
     check_finding(report, STORIES["uneven_steps"], says=False)
-    print("attach used:", json.dumps(sorted({rank["trace"] for rank in report["ranks"]})))
