@@ -27,7 +27,10 @@ add_library(project_fmt INTERFACE)
 # From fmt 12, core.h no longer has fmt::format without it.
 target_compile_definitions(project_fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
 if(DDPDIAG_PORTABLE)
-  target_link_libraries(project_fmt INTERFACE fmt::fmt-header-only -static-libstdc++ -static-libgcc)
+  add_library(static_fmt STATIC packaging/static_fmt.cpp)
+  target_include_directories(static_fmt SYSTEM PUBLIC
+    "$<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>")
+  target_link_libraries(project_fmt INTERFACE static_fmt -static-libstdc++ -static-libgcc)
 else()
   target_link_libraries(project_fmt INTERFACE fmt::fmt)
 endif()
