@@ -52,9 +52,10 @@ std::map<int, std::uint64_t> numbered(const user_regs_struct& r) {
 // signal. ERESTARTNOHAND makes the kernel repeat the call, unless a handler does run.
 void undo_interruption(int tid, user_regs_struct registers) {
   constexpr long restart_unless_handled = 514;
+  constexpr long epoll_pwait2_call = 441;  // Older headers lack it.
   if (static_cast<long>(registers.rax) == -EINTR &&
       is_among(static_cast<long>(registers.orig_rax),
-               {SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait, SYS_semop,
+               {SYS_epoll_wait, SYS_epoll_pwait, epoll_pwait2_call, SYS_rt_sigtimedwait, SYS_semop,
                 SYS_semtimedop, SYS_io_getevents, SYS_read, SYS_readv, SYS_write, SYS_writev,
                 SYS_recvfrom, SYS_recvmsg, SYS_sendto, SYS_sendmsg, SYS_accept, SYS_accept4})) {
     registers.rax = -restart_unless_handled;
