@@ -1,6 +1,7 @@
 # The libraries that the tool needs. One message names all that are missing.
 
 find_package(Threads REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(fmt QUIET)
 find_package(CLI11 QUIET)
 find_package(nlohmann_json QUIET)

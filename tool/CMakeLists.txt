@@ -9,7 +9,7 @@ add_library(tool STATIC ${sources})
 target_compile_definitions(tool PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tool PUBLIC
   analyzers ring_reader nlohmann_json::nlohmann_json Threads::Threads
-  PkgConfig::elfutils PkgConfig::libunwind PkgConfig::libarchive)
+  PkgConfig::elfutils PkgConfig::libunwind PkgConfig::libarchive $<LINK_ONLY:Iconv::Iconv>)
 ddpdiag_layer(tool ALLOW "(tool|analyzers|inject/shared)/.*" "generated/.*" FORBID ".*\\.\\./.*")
 
 # The HTML report's style sheet, as a string constant.
