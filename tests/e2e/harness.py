@@ -62,15 +62,20 @@ class Command:
         return self
 
     def __exit__(self, error_type, *_):
-        while pids := self.pids():
-            for pid in pids:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            time.sleep(0.05)
+        self.kill_all()
         self.process.kill()
         self.process.wait()
         if error_type:
             print(self.output())
+
+    def kill_all(self):
+        """All are stopped first, so that none reacts to another's death."""
+        while pids := self.pids():
+            for number in (signal.SIGSTOP, signal.SIGKILL):
+                for pid in pids:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, number)
+            time.sleep(0.05)
 
     def pids(self):
         """The living processes that it started, known by a token in their environment."""

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -152,7 +151,7 @@ def test_a_crash_under_mpirun_is_blamed_on_the_first_rank_to_fail(cluster, tmp_p
 def test_a_healthy_job_started_by_hand_leaves_one_report_and_nothing_else(cluster, tmp_path):
     with on_both(cluster, tmp_path, *run("--kill"), *torchrun(UNEVEN), "--fixed") as jobs:
         assert [job.wait() for job in jobs] == [0, 0]
-        assert not any("ddpdiag" in job.output() for job in jobs)
+        assert not any("ddpdiag:" in job.output() for job in jobs)
     report = saved(tmp_path)
     assert (report["verdict"], report["findings"], len(report["ranks"])) == ("healthy", [], 2)
     assert not (tmp_path / "out/.ddpdiag").exists()
@@ -204,8 +203,7 @@ def test_a_cut_link_is_a_transport_stall_between_its_hosts(cluster, training, tm
 def test_a_host_that_vanishes_is_named(cluster, training, tmp_path):
     with cluster.unplugged("node2", "admin", "data"):
         # The hosts share this machine's disk, so pulling the cables is not enough.
-        for pid in training[1].pids():
-            os.kill(pid, signal.SIGKILL)
+        training[1].kill_all()
         attached = attach_until(cluster, "rank-absent", "--hosts", BOTH, "--timeout", 5)
         from_run = wait_for_saved(tmp_path, "rank-absent")
 

@@ -4,7 +4,6 @@ import ctypes.util
 import json
 import os
 import re
-import signal
 import stat
 import subprocess
 import sys
@@ -110,8 +109,7 @@ class TestRingsOfAKilledRun:
         return ddpdiag("attach", *words, env=self.env, prefix=() if words else alone).stdout
 
     def end(self, job):
-        for pid in job.pids():
-            os.kill(pid, signal.SIGKILL)
+        job.kill_all()
         wait_until(
             lambda: not any(Path(f"/proc/{ring.stem}").exists() for ring in self.folder.iterdir()),
             "the end",
