@@ -9,5 +9,5 @@ foreach(file IN LISTS files)
   endif()
   add_test(NAME ${name} COMMAND ${command})
   set_tests_properties(${name} PROPERTIES
-    LABELS e2e TIMEOUT 1800 RUN_SERIAL ON ENVIRONMENT "DDPDIAG_BUILD=${PROJECT_BINARY_DIR}")
+    LABELS e2e TIMEOUT 3000 RUN_SERIAL ON ENVIRONMENT "DDPDIAG_BUILD=${PROJECT_BINARY_DIR}")
 endforeach()

@@ -85,7 +85,10 @@ def test_pip_from_git(prefix, tmp_path):
     """Of the last commit. With the usual build's flags and depth, ccache has most of it."""
     settings = ["-Cbuild-dir=build/pip", "-Ccmake.define.DDPDIAG_WERROR=ON"]
     pip_install(
-        prefix, *settings, f"git+{ROOT.as_uri()}", env={**os.environ, "CMAKE_ARGS": NO_TOOLKIT}
+        prefix,
+        *settings,
+        f"git+{ROOT.as_uri()}",
+        env={**os.environ, "CXX": "c++", "CMAKE_ARGS": NO_TOOLKIT},
     )
     use(prefix, tmp_path)
 
