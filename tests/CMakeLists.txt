@@ -13,9 +13,11 @@ function(ddpdiag_unit_tests folder)
   set(name ${folder}_tests)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE test_main ${ARGN})
-  # Under a sanitizer these two take minutes, and the other tests reach the same code.
-  set(slow "$<$<BOOL:${DDPDIAG_SANITIZE}>:*/sudden_death_test.cpp,*/property_test.cpp>")
-  add_test(NAME unit/${folder} COMMAND ${name} "--source-file-exclude=${slow}"
+  if(DDPDIAG_SANITIZE)
+    # These two would take minutes, and the other tests reach the same code.
+    set(filter "--source-file-exclude=*/sudden_death_test.cpp,*/property_test.cpp")
+  endif()
+  add_test(NAME unit/${folder} COMMAND ${name} ${filter}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties(unit/${folder} PROPERTIES LABELS unit TIMEOUT 1800)
 endfunction()
