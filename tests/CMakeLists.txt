@@ -27,6 +27,7 @@ ddpdiag_unit_tests(inject inject_core ring_reader)
 ddpdiag_unit_tests(tool tool)
 
 if(DDPDIAG_SANITIZE)
+  add_subdirectory(programs/inlined)
   add_subdirectory(fuzz)
 else()
   foreach(folder device programs e2e bench)

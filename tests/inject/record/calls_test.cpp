@@ -54,6 +54,8 @@ TEST_CASE_FIXTURE(TestRing, "counts and hashes outlive the calls that the ring o
 TEST_CASE_FIXTURE(TestRing, "a live reader accepts no torn call from many writers") {
   constexpr int writer_count = 8;
   std::atomic<bool> stop{false};
+  // Writers stay within half a lap of the reader, or a slow one would find every slot rewritten.
+  std::atomic<std::uint64_t> limit{ring::call_capacity + 1};
   std::vector<std::thread> writers;
   writers.reserve(writer_count);
   for (int writer = 0; writer < writer_count; ++writer) {
@@ -62,7 +64,8 @@ TEST_CASE_FIXTURE(TestRing, "a live reader accepts no torn call from many writer
         const auto step = static_cast<std::uint32_t>(seq);
         const NewCall call{{seq, writer, ring::Kind::reduce}, 0, 0, {1, step}};
         end_call(recorder, begin_call(recorder, *group, call), ring::State::finished);
-        if (seq % 1024 == 0) usleep(1000);  // Or the reader finds every slot rewritten.
+        if (seq % 256 == 0) usleep(200);
+        while (!stop && load(recorder.header().call_count) >= limit) usleep(200);
       }
     });
   }
@@ -70,6 +73,7 @@ TEST_CASE_FIXTURE(TestRing, "a live reader accepts no torn call from many writer
 
   std::size_t torn = 0;
   for (std::size_t accepted = 0; accepted < std::size_t{10} * ring::call_capacity;) {
+    limit += ring::call_capacity / 2;
     for (const Communicator& read : process().trace.communicators) {
       accepted += read.collectives.size();
       torn += std::ranges::count_if(read.collectives, [&](const Call& call) {
