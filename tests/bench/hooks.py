@@ -88,18 +88,18 @@ def without_python(shim):
 
 def main():
     timing, counting = ([sys.executable, __file__, mode] for mode in ("time", "count"))
-    floor, bare = without_python(False)
-    nccl = without_python(True)[1] - bare
-    ours = added(lambda shim: json.loads(run(timing, shim)))
-    pairs = [added(lambda on: json.loads(run(timing, False, recorder(on)))) for _ in range(3)]
-    theirs = [statistics.median(column) for column in zip(*pairs)]
-
     script = f"nccl 100\nfloor {COUNTED_TURNS}\nnccl {COUNTED_TURNS}\n"
     bare_counts, counts = (
         instructions([PROGRAMS / "nccl_loop"], on, None, script) for on in (0, 1)
     )
     our_counts = added(lambda shim: instructions(counting, shim))
     their_counts = added(lambda on: instructions(counting, False, recorder(on)))
+
+    floor, bare = without_python(False)
+    nccl = without_python(True)[1] - bare
+    ours = added(lambda shim: json.loads(run(timing, shim)))
+    pairs = [added(lambda on: json.loads(run(timing, False, recorder(on)))) for _ in range(3)]
+    theirs = [statistics.median(column) for column in zip(*pairs)]
 
     def row(name, nanoseconds, count, ratios=""):
         print(f"{name:30}{nanoseconds:7.0f} ns{count:7.0f} instructions  {ratios}")
