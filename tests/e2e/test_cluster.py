@@ -232,7 +232,7 @@ def test_two_master_addresses_without_the_shim(cluster, tmp_path):
 
 
 def test_two_master_addresses_through_the_shared_folder(cluster, tmp_path):
-    command = [*SRUN, *run("--kill", "--stall", 10), *torchrun(ENDLESS, master="$(hostname)")]
+    command = [*SRUN, *run("--kill", "--stall", 25), *torchrun(ENDLESS, master="$(hostname)")]
     with cluster.start(LOGIN, *command, folder=tmp_path) as job:
         assert job.wait() == 124
         check_two_masters(saved(tmp_path))

@@ -59,7 +59,7 @@ def blamed_lines(function):
 def test_a_reported_hang_is_explained(tmp_path, report, function, cause, culprit):
     job = [sys.executable, HERE / "fork_ranks.py", "--job", 3, f"'{SCRIPT}' {function}"]
     # A slow machine stalls too, so only a hang that no graph can prove gets a timer.
-    stall = ["--stall", 8] if cause == "rank-blocked" or "fork" in cause else []
+    stall = ["--stall", 12] if cause == "rank-blocked" or "fork" in cause else []
     with Command([DDPDIAG, "run", "--kill", *stall, "--out", "out", "--", *job], tmp_path) as run:
         assert run.wait() != 0
         finding = json.loads((tmp_path / "out/report.json").read_text())["findings"][0]

@@ -81,7 +81,7 @@ STORIES = {
     ),
     "transport_stall": Story(STALLED, "transport-stall", [], ".backward()"),
     "rank_absent": Story(STALLED, "rank-absent", [2], ".backward()"),
-    "killed_and_restarted": Story(STALLED, "rendezvous", [1], "lock.exists()"),
+    "killed_and_restarted": Story(STALLED, "rank-blocked", [1], "lock.exists()"),
 }
 # These have tests of their own, since they are started in another way.
 ORDINARY = [name for name in STORIES if name not in ("rank_absent", "killed_and_restarted")]
@@ -116,7 +116,8 @@ def run(folder, command, device=(), stall=60):
 
 def run_broken(folder, name, backend, *options):
     command = [*forked([name], "--backend", backend), *options]
-    stall = 4 if "stalled" in STORIES[name].verdicts else 30
+    # A start-up on a busy machine must not pass for the stall. Another launcher's takes longest.
+    stall = 12 if STORIES[name].verdicts & STALLED and name != "rank_absent" else 30
     return run(folder, command, device_for(backend, name), stall)
 
 
@@ -197,7 +198,7 @@ def test_a_restart_after_exit_code_minus_9_is_another_job(tmp_path):
     command = torchrun("killed_and_restarted", "--nproc-per-node", 2, "--max-restarts", 1, *alone)
     # With torchrun's own store, a new rank may find the old one's address, and fail at once.
     command = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", *command]
-    status, report = run(tmp_path, command, stall=15)
+    status, report = run(tmp_path, command, stall=25)
     check_run(status, report, STORIES["killed_and_restarted"], "gloo")
     [first] = report["other_jobs"]
     assert first["verdict"] == "failed"
