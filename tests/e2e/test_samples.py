@@ -81,7 +81,7 @@ STORIES = {
     ),
     "transport_stall": Story(STALLED, "transport-stall", [], ".backward()"),
     "rank_absent": Story(STALLED, "rank-absent", [2], ".backward()"),
-    "killed_and_restarted": Story(STALLED, "rank-blocked", [1], "lock.exists()"),
+    "killed_and_restarted": Story(STALLED, "rank-blocked", [1], "time.sleep(1)"),
 }
 # These have tests of their own, since they are started in another way.
 ORDINARY = [name for name in STORIES if name not in ("rank_absent", "killed_and_restarted")]
