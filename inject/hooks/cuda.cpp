@@ -23,7 +23,7 @@ bool means_no_gpu(cudaError_t error) {
          error == cudaErrorStubLibrary;
 }
 
-[[gnu::noinline]] void note_error(const Entry& entry, cudaError_t error) {
+[[gnu::cold, gnu::noinline]] void note_error(Entry entry, cudaError_t error) {
   if (is_routine(error) || means_no_gpu(error)) return;
   if (was_live_in_parent(ring::cuda_live)) {
     return note_inherited_use(entry.function, "CUDA", entry.caller);
@@ -59,7 +59,6 @@ cudaError_t chose_device(cudaError_t result, const int* device) {
   // PyTorch asks for the device hundreds of times a step.
   if (result != cudaSuccess || (this_thread().has_device && this_thread().device == *device))
     return result;
-  note_live(ring::cuda_live);
   note_device_chosen(*device);
   return result;
 }
@@ -71,11 +70,16 @@ enum class Effect : std::uint8_t {
 };
 
 template <typename Real>
-cudaError_t blocked_by(Recorder& recorder, const Entry& entry, const Clock& clock, Real real) {
+cudaError_t waiting(Recorder& recorder, const Entry& entry, const ring::Wait& wait, Real real) {
   // Inside c10d the thread already waits for its call, which comes after all of these.
   const bool shown = this_thread().c10d.group == nullptr;
-  const WaitScope scope{shown ? &recorder : nullptr, wait_for(recorder, clock), entry.function};
+  const WaitScope scope{shown ? &recorder : nullptr, wait, entry.function};
   return real();
+}
+
+template <typename Real>
+cudaError_t blocked_by(Recorder& recorder, const Entry& entry, const Clock& clock, Real real) {
+  return waiting(recorder, entry, wait_for(recorder, clock), real);
 }
 
 template <typename Real>
@@ -91,7 +95,9 @@ template <typename Real>
 cudaError_t on_stream(const Entry& entry, cudaStream_t stream, Effect effect, Real real) {
   Recorder* running = following();
   if (running == nullptr) return real();
-  return on_clock(*running, entry, stream_clock(*running, key(entry, stream)), effect, real);
+  const StreamKey on = key(entry, stream);
+  if (effect == Effect::none) return waiting(*running, entry, wait_for_stream(*running, on), real);
+  return on_clock(*running, entry, stream_clock(*running, on), effect, real);
 }
 
 template <typename Real>
@@ -175,7 +181,7 @@ using namespace ddpdiag::inject;
 // The body calls `real()` to forward. A program that finds the hook by dlsym with no runtime loaded
 // gets an error.
 #define CUDA_HOOK_AS(name, twin, per_thread, parameters, arguments, ...)   \
-  extern "C" DDPDIAG_EXPORT cudaError_t name parameters {                  \
+  extern "C" [[gnu::flatten]] DDPDIAG_EXPORT cudaError_t name parameters { \
     static constinit NextPerCaller found;                                  \
     const auto next = found.get<decltype(&(twin))>(#name, DDPDIAG_CALLER); \
     if (next == nullptr) return cudaErrorSharedObjectSymbolNotFound;       \

@@ -41,7 +41,8 @@ Segment segment_around(const void* code) {
 
 }  // namespace
 
-[[gnu::noinline]] void* NextFunction::resolve(const char* name, const void* caller) noexcept {
+[[gnu::cold, gnu::noinline]] void* NextFunction::resolve(const char* name,
+                                                         const void* caller) noexcept {
   void* function = find_next(name, caller);
   function_.store(function, std::memory_order_release);
   return function;
@@ -52,14 +53,27 @@ void* NextFunction::resolve(const void* hook, const void* caller) noexcept {
   return dladdr(hook, &info) != 0 ? resolve(info.dli_sname, caller) : nullptr;
 }
 
-[[gnu::noinline]] void* NextPerCaller::resolve(const char* name, const void* caller) noexcept {
+[[gnu::cold, gnu::noinline]] void* NextPerCaller::resolve(const char* name,
+                                                          const void* caller) noexcept {
+  // One pool keeps further callers in a page or two. Past it, each call pays for a look-up.
+  static constinit Binding pool[4096];
+  static constinit std::atomic<std::size_t> used{};
+
   void* function = find_next(name, caller);
-  if (function == nullptr || count_ >= std::size(bindings_)) return function;
+  if (function == nullptr || used >= std::size(pool)) return function;
   const Segment segment = segment_around(caller);
-  if (const unsigned index = count_++; index < std::size(bindings_)) {
-    bindings_[index].start = segment.start;
-    bindings_[index].size = segment.size;
-    bindings_[index].function.store(function, std::memory_order_release);
+  if (std::uintptr_t unused = 0; first_.start.compare_exchange_strong(unused, segment.start)) {
+    first_.function = function;
+    first_.size = segment.size;
+  } else if (const std::size_t index = used++; index < std::size(pool)) {
+    Binding& made = pool[index];
+    made.function = function;
+    made.start = segment.start;
+    made.size = segment.size;
+    const Binding* rest = first_.next;
+    do {
+      made.next = rest;
+    } while (!first_.next.compare_exchange_weak(rest, &made));
   }
   return function;
 }

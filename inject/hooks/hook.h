@@ -54,26 +54,26 @@ class NextPerCaller {
   template <typename Pointer>
   Pointer get(const char* name, const void* caller) noexcept {
     const auto address = reinterpret_cast<std::uintptr_t>(caller);
-    for (const Binding& binding : bindings_) {
-      void* function = binding.function.load(std::memory_order_acquire);
-      if (function == nullptr) break;
-      if (address - binding.start < binding.size) return reinterpret_cast<Pointer>(function);
+    for (const Binding* binding = &first_; binding != nullptr; binding = binding->next) {
+      const std::uintptr_t size = binding->size;
+      if (address - binding->start < size) [[likely]] {
+        return reinterpret_cast<Pointer>(binding->function);
+      }
     }
     return reinterpret_cast<Pointer>(resolve(name, caller));
   }
 
  private:
   struct Binding {
-    std::atomic<void*> function{};
-    std::uintptr_t start = 0;
-    std::uintptr_t size = 0;
+    std::atomic<std::uintptr_t> size{};  // Written last. 0 matches no caller.
+    std::atomic<std::uintptr_t> start{};
+    void* function = nullptr;
+    std::atomic<const Binding*> next{};
   };
 
   void* resolve(const char* name, const void* caller) noexcept;
 
-  // Further callers pay for a look-up at each call.
-  Binding bindings_[64];
-  std::atomic<unsigned> count_{};
+  Binding first_;
 };
 
 // What a hook of a C API knows about the call that it is in.

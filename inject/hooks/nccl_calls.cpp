@@ -46,7 +46,8 @@ ring::Operation operation_of(const Request& request, int size) {
 
 // Only NCCL knows a rank's place in a split. These queries read two fields, and are safe here: a
 // communicator must be ready before it is given work.
-[[gnu::noinline]] void learn_place(const Entry& entry, ncclComm_t pointer, ring::Group& group) {
+[[gnu::cold, gnu::noinline]] void learn_place(const Entry& entry, ncclComm_t pointer,
+                                              ring::Group& group) {
   static constinit NextPerCaller count;
   static constinit NextPerCaller user_rank;
   const auto get_count = count.get<decltype(&ncclCommCount)>("ncclCommCount", entry.caller);
@@ -58,26 +59,6 @@ ring::Operation operation_of(const Request& request, int size) {
   }
 }
 
-// Records a call that c10d did not make. Returns the wait for it.
-ring::Wait begin_own_call(Recorder& recorder, const Entry& entry, const Request& request,
-                          const NcclCommunicator& communicator) {
-  ring::Group* group = communicator.group.get();
-  // NCCL drops empty collectives, so ranks need not agree on them.
-  if (group == nullptr || (request.count == 0 && !ring::is_transfer(request.kind))) return {};
-  if (load(group->state) == ring::GroupState::creating) {
-    set_group_state(recorder, group, ring::GroupState::ready);
-  }
-  if (group->size == 0) learn_place(entry, request.communicator, *group);
-  const ring::Site site = current_site(recorder, entry.caller);
-  const CallNumber call =
-      begin_call(recorder, *group, {operation_of(request, group->size), 0, site});
-  batch::add(call);
-  return {.kind = ring::WaitKind::call,
-          .site = site,
-          .call = call,
-          .since = this_thread().last_call_at};
-}
-
 // NCCL checks arguments before it launches anything, and one bad call drops its whole group. No
 // other rank has seen such calls, and the program may carry on. c10d gives the communicator up.
 void end_batch(Recorder& recorder, ncclResult_t result) {
@@ -86,47 +67,72 @@ void end_batch(Recorder& recorder, ncclResult_t result) {
   batch::launch(recorder, is_accepted(result));
 }
 
-// Returns the wait for a call of the program's own. One that is part of a c10d call has none.
-// Nothing for one that is not recorded.
-std::optional<ring::Wait> begin_request(Recorder& recorder, const Entry& entry,
-                                        const Request& request, NcclCommunicator* communicator) {
-  store(recorder.header().nccl_calls, load(recorder.header().nccl_calls) + 1);
-  C10dContext& c10d = this_thread().c10d;
-  ring::Wait wait;
-  if (c10d.call != 0) {
+// Follows one call from before it is forwarded until NCCL has answered.
+class Enqueue {
+ public:
+  [[gnu::flatten, gnu::noinline]] Enqueue(const Entry& entry, const Request& request)
+      : entry_{entry} {
+    NcclCommunicator* communicator = communicator_in_use(entry, request.communicator);
+    Recorder* running = recorder();
+    if (running == nullptr) return;
+    store(running->header().nccl_calls, load(running->header().nccl_calls) + 1);
+    device_ = communicator != nullptr ? communicator->device : this_thread().device;
+    stream_ = stream_key_on(device_, request.stream);
+    if (this_thread().c10d.call != 0) {
+      join_c10d_call(*running, communicator);
+    } else if (communicator != nullptr && this_thread().c10d.group == nullptr) {
+      begin_own_call(*running, request, communicator->group.get());
+    }
+  }
+
+  [[gnu::flatten, gnu::noinline]] ncclResult_t end(ncclResult_t result) {
+    wait_.reset();
+    if (recorder_ == nullptr) return checked(entry_, result);
+    const bool alone = own_call_ != 0 && is_accepted(result) && !batch::is_open();
+    if (alone && launch_unless_captured(*recorder_, own_call_, stream_, device_)) return result;
+    return end_in_batch(result);
+  }
+
+ private:
+  [[gnu::flatten, gnu::noinline]] ncclResult_t end_in_batch(ncclResult_t result) {
+    if (own_call_ != 0) batch::add(own_call_);
+    batch::assign_stream(stream_, device_);
+    end_batch(*recorder_, result);
+    return checked(entry_, result);
+  }
+
+  void join_c10d_call(Recorder& recorder, NcclCommunicator* communicator) {
+    recorder_ = &recorder;
+    C10dContext& c10d = this_thread().c10d;
     c10d.reached_peers = true;
     if (communicator != nullptr && communicator->group.slot == nullptr) {
       communicator->group = GroupRef::to(c10d.group);
     }
-  } else if (communicator != nullptr && c10d.group == nullptr) {
-    wait = begin_own_call(recorder, entry, request, *communicator);
   }
-  if (c10d.call == 0 && wait.call == 0) return std::nullopt;
-  const int device = communicator != nullptr ? communicator->device : this_thread().device;
-  batch::assign_stream(stream_key_on(device, request.stream), device);
-  return wait;
-}
 
-// The hot path of every hook below, as one piece of code.
-[[gnu::flatten, gnu::noinline]] ncclResult_t enqueue(const Entry& entry, const Request& request,
-                                                     ncclResult_t (*real)(const void*),
-                                                     const void* arguments) {
-  NcclCommunicator* communicator = communicator_in_use(entry, request.communicator);
-  Recorder* running = recorder();
-  const auto wait =
-      running != nullptr ? begin_request(*running, entry, request, communicator) : std::nullopt;
-  if (!wait) return checked(entry, real(arguments));
-  const WaitScope scope{running, *wait};
-  const ncclResult_t result = real(arguments);
-  end_batch(*running, result);
-  return checked(entry, result);
-}
+  void begin_own_call(Recorder& recorder, const Request& request, ring::Group* group) {
+    // NCCL drops empty collectives, so ranks need not agree on them.
+    if (group == nullptr || (request.count == 0 && !ring::is_transfer(request.kind))) return;
+    if (load(group->state) == ring::GroupState::creating) [[unlikely]] {
+      set_group_state(recorder, group, ring::GroupState::ready);
+    }
+    if (group->size == 0) learn_place(entry_, request.communicator, *group);
+    recorder_ = &recorder;
+    const ring::Site site = current_site(recorder, entry_.caller);
+    own_call_ = begin_call(recorder, *group, {operation_of(request, group->size), 0, site});
+    wait_.emplace(&recorder, ring::Wait{.kind = ring::WaitKind::call,
+                                        .site = site,
+                                        .call = own_call_,
+                                        .since = this_thread().last_call_at});
+  }
 
-template <typename Real>
-ncclResult_t enqueue(const Entry& entry, const Request& request, const Real& real) {
-  return enqueue(
-      entry, request, [](const void* call) { return (*static_cast<const Real*>(call))(); }, &real);
-}
+  const Entry& entry_;
+  Recorder* recorder_ = nullptr;  // Null when the call is not recorded.
+  CallNumber own_call_ = 0;       // 0 inside a c10d call.
+  StreamKey stream_ = 0;
+  int device_ = 0;
+  std::optional<WaitScope> wait_;
+};
 
 template <typename Real>
 ncclResult_t start_group(Real real) {
@@ -177,9 +183,10 @@ using CollectiveConfig = ncclCollConfig_t;
 using CollectiveConfig = void;
 #endif
 
-#define CALL_HOOK(name, kind, parameters, arguments, ...)          \
-  DDPDIAG_NCCL_HOOK(name, (UNPACK parameters), (UNPACK arguments), \
-                    enqueue(entry, {Kind::kind, count, type, comm, stream, __VA_ARGS__}, real))
+#define CALL_HOOK(name, kind, parameters, arguments, ...) \
+  DDPDIAG_NCCL_HOOK(                                      \
+      name, (UNPACK parameters), (UNPACK arguments),      \
+      Enqueue{entry, {Kind::kind, count, type, comm, stream, __VA_ARGS__}}.end(real()))
 
 #define COLLECTIVE_HOOKS(name, kind, parameters, arguments, ...)                                \
   CALL_HOOK(name, kind, (BUFFERS, UNPACK parameters), (in, out, count, type, UNPACK arguments), \

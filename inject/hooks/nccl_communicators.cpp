@@ -270,6 +270,11 @@ ncclResult_t note_polled(const Entry& entry, ncclComm_t pointer, const ncclResul
   return result;
 }
 
+[[gnu::cold, gnu::noinline]] void note_unknown(const Entry& entry, ncclComm_t pointer) {
+  if (note_if_inherited(entry, pointer) || this_thread().c10d.group != nullptr) return;
+  if (Recorder* started = start_recorder()) started->flag(ring::unknown_nccl_communicator);
+}
+
 }  // namespace
 
 ncclResult_t checked(const Entry& entry, ncclResult_t result) noexcept {
@@ -286,8 +291,7 @@ NcclCommunicator* communicator_in_use(const Entry& entry, ncclComm_t pointer) no
   if (NcclCommunicator* known = running ? find_communicator(*running, pointer) : nullptr) {
     return known;
   }
-  if (note_if_inherited(entry, pointer) || this_thread().c10d.group != nullptr) return nullptr;
-  if (Recorder* started = start_recorder()) started->flag(ring::unknown_nccl_communicator);
+  note_unknown(entry, pointer);
   return nullptr;
 }
 

@@ -46,7 +46,9 @@ bool walk_own_stack(const Visit& visit) {
          walk_own_stack(*interpreter, {memory, interpreter->runtime}, visit);
 }
 
-std::uint64_t mix(std::uint64_t left, std::uint64_t right) {
+// Stronger than the recorder's mix, since its inputs are text and addresses that differ in few
+// bits.
+std::uint64_t fold(std::uint64_t left, std::uint64_t right) {
   const __uint128_t product = __uint128_t{left ^ 0x9e3779b97f4a7c15} * (right ^ 0xd6e8feb86659fd93);
   return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
 }
@@ -56,10 +58,10 @@ std::uint64_t hash_contents(Address data, std::size_t size) {
   const auto word = [](Address address) { return memory.load<std::uint64_t>(address); };
   const Address end = data + size;
   if (size < 8) return size == 0 ? 0 : word(end - 8) >> (64 - 8 * size);
-  if (size <= 16) return mix(word(data) + size, word(end - 8));
-  std::uint64_t hash = mix(word(end - 16) + size, word(end - 8));
+  if (size <= 16) return fold(word(data) + size, word(end - 8));
+  std::uint64_t hash = fold(word(end - 16) + size, word(end - 8));
   for (Address at = data; at + 16 < end; at += 16)
-    hash += mix(word(at), word(at + 8) + (at - data));
+    hash += fold(word(at), word(at + 8) + (at - data));
   return hash;
 }
 
@@ -77,7 +79,7 @@ std::uint64_t hash_text(const Array& characters) {
   const bool generated = view.load<char>(file.data) == '<';
   const std::size_t sampled = generated ? lines.length : std::min<std::size_t>(lines.length, 16);
   const std::uint64_t sizes = lines.length << 32 | view.load<std::uint32_t>(code + at.first_line);
-  return mix(hash_text(file), sizes) + mix(hash_contents(lines.data, sampled), hash_text(name));
+  return fold(hash_text(file), sizes) + fold(hash_contents(lines.data, sampled), hash_text(name));
 }
 
 // Tells a code object from an earlier one at its address. From 3.12 each has a serial number.
@@ -111,8 +113,8 @@ std::uint64_t code_identity(const View& view, const CodeFrame& frame) {
 }
 
 std::uint64_t frame_hash(const View& view, const CodeFrame& frame) {
-  return mix(frame.code ^ (static_cast<std::uint64_t>(frame.instruction) << 44),
-             code_identity(view, frame));
+  return fold(frame.code ^ (static_cast<std::uint64_t>(frame.instruction) << 44),
+              code_identity(view, frame));
 }
 
 void copy_text(const View& view, Address object, std::span<char> out) {

@@ -59,7 +59,7 @@ void look_for_python() {
 // Python may be loaded later. The loader is asked once per tick of the coarse clock, and symbols
 // are looked up only if it has loaded something. A search is noted when it is over, so that
 // threads that arrive together all get their frames.
-[[gnu::noinline]] void search_again(std::uint64_t tick) {
+[[gnu::cold, gnu::noinline]] void search_again(std::uint64_t tick) {
   const int saved_errno = errno;
   const std::uint64_t libraries = libraries_ever_loaded();
   if (libraries != searched_libraries.load()) look_for_python();

@@ -29,7 +29,7 @@ constinit thread_local Batch batch{};
 int& depth(Holder holder) { return batch.depths[static_cast<int>(holder)]; }
 
 void clear_unless_held() {
-  if (depth(Holder::nccl_group) == 0 && depth(Holder::c10d) == 0 && !batch.has_new_work) {
+  if (!is_open() && !batch.has_new_work) {
     batch.count = 0;
     batch.assigned = 0;
   }
@@ -73,7 +73,7 @@ bool launch_stream(Recorder& recorder, std::span<const Run> runs) {
   }
 }
 
-[[gnu::noinline]] void fail_runs(Recorder& recorder, std::span<const Run> runs) {
+[[gnu::cold, gnu::noinline]] void fail_runs(Recorder& recorder, std::span<const Run> runs) {
   for (const Run& run : runs) {
     for_each_call({&run, 1}, run.stream,
                   [&](CallNumber call) { end_call(recorder, call, ring::State::failed); });
@@ -100,6 +100,8 @@ void close(Holder holder) noexcept {
 
 bool in_nccl_group() noexcept { return depth(Holder::nccl_group) > 0; }
 
+bool is_open() noexcept { return depth(Holder::nccl_group) + depth(Holder::c10d) > 0; }
+
 void add(CallNumber call) noexcept {
   join_last_runs();
   if (batch.count < std::size(batch.runs)) batch.runs[batch.count++] = {.first = call, .size = 1};
@@ -121,17 +123,15 @@ void launch(Recorder& recorder, bool accepted) noexcept {
   if (depth(Holder::nccl_group) > 0 || !batch.has_new_work) return;
   const Run& first = batch.runs[0];
   // Nearly every batch is one call, outside a graph.
-  if (accepted && batch.assigned == 1 && first.size == 1 &&
-      capture_of(recorder, first.stream) == 0) {
-    mark_launched(recorder, first.first, note_launch(recorder, first.stream, first.device));
-  } else {
+  const bool single = accepted && batch.assigned == 1 && first.size == 1;
+  if (!single || !launch_unless_captured(recorder, first.first, first.stream, first.device)) {
     (accepted ? launch_runs : fail_runs)(recorder, {batch.runs, batch.assigned});
   }
   batch.has_new_work = false;
   clear_unless_held();
 }
 
-[[gnu::noinline]] void withdraw(Recorder& recorder) noexcept {
+[[gnu::cold, gnu::noinline]] void withdraw(Recorder& recorder) noexcept {
   if (in_nccl_group()) return;
   while (batch.count > 0) withdraw_run(recorder, batch.runs[--batch.count]);
   batch.assigned = 0;

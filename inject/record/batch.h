@@ -12,6 +12,7 @@ enum class Holder : std::uint8_t { nccl_group, c10d };
 void open(Holder holder) noexcept;
 void close(Holder holder) noexcept;
 bool in_nccl_group() noexcept;
+bool is_open() noexcept;
 
 void add(CallNumber call) noexcept;
 

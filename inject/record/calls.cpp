@@ -25,17 +25,12 @@ bool is_stale(const ring::File& file, const ring::Count& count, std::uint64_t ke
   return serial != 0 && load(group.serial) != serial;
 }
 
-// The count of the call's site, or of its channel. Null when the table is crowded.
-ring::Count* count_for(Recorder& recorder, const ring::Call& call) {
+[[gnu::cold, gnu::noinline]] ring::Count* claim_count(Recorder& recorder, const ring::Call& call,
+                                                      std::uint64_t hash, std::uint64_t key) {
   constexpr std::size_t window = 16;
   ring::File& file = *recorder.file;
   const bool transfer = ring::is_transfer(call.op.kind);
-  const std::uint32_t serial = load(file.groups[call.group].serial);
-  const std::uint64_t subject = transfer ? mix(call.op.peer, call.tag_or_step) : call.site;
-  const std::uint64_t hash = mix(mix(serial, static_cast<int>(call.op.kind)), subject);
-  const std::uint64_t key = (hash | 1) * ring::group_capacity + call.group;
   ring::Count* table = transfer ? file.channels : file.site_counts;
-
   for (std::size_t probe = 0; probe < 2 * window; ++probe) {
     ring::Count& count = table[(hash + probe % window) % ring::count_capacity];
     const std::uint64_t holder = load(count.key);
@@ -50,15 +45,27 @@ ring::Count* count_for(Recorder& recorder, const ring::Call& call) {
     count.peer = call.op.peer;
     count.tag = call.tag_or_step;
     count.kind = call.op.kind;
-    store(count.group_serial, serial);
+    store(count.group_serial, load(file.groups[call.group].serial));
     return &count;
   }
   recorder.flag(ring::counts_full);
   return nullptr;
 }
 
+// The count of the call's site, or of its channel. Null when the table is crowded.
+ring::Count* count_for(Recorder& recorder, const ring::Group& group, const ring::Call& call) {
+  const bool transfer = ring::is_transfer(call.op.kind);
+  const std::uint64_t subject = transfer ? mix(call.op.peer, call.tag_or_step) : call.site;
+  const std::uint64_t serial = load(group.serial);
+  const std::uint64_t hash = mix(serial << 8 | static_cast<std::uint8_t>(call.op.kind), subject);
+  const std::uint64_t key = (hash | 1) * ring::group_capacity + call.group;
+  ring::Count* table = transfer ? recorder.file->channels : recorder.file->site_counts;
+  ring::Count& first = table[hash % ring::count_capacity];
+  return load(first.key) == key ? &first : claim_count(recorder, call, hash, key);
+}
+
 std::uint64_t take_seq(Recorder& recorder, ring::Group& group, const ring::Call& call) {
-  ring::Count* count = count_for(recorder, call);
+  ring::Count* count = count_for(recorder, group, call);
   const std::uint64_t nth = count != nullptr ? add(count->count, 1) : 0;
   if (ring::is_transfer(call.op.kind)) return nth;
   const std::uint64_t seq = add(group.collective_count, 1);
@@ -88,10 +95,10 @@ CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& cal
   ThreadState& thread = this_thread();
   if (ring::Thread* shown = thread_slot(recorder)) shown->communicates = true;
 
-  const CallNumber number = claim_slot(file);
-  ring::Call& slot = file.calls[number % ring::call_capacity];
   // The exact clock would cost half as much again as all the rest. Order comes from `number`.
   const std::uint64_t time = rough_now();
+  const CallNumber number = claim_slot(file);
+  ring::Call& slot = file.calls[number % ring::call_capacity];
   store(slot.launch, 0);
   slot.time = time;
   slot.op = call.op;
@@ -104,6 +111,8 @@ CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& cal
   store(slot.stamp, make_stamp(number, State::pending));
 
   store(file.header.progress_at, time);
+  // The next call would otherwise wait for its slot, which has left the cache since the last lap.
+  __builtin_prefetch(&file.calls[(number + 1) % ring::call_capacity], 1);
   thread.last_group = &group;
   thread.last_call_at = time;
   return number;
@@ -131,7 +140,7 @@ void withdraw_call(Recorder& recorder, CallNumber number) noexcept {
     }
     add(group.interval_hashes[ring::interval_of(call->seq)], -hash_of(call->op, call->seq));
   }
-  if (ring::Count* count = count_for(recorder, *call)) add(count->count, -1);
+  if (ring::Count* count = count_for(recorder, group, *call)) add(count->count, -1);
   end_call(recorder, number, State::withdrawn);
 }
 

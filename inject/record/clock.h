@@ -7,7 +7,7 @@
 namespace ddpdiag::inject {
 
 inline std::uint64_t read_clock(clockid_t clock) noexcept {
-  timespec time{};
+  timespec time;
   clock_gettime(clock, &time);
   return static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
 }

@@ -106,7 +106,8 @@ ring::Group* open_group(Recorder& recorder, const NewGroup& group) noexcept {
   return slot;
 }
 
-void set_group_state(Recorder& recorder, ring::Group* group, GroupState state) noexcept {
+[[gnu::noinline]] void set_group_state(Recorder& recorder, ring::Group* group,
+                                       GroupState state) noexcept {
   if (group == nullptr) return;
   const GroupState before = load(group->state);
   if (is_over(before) || before == state || !replace(group->state, before, state)) return;

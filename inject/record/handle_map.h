@@ -15,9 +15,10 @@ class HandleMap {
  public:
   Value* find(std::uint64_t key) noexcept {
     if (key == 0) return nullptr;
-    for (std::size_t probe = 0, start = mix(0, key); probe < window; ++probe) {
+    for (std::size_t probe = 0, start = first_index(key); probe < window; ++probe) {
       const std::size_t index = (start + probe) % Capacity;
-      if (load(keys_[index]) == key) return &values_[index];
+      if (load(keys_[index]) == key) [[likely]]
+        return &values_[index];
     }
     return nullptr;
   }
@@ -27,7 +28,7 @@ class HandleMap {
   Value* claim(std::uint64_t key, Predicate is_spent) noexcept {
     if (key == 0) return nullptr;
     if (Value* known = find(key)) return known;
-    for (std::size_t probe = 0, start = mix(0, key); probe < 2 * window; ++probe) {
+    for (std::size_t probe = 0, start = first_index(key); probe < 2 * window; ++probe) {
       const std::size_t index = (start + probe % window) % Capacity;
       const std::uint64_t holder = load(keys_[index]);
       const bool usable = holder == 0 || (probe >= window && is_spent(values_[index]));
@@ -55,6 +56,8 @@ class HandleMap {
 
  private:
   static constexpr std::size_t window = 16;
+
+  static std::size_t first_index(std::uint64_t key) { return key * 0x9e3779b97f4a7c15 >> 40; }
 
   std::uint64_t keys_[Capacity];
   Value values_[Capacity];

@@ -33,7 +33,8 @@ void note_live(ring::Live library) noexcept {
   if ((live.load(std::memory_order_relaxed) & library) == 0) live |= library;
 }
 
-void note_device_chosen(int device) noexcept {
+[[gnu::cold, gnu::noinline]] void note_device_chosen(int device) noexcept {
+  note_live(ring::cuda_live);
   this_thread().has_device = true;
   this_thread().device = device;
   if (chosen_device.load(std::memory_order_relaxed) == device) return;
@@ -59,8 +60,9 @@ void note_inherited_use(std::string_view function, std::string_view library,
   }
 }
 
-void note_device_error(Recorder& recorder, std::string_view function, int code,
-                       std::string_view message, const void* caller) noexcept {
+[[gnu::cold, gnu::noinline]] void note_device_error(Recorder& recorder, std::string_view function,
+                                                    int code, std::string_view message,
+                                                    const void* caller) noexcept {
   note_first(recorder, recorder.header().device_error, function, code, message, caller);
 }
 

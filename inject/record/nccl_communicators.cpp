@@ -25,7 +25,9 @@ const void* read_result(const void* const* result) {
 }
 
 template <typename Predicate>
-NcclCommunicator* bind_expected(Recorder& recorder, Predicate is_wanted, const void* only) {
+[[gnu::cold, gnu::noinline]] NcclCommunicator* bind_expected(Recorder& recorder,
+                                                             Predicate is_wanted,
+                                                             const void* only) {
   for (ExpectedCommunicator& expected : recorder.nccl.expected) {
     const void* const* result = load(expected.result);
     if (result == nullptr || !is_wanted(expected.communicator)) continue;

@@ -54,7 +54,7 @@ void abandon_parents_ring() {
   is_fork = true;
 }
 
-[[gnu::noinline]] Recorder* make_recorder() {
+[[gnu::cold, gnu::noinline]] Recorder* make_recorder() {
   const KeptErrno kept;
   ring::File* file = create_ring_file();
   if (file == nullptr) return nullptr;

@@ -18,12 +18,12 @@ namespace ddpdiag::inject {
 // Lives in fresh anonymous memory, so every table starts as zeroes and costs only what it touches.
 struct Recorder {
   ring::File* file;
+  StreamTables streams;  // First, since every CUDA hook reads its first fields.
   SiteTables sites;
   GroupTables groups;
   CallTables calls;
   ModelTables models;
   NcclTables nccl;
-  StreamTables streams;
   GraphTables graphs;
 
   [[nodiscard]] ring::Header& header() const noexcept { return file->header; }

@@ -48,7 +48,7 @@ ring::Site add_frame(Recorder& recorder, const ring::Frame& frame) {
   return site;
 }
 
-[[gnu::noinline]] ring::Site add_python_stack(Recorder& recorder, ring::Site site) {
+[[gnu::cold, gnu::noinline]] ring::Site add_python_stack(Recorder& recorder, ring::Site site) {
   if ((load(recorder.header().flags) & ring::sites_full) != 0) return 0;
   std::array<python::RawFrame, python::max_depth> frames;
   for (std::size_t depth = python::read_stack(frames); depth-- > 0;) {
@@ -65,7 +65,7 @@ ring::Site add_frame(Recorder& recorder, const ring::Frame& frame) {
   return site;
 }
 
-[[gnu::noinline]] ring::Site add_native_frame(Recorder& recorder, const void* address) {
+[[gnu::cold, gnu::noinline]] ring::Site add_native_frame(Recorder& recorder, const void* address) {
   if ((load(recorder.header().flags) & ring::sites_full) != 0) return 0;
   const KeptErrno kept;
   Dl_info info{};

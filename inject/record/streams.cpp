@@ -32,8 +32,7 @@ void merge(const Recorder& recorder, Clock& into, const Clock& from) {
   }
 }
 
-StreamState* claim_stream(Recorder& recorder, StreamKey key) {
-  if (StreamState* known = recorder.streams.streams.find(key)) return known;
+[[gnu::cold, gnu::noinline]] StreamState* add_stream(Recorder& recorder, StreamKey key) {
   // A finished clock is as good as an empty one, so such a state can pass to another stream.
   StreamState* state = recorder.streams.streams.claim(key, [&](const StreamState& other) {
     return load(other.lane) == 0 && load(other.capture) == 0 && is_finished(recorder, other.clock);
@@ -42,8 +41,14 @@ StreamState* claim_stream(Recorder& recorder, StreamKey key) {
   return state;
 }
 
+StreamState* claim_stream(Recorder& recorder, StreamKey key) {
+  StreamState* known = recorder.streams.streams.find(key);
+  return known != nullptr ? known : add_stream(recorder, key);
+}
+
 // A lane passes to another stream only when all that it carried is known to have finished.
-[[gnu::noinline]] std::uint32_t claim_lane(Recorder& recorder, int device, bool blocking) {
+[[gnu::cold, gnu::noinline]] std::uint32_t claim_lane(Recorder& recorder, int device,
+                                                      bool blocking) {
   for (std::uint32_t index = 0; index < ring::lane_capacity; ++index) {
     Lane& lane = recorder.streams.lanes[index];
     if (load(lane.launched) > load(recorder.header().finished_tickets[index])) continue;
@@ -75,6 +80,30 @@ std::uint64_t latest_of_other_lanes(const Recorder& recorder, const Clock& clock
   return latest;
 }
 
+ring::Launch take_ticket(Recorder& recorder, StreamState* state, int device) {
+  if (state == nullptr) return {};
+  if (load(state->lane) == 0) store(state->lane, claim_lane(recorder, device, state->blocking));
+  if (load(state->lane) == 0) return {};
+
+  const std::uint32_t lane = load(state->lane) - 1;
+  const std::uint64_t ticket = add(recorder.streams.last_ticket, 1);
+  const std::uint64_t needed = latest_of_other_lanes(recorder, state->clock, lane);
+  constexpr std::uint64_t max_after = (1 << 14) - 1;
+  const std::uint64_t after = needed != 0 && ticket - needed <= max_after ? ticket - needed : 0;
+  store(state->clock.tickets[lane], ticket);
+  store(recorder.streams.lanes[lane].launched, ticket);
+  store(recorder.streams.last_change, ticket);
+  return {ticket & ((1ULL << 36) - 1), after & max_after, lane & 63, 0};
+}
+
+[[gnu::noinline]] ring::Wait look_up_wait(Recorder& recorder, StreamKey stream) {
+  return wait_for(recorder, stream_clock(recorder, stream));
+}
+
+void note_reordered(Recorder& recorder) {
+  store(recorder.streams.last_change, -add(recorder.streams.reorderings, 1));
+}
+
 }  // namespace
 
 StreamKey stream_key_on(int device, const void* stream) noexcept {
@@ -90,19 +119,15 @@ StreamKey stream_key(const void* stream, bool per_thread) noexcept {
 }
 
 ring::Launch note_launch(Recorder& recorder, StreamKey stream, int device) noexcept {
-  StreamState* state = claim_stream(recorder, stream);
-  if (state == nullptr) return {};
-  if (load(state->lane) == 0) store(state->lane, claim_lane(recorder, device, state->blocking));
-  if (load(state->lane) == 0) return {};
+  return take_ticket(recorder, claim_stream(recorder, stream), device);
+}
 
-  const std::uint32_t lane = load(state->lane) - 1;
-  const std::uint64_t ticket = add(recorder.streams.last_ticket, 1);
-  const std::uint64_t needed = latest_of_other_lanes(recorder, state->clock, lane);
-  constexpr std::uint64_t max_after = (1 << 14) - 1;
-  const std::uint64_t after = needed != 0 && ticket - needed <= max_after ? ticket - needed : 0;
-  store(state->clock.tickets[lane], ticket);
-  store(recorder.streams.lanes[lane].launched, ticket);
-  return {ticket & ((1ULL << 36) - 1), after & max_after, lane & 63, 0};
+bool launch_unless_captured(Recorder& recorder, CallNumber number, StreamKey stream,
+                            int device) noexcept {
+  StreamState* state = claim_stream(recorder, stream);
+  if (state != nullptr && load(state->capture) != 0) return false;
+  mark_launched(recorder, number, take_ticket(recorder, state, device));
+  return true;
 }
 
 void mark_launched(Recorder& recorder, CallNumber number, ring::Launch launch) noexcept {
@@ -123,6 +148,7 @@ void note_stream_destroyed(Recorder& recorder, StreamKey stream) noexcept {
   if (state->lane != 0) store(recorder.streams.lanes[state->lane - 1].taken, false);
   *state = {};
   recorder.streams.streams.erase(stream);
+  note_reordered(recorder);
 }
 
 void note_stream_waits(Recorder& recorder, StreamKey stream, const void* event) noexcept {
@@ -133,6 +159,7 @@ void note_stream_waits(Recorder& recorder, StreamKey stream, const void* event) 
     if (is_capturing(recorder, capture)) store(state->capture, capture);
   } else {
     merge(recorder, state->clock, awaited->clock);
+    note_reordered(recorder);
   }
 }
 
@@ -210,6 +237,15 @@ ring::Wait wait_for(Recorder& recorder, const Clock& clock) noexcept {
     }
   }
   return wait;
+}
+
+const ring::Wait& wait_for_stream(Recorder& recorder, StreamKey stream) noexcept {
+  auto& known = this_thread().stream_wait;
+  const std::uint64_t change = load(recorder.streams.last_change);
+  if (known.stream != stream || known.change != change) [[unlikely]] {
+    known = {stream, change, look_up_wait(recorder, stream)};
+  }
+  return known.wait;
 }
 
 std::uint32_t capture_of(Recorder& recorder, StreamKey stream) noexcept {

@@ -41,17 +41,22 @@ struct Lane {
 };
 
 struct StreamTables {
+  std::uint64_t last_ticket;
+  std::uint64_t reorderings;
+  std::uint64_t last_change;  // Differs after each change to a stream's clock.
+  std::uint32_t lane_count;
+  Lane lanes[ring::lane_capacity];
   HandleMap<StreamState, 512> streams;
   HandleMap<EventState, 4096> events;
-  Lane lanes[ring::lane_capacity];
-  std::uint32_t lane_count;
-  std::uint64_t last_ticket;
 };
 
 // Takes a ticket for calls that start together, after all that is on the stream now. It is 0 when
 // there is no room to follow the stream.
 ring::Launch note_launch(Recorder& recorder, StreamKey stream, int device) noexcept;
 void mark_launched(Recorder& recorder, CallNumber number, ring::Launch launch) noexcept;
+// Both of these for one call. False, with nothing done, if the stream is being captured.
+bool launch_unless_captured(Recorder& recorder, CallNumber number, StreamKey stream,
+                            int device) noexcept;
 
 void note_stream_created(Recorder& recorder, StreamKey stream, bool blocking) noexcept;
 void note_stream_destroyed(Recorder& recorder, StreamKey stream) noexcept;
@@ -76,6 +81,9 @@ void note_finished(Recorder& recorder, const Clock& clock) noexcept;
 void note_event_finished(Recorder& recorder, const void* event, const EventReading& read) noexcept;
 
 ring::Wait wait_for(Recorder& recorder, const Clock& clock) noexcept;
+// Every kernel launch asks, so the thread remembers the answer. Its tickets may have finished
+// since.
+const ring::Wait& wait_for_stream(Recorder& recorder, StreamKey stream) noexcept;
 
 // The capture that a stream is part of, or 0. It spreads to streams that wait for its events.
 std::uint32_t capture_of(Recorder& recorder, StreamKey stream) noexcept;

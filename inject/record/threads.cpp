@@ -26,7 +26,7 @@ void release_slot(void*) {
   thread.slot = nullptr;
 }
 
-[[gnu::noinline]] ring::Thread* claim_slot(Recorder& recorder) {
+[[gnu::cold, gnu::noinline]] ring::Thread* claim_slot(Recorder& recorder) {
   ThreadState& thread = this_thread();
   if (thread.tid == 0) thread.identify();
   pthread_once(&exit_key_once,
@@ -39,20 +39,27 @@ void release_slot(void*) {
   return nullptr;
 }
 
-void show(ring::Thread& slot, const ring::Wait& wait, std::uint64_t since,
-          std::string_view detail) {
+template <typename Write>
+void rewrite(ring::Thread& slot, Write write) {
   const std::uint32_t version = slot.version;
   store(slot.version, version + 1);
   std::atomic_thread_fence(std::memory_order_release);
-  slot.wait = wait;
-  slot.wait.since = since;
-  if (!detail.empty()) copy_text(slot.detail, detail);
+  write();
   store(slot.version, version + 2);
+}
+
+void show(ring::Thread& slot, const ring::Wait& wait, std::uint64_t since,
+          std::string_view detail) {
+  rewrite(slot, [&] {
+    slot.wait = wait;
+    slot.wait.since = since;
+    if (!detail.empty()) copy_text(slot.detail, detail);
+  });
 }
 
 }  // namespace
 
-void ThreadState::identify() noexcept {
+[[gnu::cold, gnu::noinline]] void ThreadState::identify() noexcept {
   tid = static_cast<std::int32_t>(syscall(SYS_gettid));
   char name[16] = {};
   prctl(PR_GET_NAME, name);
@@ -70,12 +77,17 @@ WaitScope::WaitScope(Recorder* recorder, const ring::Wait& wait, std::string_vie
   if (recorder == nullptr || wait.kind == ring::WaitKind::none) return;
   slot_ = thread_slot(*recorder);
   if (slot_ == nullptr) return;
-  outer_ = slot_->wait;
+  if (slot_->wait.kind != ring::WaitKind::none) outer_.emplace(slot_->wait);
   show(*slot_, wait, wait.since != 0 ? wait.since : rough_now(), detail);
 }
 
 WaitScope::~WaitScope() {
-  if (slot_ != nullptr) show(*slot_, outer_, outer_.since, {});
+  if (slot_ == nullptr) return;
+  if (outer_) {
+    show(*slot_, *outer_, outer_->since, {});
+  } else {
+    rewrite(*slot_, [&] { slot_->wait.kind = ring::WaitKind::none; });
+  }
 }
 
 }  // namespace ddpdiag::inject

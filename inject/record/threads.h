@@ -1,6 +1,7 @@
 // What the calling thread is in the middle of, and the blocking wait that the ring shows for it.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "inject/shared/ring_format.h"
@@ -35,6 +36,12 @@ struct ThreadState {
   ring::Group* last_group = nullptr;
   std::uint64_t last_call_at = 0;
   ring::Group* model_group = nullptr;  // Of the DDP constructor that is running.
+  struct {
+    std::uint64_t stream = 0;
+    std::uint64_t change = 0;
+    ring::Wait wait;
+  } stream_wait;  // The latest answer of wait_for_stream.
+
   bool in_backward = false;
   bool inside_nccl = false;
   bool connecting_store = false;
@@ -69,7 +76,7 @@ class WaitScope {
 
  private:
   ring::Thread* slot_ = nullptr;
-  ring::Wait outer_;
+  std::optional<ring::Wait> outer_;
 };
 
 }  // namespace ddpdiag::inject

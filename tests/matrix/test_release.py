@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 
 import pytest
 import test_samples
@@ -32,7 +33,11 @@ def test_doctor_finds_that_the_hooks_bind():
 
 @pytest.mark.parametrize("name", BROKEN)
 def test_a_hang_is_explained(tmp_path, name):
-    check_run(*test_samples.run_broken(tmp_path, name, "gloo"), STORIES[name], "gloo")
+    story = STORIES[name]
+    if name == "group_creation_mismatch":
+        # Old releases of Gloo may hang up on a peer that makes another group.
+        story = replace(story, verdicts=test_samples.DEADLOCK_OR_FAILED)
+    check_run(*test_samples.run_broken(tmp_path, name, "gloo"), story, "gloo")
 
 
 def test_healthy_jobs_have_no_finding(tmp_path):

@@ -121,3 +121,20 @@ TEST_CASE_FIXTURE(Streams, "captured calls count at each launch, and not before"
   note_graph_launched(recorder, &executable, side);
   CHECK(states() == "ffpp");
 }
+
+TEST_CASE_FIXTURE(Streams, "a kernel launch waits for what holds its stream at that moment") {
+  const auto awaited = [&](StreamKey stream) {
+    return wait_for_stream(recorder, stream).tickets[0];
+  };
+  CHECK(awaited(compute) == 0);
+  enqueue(side);
+  record_event(side);
+  CHECK(awaited(compute) == 0);
+  note_stream_waits(recorder, compute, &event);
+  CHECK(awaited(compute) == 1);
+  enqueue(side);
+  CHECK(awaited(side) == 2);
+  CHECK(awaited(compute) == 1);
+  note_stream_destroyed(recorder, compute);
+  CHECK(awaited(compute) == 0);
+}
