@@ -8,8 +8,9 @@ import torch.distributed as dist
 from common import distributed
 
 with distributed() as job:
-    metrics_group = dist.new_group() if job.fixed else dist.group.WORLD
-    assert isinstance(metrics_group, dist.ProcessGroup)
+    made = dist.new_group() if job.fixed else dist.group.WORLD
+    assert isinstance(made, dist.ProcessGroup)
+    metrics_group = made
     # These only make the race end the same way in every run. With NCCL, even calls in different
     # groups must be made in one order on every rank.
     metrics_first = job.is_last and not job.fixed
