@@ -1,5 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(analyzers STATIC ${sources})
+ddpdiag_compile_by_folder(analyzers)
 target_include_directories(analyzers PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(analyzers PUBLIC project_fmt project_warnings project_sanitizers)
 

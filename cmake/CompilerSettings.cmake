@@ -20,6 +20,8 @@ target_compile_options(project_warnings INTERFACE
   -Wno-missing-field-initializers
   # GCC 12 reports these inside std::string and std::optional (GCC bugs 105329 and 80635).
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
+  # Notes about how compilers older than any that we support passed arguments.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>
   $<$<BOOL:${DDPDIAG_WERROR}>:-Werror>)
 
 add_library(project_sanitizers INTERFACE)

@@ -47,7 +47,11 @@ def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        flags[Path(entry["file"]).resolve()] = tuple(words[1 : words.index("-o")])
+        unit = Path(entry["file"])
+        # A unity build's file includes the sources of one folder.
+        names = INCLUDE.findall(unit.read_text()) if unit.parent.name == "Unity" else [unit]
+        for name in names:
+            flags[Path(name).resolve()] = tuple(words[1 : words.index("-o")])
     return flags
 
 

@@ -1,11 +1,13 @@
 # Apart from the rest, so that the shim's tests build quickly under each sanitizer.
 file(GLOB reader_sources CONFIGURE_DEPENDS collect/ring/*.cpp system/file.cpp)
 add_library(ring_reader STATIC ${reader_sources})
+ddpdiag_compile_by_folder(ring_reader)
 target_link_libraries(ring_reader PUBLIC inject_shared project_fmt project_warnings project_sanitizers)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${reader_sources} "${CMAKE_CURRENT_SOURCE_DIR}/main.cpp")
 add_library(tool STATIC ${sources})
+ddpdiag_compile_by_folder(tool)
 target_compile_definitions(tool PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tool PUBLIC
   analyzers ring_reader nlohmann_json::nlohmann_json Threads::Threads
@@ -17,8 +19,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/html/repor
 file(READ report/html/report.css css)
 file(CONFIGURE OUTPUT generated/report_css.h @ONLY
   CONTENT "#pragma once\ninline constexpr const char* report_css = R\"css(@css@)css\";\n")
-set_source_files_properties(report/html/page.cpp PROPERTIES
-  INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(tool PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 
 add_executable(ddpdiag main.cpp)
 target_compile_definitions(ddpdiag PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")

@@ -58,7 +58,7 @@ bool add_skipped_backwards(Finding& finding, const Side& left, const Side& stepp
   return true;
 }
 
-Finding explain_drift(const Situation& situation) {
+Finding explain_drifting_steps(const Situation& situation) {
   const Drift& drift = *situation.drift;
   Finding finding = split_finding(Cause::uneven_steps, situation, drift.side);
   finding.summary = fmt::format("{} ran backward() at {} more often than {}, and fell behind.",
@@ -75,7 +75,7 @@ Finding explain_drift(const Situation& situation) {
 Explanation uneven_steps(const Situation& situation) {
   if (situation.drift) {
     if (phase_of(*situation.drift->site) != Phase::backward) return std::nullopt;
-    return explain_drift(situation);
+    return explain_drifting_steps(situation);
   }
   const Reading& reading = situation.reading;
   if (!reading.in_training) return std::nullopt;

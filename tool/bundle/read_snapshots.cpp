@@ -68,7 +68,7 @@ struct Shared {
 };
 
 template <typename T>
-using Table = std::vector<Shared<T>>;
+using ReadTable = std::vector<Shared<T>>;
 
 std::size_t cost_of(const auto& list) { return list.size(); }
 
@@ -261,7 +261,7 @@ class Reader {
   ListPool& lists_;
   const char* field_ = "";
   std::vector<Column> columns_;
-  stored::Tables<Table> tables_;
+  stored::Tables<ReadTable> tables_;
   std::unordered_map<const Column*, SharedList<Rank>> members_;
 };
 

@@ -14,7 +14,7 @@
 namespace ddpdiag {
 namespace {
 
-constexpr std::string_view digits = "0123456789";
+constexpr std::string_view any_digit = "0123456789";
 constexpr std::size_t max_expansion = 256;
 
 // The number after "rank" in the file's name, else its last number, else that of a "rank" folder.
@@ -22,11 +22,11 @@ std::size_t rank_position(std::string_view path) {
   const std::size_t name = path.rfind('/') + 1;
   std::size_t labelled = path.rfind("rank");
   if (labelled != npos) labelled = path.find_first_not_of("_-=.", labelled + 4);
-  if (labelled != npos && digits.find(path[labelled]) == npos) labelled = npos;
+  if (labelled != npos && any_digit.find(path[labelled]) == npos) labelled = npos;
   if (labelled != npos && labelled >= name) return labelled;
   if (path.ends_with(".bz2")) path.remove_suffix(4);
-  const std::size_t last = path.find_last_of(digits);
-  return last != npos && last >= name ? path.find_last_not_of(digits, last) + 1 : labelled;
+  const std::size_t last = path.find_last_of(any_digit);
+  return last != npos && last >= name ? path.find_last_not_of(any_digit, last) + 1 : labelled;
 }
 
 void identify(Dump& dump, const std::string& path) {
@@ -37,14 +37,14 @@ void identify(Dump& dump, const std::string& path) {
   }
   dump.rank = *rank;
   dump.series = path.substr(0, at) + "N" +
-                path.substr(std::min(path.find_first_not_of(digits, at), path.size()));
+                path.substr(std::min(path.find_first_not_of(any_digit, at), path.size()));
 }
 
 // "[0, 1, 2]".
 std::vector<Rank> parse_members(std::string_view text) {
   std::vector<Rank> members;
-  for (auto at = text.find_first_of(digits); at != npos;
-       at = text.find_first_of(digits, text.find_first_not_of(digits, at))) {
+  for (auto at = text.find_first_of(any_digit); at != npos;
+       at = text.find_first_of(any_digit, text.find_first_not_of(any_digit, at))) {
     const auto rank = leading_rank(text.substr(at));
     if (!rank || members.size() == max_world_size) {
       throw Error{fmt::format("it has a group of more than {} ranks", max_world_size)};

@@ -14,15 +14,15 @@ constexpr std::size_t most_frames = 200;  // The innermost ones of a stack.
 constexpr std::size_t most_branches = 8;  // At one fork.
 constexpr int most_branches_in_all = 200;
 
-struct Node {
+struct StackNode {
   const Frame* frame = nullptr;
   RankSet ranks;
   bool is_users = false;
-  std::map<std::tuple<std::string_view, int, std::string_view>, Node> children;
+  std::map<std::tuple<std::string_view, int, std::string_view>, StackNode> children;
 };
 
-void add(Node& root, const Stack& stack, Rank rank) {
-  Node* node = &root;
+void add(StackNode& root, const Stack& stack, Rank rank) {
+  StackNode* node = &root;
   for (std::size_t i = std::min(stack.size(), most_frames); i-- > 0;) {
     const Frame& frame = stack[i];
     node = &node->children[{frame.file, frame.line, frame.function}];
@@ -46,7 +46,7 @@ const Call* first_pending_call(const Trace& trace) {
   return first;
 }
 
-std::string frame_line(const Node& node) {
+std::string frame_line(const StackNode& node) {
   const Frame& frame = *node.frame;
   return fmt::format("<div class=\"frame{}\"><b>{}</b> <span title=\"{}\">{}</span></div>",
                      node.is_users ? " own" : "", escape_markup(frame.function),
@@ -56,7 +56,7 @@ std::string frame_line(const Node& node) {
 
 // The frames from `node` down to the next fork, which `node` is moved to. Runs of frames that are
 // not the user's are folded, but for the innermost one.
-std::string chain(const Node*& node) {
+std::string chain(const StackNode*& node) {
   std::string out;
   std::string run;
   std::size_t run_length = 0;
@@ -78,20 +78,21 @@ std::string chain(const Node*& node) {
   }
 }
 
-std::string branches(const JobDiagnosis& job, const Node& parent, int& allowance) {
-  std::vector<const Node*> children;
+std::string branches(const JobDiagnosis& job, const StackNode& parent, int& allowance) {
+  std::vector<const StackNode*> children;
   children.reserve(parent.children.size());
   for (const auto& [key, child] : parent.children) children.push_back(&child);
-  std::stable_sort(children.begin(), children.end(),
-                   [](const Node* a, const Node* b) { return a->ranks.size() > b->ranks.size(); });
+  std::stable_sort(children.begin(), children.end(), [](const StackNode* a, const StackNode* b) {
+    return a->ranks.size() > b->ranks.size();
+  });
   std::stable_partition(children.begin(), children.end(),
-                        [&](const Node* node) { return holds_culprit(job, node->ranks); });
+                        [&](const StackNode* node) { return holds_culprit(job, node->ranks); });
   std::string out;
   for (std::size_t i = 0; i < children.size(); ++i) {
     if (i == most_branches || allowance-- <= 0) {
       return out + fmt::format("<p class=note>And {} more.</p>", children.size() - i);
     }
-    const Node* node = children[i];
+    const StackNode* node = children[i];
     const bool guilty =
         !job.findings.empty() && node->ranks.without(job.root_cause().culprits).empty();
     out += fmt::format("<details open class=\"branch{}\"><summary>{}</summary>",
@@ -102,7 +103,7 @@ std::string branches(const JobDiagnosis& job, const Node& parent, int& allowance
   return out;
 }
 
-std::string tree(const JobDiagnosis& job, std::string_view title, const Node& root) {
+std::string tree(const JobDiagnosis& job, std::string_view title, const StackNode& root) {
   if (root.children.empty()) return "";
   int allowance = most_branches_in_all;
   return fmt::format("<p class=note>{}, outermost frame first</p>\n{}", title,
@@ -112,8 +113,8 @@ std::string tree(const JobDiagnosis& job, std::string_view title, const Node& ro
 }  // namespace
 
 std::string stack_tree(const JobDiagnosis& job) {
-  Node threads;
-  Node pending;
+  StackNode threads;
+  StackNode pending;
   for (const RankProcess& rank : job.ranks) {
     const Process& process = *rank.process;
     for (const Thread& thread : process.threads) {
