@@ -12,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from measuring import PROGRAMS, environment
+from harness import SHIM
+from measuring import PROGRAMS, Profile, environment, print_shares
 
 DEPTHS = (10, 60)
 ROUNDS = 15
@@ -24,7 +25,7 @@ def at_depth(depth, action):
     return action() if len(inspect.stack(0)) + 1 >= depth else at_depth(depth, action)
 
 
-def loops_in_python(counting):
+def loops_in_python(mode):
     """Prints a figure for each depth: the hooks alone, or whole one-rank calls."""
     import torch
     import torch.distributed as dist
@@ -47,14 +48,15 @@ def loops_in_python(counting):
     loop, turns = (whole_calls, 5000) if dist.is_initialized() else (hooks, 200_000)
 
     def run():
-        if not counting:
+        if mode != "count":
             return min(loop(turns) for _ in range(ROUNDS))
         loop(COUNTED_TURNS)
         loops.start_counting()
         loop(COUNTED_TURNS)
         loops.stop_counting()
 
-    print(json.dumps([at_depth(depth - 2, run) for depth in DEPTHS]))
+    depths = DEPTHS[:1] if mode == "profile" else DEPTHS
+    print(json.dumps([at_depth(depth - 2, run) for depth in depths]))
 
 
 def run(command, shim, variables=None, script=""):
@@ -86,6 +88,28 @@ def without_python(shim):
     return [min(map(float, times[start::2])) for start in (0, 1)]
 
 
+def after_atomics():
+    """Where a sample lands that fell due during one of x86-64's atomic instructions."""
+    listing = subprocess.check_output(["objdump", "-dC", "--no-show-raw-insn", SHIM], text=True)
+    places = set()
+    for start, name, body in re.findall(r"^(\w+) <(.*)>:\n((?:.+\n)*)", listing, re.M):
+        function = re.split(r"\((?!anonymous)", name)[0]
+        for address in re.findall(r"\tlock .*\n *(\w+):", body):
+            places.add((function, int(address, 16) - int(start, 16)))
+    return places
+
+
+def print_profile(name, command, script=""):
+    with tempfile.TemporaryDirectory() as folder:
+        profile = Profile(folder)
+        run([*profile.prefix, *command], True, None, script)
+        samples = profile.samples()
+    atomic = after_atomics()
+    share = sum(sample in atomic for sample in samples) / len(samples)
+    print(f"{name}: {share:.0%} of the shim's time is in atomic instructions. By function:")
+    print_shares(samples, len(samples))
+
+
 def main():
     timing, counting = ([sys.executable, __file__, mode] for mode in ("time", "count"))
     script = f"nccl 100\nfloor {COUNTED_TURNS}\nnccl {COUNTED_TURNS}\n"
@@ -113,7 +137,9 @@ def main():
             f"{ours[index] / floor:.1f} x floor, {shares[0]:.3f} and {shares[1]:.3f} x recorder"
         )
         row(f"c10d hooks, depth {depth}", ours[index], our_counts[index], ratios)
+    print_profile("NCCL hook alone", [PROGRAMS / "nccl_loop"], "nccl 20000000\n")
+    print_profile(f"c10d hooks, depth {DEPTHS[0]}", [sys.executable, __file__, "profile"])
 
 
 if __name__ == "__main__":
-    loops_in_python(sys.argv[1] == "count") if sys.argv[1:] else main()
+    loops_in_python(sys.argv[1]) if sys.argv[1:] else main()

@@ -4,21 +4,17 @@ Identical runs differ by more than the shim costs, so beside the step times it s
 with perf. The shim's share is its CPU time, in all threads, over the time that the steps took.
 """
 
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
-from pathlib import Path
 
 from harness import ON_DEVICE
-from measuring import environment
+from measuring import SAMPLES_PER_SECOND, Profile, environment, print_shares
 
 RANKS = 2
 STEPS = 2000
-SAMPLES_PER_SECOND = 10_000
 
 
 def train(rank, backend, store):
@@ -54,17 +50,14 @@ def run(backend, shim, prefix=()):
         return [*map(float, subprocess.check_output(command, env=env).split())]
 
 
-def profile(backend):
-    """The shim's share of the time, by function."""
+def print_profile(backend):
     with tempfile.TemporaryDirectory() as folder:
-        data = Path(folder) / "data"
-        record = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-k", "monotonic", "-o", data]
-        start, end = run(backend, True, [*record, "-F", str(SAMPLES_PER_SECOND)])
-        fields = ["-F", "ip,sym,dso", "--time", f"{start:.6f},{end:.6f}"]
-        samples = subprocess.check_output(["perf", "script", "-i", data, *fields], text=True)
-    counts = Counter(re.findall(r"^ *\w+ (.*) \(.*/libddpdiag\.so\)$", samples, re.M))
+        profile = Profile(folder)
+        start, end = run(backend, True, profile.prefix)
+        samples = profile.samples("--time", f"{start:.6f},{end:.6f}")
     possible = (end - start) * SAMPLES_PER_SECOND * RANKS
-    return Counter({function: count / possible for function, count in counts.items()})
+    print(f"{backend}, the shim's share: {len(samples) / possible:.2%}")
+    print_shares(samples, possible)
 
 
 def main():
@@ -76,10 +69,7 @@ def main():
         for shim, name in ((False, "without"), (True, "with")):
             spread = f"{min(times[shim]):.0f} to {max(times[shim]):.0f}"
             print(f"{backend}, {name} the shim: {statistics.median(times[shim]):.0f} us ({spread})")
-        shares = profile(backend)
-        print(f"{backend}, the shim's share: {sum(shares.values()):.2%}")
-        for function, share in shares.most_common(5):
-            print(f"    {share:.3%} {function[:80]}")
+        print_profile(backend)
 
 
 if __name__ == "__main__":
