@@ -1,4 +1,5 @@
 // Some ranks made a collective call that the others never made.
+#include "analyzers/divergence/witnesses.h"
 #include "analyzers/explain/split_finding.h"
 
 namespace ddpdiag {
@@ -38,6 +39,7 @@ Finding explain_loop(const Situation& situation, const Side& left) {
       "{} left the loop after {}, and {} {} making one more.", left.ranks.text(),
       counted(earlier_calls(left, looping), fmt::format("{} call", name_of(looping.call->op.kind))),
       looping.ranks.text(), looping.ranks.verb("is", "are"));
+  add_loop(finding, left, looping);
   finding.fix =
       "give every rank the same number of batches (DistributedSampler pads them), or "
       "collect results locally and communicate once after the loop.";
@@ -58,7 +60,15 @@ Explanation skipped_collective(const Situation& situation) {
   // When the few have left, their leaving is the cause.
   if (other.call == nullptr && other.ranks.size() < caller.ranks.size()) return std::nullopt;
 
-  Finding finding = split_finding(Cause::skipped_collective, situation, reading.side);
+  const RankSet witnesses = split.is_tie() && reading.side != nullptr
+                                ? witnesses_for(situation.job, caller, other)
+                                : RankSet{};
+  Finding finding = split_finding(Cause::skipped_collective, situation,
+                                  witnesses.empty() ? reading.side : &other);
+  if (!witnesses.empty()) {
+    finding.evidence.push_back(
+        fmt::format("At that point {} made the call too, in another group.", witnesses.text()));
+  }
   const auto kind = name_of(caller.call->op.kind);
   if (reading.side == nullptr) {
     finding.summary =

@@ -29,7 +29,8 @@ std::string count_steps(const Side& left, const Side& stepping) {
   const char* are = stepping.ranks.verb("is", "are");
   const std::uint32_t step = stepping.call->step;
   if (step == 0) {
-    return fmt::format("{} left the training loop while {} {} still in it.", left.ranks.text(),
+    return fmt::format("{} left the {} while {} {} still in it.", left.ranks.text(),
+                       phase_of(stepping) == Phase::user ? "loop" : "training loop",
                        stepping.ranks.text(), are);
   }
   return fmt::format("{} ran {}, {} {} in step {}.", left.ranks.text(),
@@ -91,11 +92,7 @@ Explanation uneven_steps(const Situation& situation) {
   } else {
     finding.summary = count_steps(left, stepping);
   }
-  const auto loop = compare_sides(left, stepping).loop;
-  if (loop && reading.kind == Kind::left_loop) {
-    finding.evidence.push_back("The loop is " + quote(*stepping.member, *loop));
-    add_lines(finding, *stepping.member, {*loop});
-  }
+  if (reading.kind == Kind::left_loop) add_loop(finding, left, stepping);
   if (is_join_shadow(left.site())) {
     finding.evidence.emplace_back(
         "join() stands in only for DDP's own calls, not for a collective that the model makes.");

@@ -162,6 +162,24 @@ Finding split_finding(Cause cause, const Situation& situation, const Side* suspe
   return finding;
 }
 
+void add_loop(Finding& finding, const Side& left, const Side& looping) {
+  const Comparison comparison = compare_sides(left, looping);
+  if (!comparison.loop) return;
+  finding.evidence.push_back("The loop is " + quote(*looping.member, *comparison.loop));
+  add_lines(finding, *looping.member, {*comparison.loop});
+  for (const Frame& way :
+       ways_out(looping.member->snapshot->sources, left.surroundings(), looping.surroundings())) {
+    finding.evidence.push_back("A rank can skip steps or stop early at " +
+                               quote(*looping.member, way));
+    add_lines(finding, *looping.member, {way});
+  }
+  if (!comparison.skip) return;
+  finding.evidence.push_back(
+      "The call is in a branch, so the ranks may instead have taken that unequally often: " +
+      quote(*looping.member, *comparison.skip));
+  add_lines(finding, *looping.member, {*comparison.skip});
+}
+
 const Model* same_model(const Side& side, const Side& like) {
   const End* end = like.group->end_of(side.member->rank);
   if (like.call == nullptr || end == nullptr) return nullptr;

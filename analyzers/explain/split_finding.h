@@ -8,6 +8,9 @@ namespace ddpdiag {
 // `suspect` decides a tie, and its lines come first. The caller adds the summary and the fix.
 Finding split_finding(Cause cause, const Situation& situation, const Side* suspect);
 
+// Shows the loop that `looping` is in and `left` is not.
+void add_loop(Finding& finding, const Side& left, const Side& looping);
+
 // The DDP instance that made the side's call, or null.
 const Model* model_of(const Side& side);
 // The side's own end of the instance that `like` is using.

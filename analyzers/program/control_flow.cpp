@@ -15,9 +15,21 @@ struct Block {
 
 std::size_t indent_of(std::string_view text) { return text.find_first_not_of(" \t"); }
 
-BlockKind kind_of(std::string_view text) {
+std::string_view first_word(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t}"), text.size()));
-  const std::string_view word = text.substr(0, text.find_first_of(" (:{"));
+  return text.substr(0, text.find_first_of(" (:;{"));
+}
+
+// What follows the header in `if done: break`, or else the whole line.
+std::string_view last_statement(std::string_view text) {
+  text = text.substr(0, text.find('#'));
+  const std::size_t colon = text.rfind(": ");
+  return first_word(text) == "if" && colon != std::string_view::npos ? text.substr(colon + 1)
+                                                                     : text;
+}
+
+BlockKind kind_of(std::string_view text) {
+  const std::string_view word = first_word(text);
   if (word == "if" || word == "except" || word == "case") return BlockKind::branch;
   if (word == "elif" || word == "else") return BlockKind::later_branch;
   if (word == "for" || word == "while") return BlockKind::loop;
@@ -67,6 +79,22 @@ std::vector<Block> blocks_around(const Sources& sources, const Stack& frames) {
 
 bool is_loop(const Block& block) { return block.kind == BlockKind::loop; }
 
+// The condition of the jump at `jump`, if that cuts short one of the `loops` around `call`.
+std::optional<Frame> way_out(const Sources& sources, const Frame& jump, const Frame& call,
+                             const std::vector<Block>& loops) {
+  const std::string text = source_line(sources, jump.file, jump.line);
+  const std::string_view word = first_word(last_statement(text));
+  if (word == "continue" && jump.line > call.line) return std::nullopt;
+  const std::vector<Block> blocks = blocks_around(sources, jump);
+  if (blocks.empty() || is_loop(blocks.front())) return std::nullopt;
+  for (const Block& block : blocks) {
+    if (!is_loop(block)) continue;
+    if (std::ranges::count(loops, block.header, &Block::header) > 0) return blocks.front().header;
+    if (word == "break" || word == "continue") break;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string source_line(const Sources& sources, const std::string& file, int line) {
@@ -74,6 +102,13 @@ std::string source_line(const Sources& sources, const std::string& file, int lin
   if (lines == sources.end() || !lines->second.contains(line)) return {};
   const std::string& text = lines->second.at(line);
   return text.substr(std::min(indent_of(text), text.size()));
+}
+
+bool is_loop_header(std::string_view text) { return kind_of(text) == BlockKind::loop; }
+
+bool is_jump(std::string_view text) {
+  const std::string_view word = first_word(last_statement(text));
+  return word == "break" || word == "continue" || word == "return" || word == "sys.exit";
 }
 
 Comparison compare_sites(const Sources& sources, const Stack& site, const Stack& other) {
@@ -85,6 +120,7 @@ Comparison compare_sites(const Sources& sources, const Stack& site, const Stack&
   Comparison result;
   if (const auto loop = std::ranges::find_if(foreign, is_loop); loop != foreign.end()) {
     result.loop = loop->header;
+    if (loop != foreign.begin()) result.skip = foreign.front().header;
   }
 
   bool shares_loop = false;
@@ -114,6 +150,29 @@ Comparison compare_sites(const Sources& sources, const Stack& site, const Stack&
     result.relation = result.earlier ? Relation::before_loops : Relation::after_loops;
   }
   return result;
+}
+
+std::vector<Frame> ways_out(const Sources& sources, const Stack& site, const Stack& other) {
+  constexpr std::size_t max_ways = 3;
+  constexpr std::size_t max_jumps_tried = 64;
+  const std::vector<Block> shared = blocks_around(sources, user_frames(split_at_fork(site).own));
+  std::vector<Frame> ways;
+  std::size_t tried = 0;
+  for (const Frame& frame : user_frames(split_at_fork(other).own)) {
+    std::vector<Block> loops = blocks_around(sources, frame);
+    std::erase_if(loops, [&](const Block& block) {
+      return !is_loop(block) || std::ranges::count(shared, block.header, &Block::header) > 0;
+    });
+    if (loops.empty()) continue;
+    const auto& lines = sources.at(frame.file);
+    for (auto line = lines.upper_bound(loops.back().header.line); line != lines.end(); ++line) {
+      if (!is_jump(line->second)) continue;
+      if (ways.size() == max_ways || ++tried > max_jumps_tried) return ways;
+      const auto way = way_out(sources, {frame.file, line->first}, frame, loops);
+      if (way && std::ranges::count(ways, *way) == 0) ways.push_back(*way);
+    }
+  }
+  return ways;
 }
 
 }  // namespace ddpdiag

@@ -61,6 +61,8 @@ std::optional<Link> next_link(const Member& member, const Link& link) {
     return working_child(member, link, "DataLoader worker");
   }
   if (!is_asleep(*link.thread)) return std::nullopt;
+  // The store's server is at the other end of the socket, but it is not what sets the key.
+  if (link.thread->wait && link.thread->wait->kind == WaitKind::store_key) return std::nullopt;
   if (find_frame(innermost, "/multiprocessing/") != nullptr ||
       find_frame(innermost, "/concurrent/") != nullptr) {
     if (auto child = working_child(member, link, "process")) return child;

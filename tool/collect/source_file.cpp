@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "analyzers/program/control_flow.h"
+
 namespace ddpdiag {
 namespace {
 
 constexpr int neighbours = 3;
 constexpr int max_statement_lines = 12;
 constexpr int max_headers = 64;
+constexpr int max_loop_lines = 1000;
+constexpr int max_jumps = 8;
 constexpr std::size_t max_line_bytes = 400;
 constexpr std::size_t npos = std::string_view::npos;
 
@@ -100,25 +104,43 @@ void SourceFile::add_statement(int start, std::map<int, std::string>& into) cons
   }
 }
 
+std::vector<int> SourceFile::add_with_headers(int start, std::map<int, std::string>& into) const {
+  std::vector<int> loops;
+  add_statement(start, into);
+  for (int inner = start, above = start - 1, headers = 0; above > 0 && headers < max_headers;
+       --above) {
+    if (line(above).statement != above) continue;
+    const std::size_t indent = indentation(line(above).text);
+    const std::size_t inner_indent = indentation(line(inner).text);
+    if (indent < inner_indent || (indent == inner_indent && is_later_branch(line(inner).text))) {
+      add_statement(above, into);
+      if (is_loop_header(line(above).text)) loops.push_back(above);
+      inner = above;
+      ++headers;
+    }
+  }
+  return loops;
+}
+
+void SourceFile::add_jumps(int loop, std::map<int, std::string>& into) const {
+  const int last = std::min(count(), loop + max_loop_lines);
+  for (int number = loop + 1, jumps = 0; number <= last && jumps < max_jumps; ++number) {
+    if (line(number).statement != number) continue;
+    if (indentation(line(number).text) <= indentation(line(loop).text)) return;
+    if (!is_jump(line(number).text)) continue;
+    add_with_headers(number, into);
+    ++jumps;
+  }
+}
+
 void SourceFile::excerpt(int number, std::map<int, std::string>& into) const {
   if (number < 1 || number > count()) return;
   const int last = std::min(count(), number + neighbours);
   for (int near = std::max(1, number - neighbours); near <= last; ++near) {
     into.emplace(near, line(near).text);
   }
-  int inner = line(number).statement;
-  if (inner == 0) return;
-  add_statement(inner, into);
-  for (int above = inner - 1, headers = 0; above > 0 && headers < max_headers; --above) {
-    if (line(above).statement != above) continue;
-    const std::size_t indent = indentation(line(above).text);
-    const std::size_t inner_indent = indentation(line(inner).text);
-    if (indent < inner_indent || (indent == inner_indent && is_later_branch(line(inner).text))) {
-      add_statement(above, into);
-      inner = above;
-      ++headers;
-    }
-  }
+  if (line(number).statement == 0) return;
+  for (const int loop : add_with_headers(line(number).statement, into)) add_jumps(loop, into);
 }
 
 }  // namespace ddpdiag

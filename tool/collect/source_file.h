@@ -14,7 +14,8 @@ class SourceFile {
   SourceFile(std::string_view text, Language language);
 
   // Adds the line, its neighbours, the start of its statement, and the headers of the blocks around
-  // it. An `elif`, `else` or `except` brings the headers of its earlier branches.
+  // it. An `elif`, `else` or `except` brings the headers of its earlier branches, and a loop
+  // the statements that jump out of it.
   void excerpt(int number, std::map<int, std::string>& into) const;
 
  private:
@@ -26,6 +27,9 @@ class SourceFile {
   [[nodiscard]] const Line& line(int number) const { return lines_[number - 1]; }
   [[nodiscard]] int count() const { return static_cast<int>(lines_.size()); }
   void add_statement(int start, std::map<int, std::string>& into) const;
+  // Returns the loops among them.
+  std::vector<int> add_with_headers(int start, std::map<int, std::string>& into) const;
+  void add_jumps(int loop, std::map<int, std::string>& into) const;
 
   std::vector<Line> lines_;
 };

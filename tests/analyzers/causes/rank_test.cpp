@@ -178,3 +178,15 @@ TEST_CASE("a rank that was not seen is absent, and proves no deadlock") {
   CHECK(job.root_cause().cause == Cause::rank_absent);
   CHECK(job.diagnosis().unknowns.front() == "Rank 1 was not seen, so the cause may lie there.");
 }
+
+TEST_CASE("a rank that waits for a key is not said to wait for the store's server") {
+  JobBuilder job{3};
+  job.all().barrier(9);
+  job.ranks({0, 2}).barrier(20).waiting();
+  const int server = job.add_worker(1, 12, {}, {"epoll_wait"}).pid;
+  job.ranks({1}).sleeping(12, {"poll", Resource::socket, "127.0.0.1:29500", {server}});
+  job.process(1).threads.front().wait = Wait{.kind = WaitKind::store_key, .detail = "best"};
+
+  CHECK(job.root_cause().culprits == RankSet{1});
+  CHECK(says(job.root_cause(), "rank 1 is waiting for the key \"best\" in the store"));
+}

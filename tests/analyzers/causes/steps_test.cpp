@@ -102,6 +102,43 @@ TEST_CASE("a guarded call after all loops means that the rank left them") {
   CHECK(job.root_cause().cause == Cause::uneven_steps);
 }
 
+TEST_CASE("a branch inside a loop that one rank left is offered as the other reason") {
+  for (const int line : {63, 64}) {
+    JobBuilder job{3};
+    with_training_script(job);
+    job.all().all_reduce(1, line).all_reduce(1, line);
+    job.ranks({1}).barrier(69).waiting();
+    job.ranks({0, 2}).all_reduce(1, line).waiting();
+
+    CHECK(job.root_cause().culprits == RankSet{1});
+    CHECK(says(job.root_cause(), "rank 1 left the loop"));
+    CHECK(shows_line(job.root_cause(), 59));
+    CHECK(says(job.root_cause(), "unequally often: train.py:62") == (line == 63));
+  }
+}
+
+TEST_CASE("the conditions that can cut the loop short are shown, and no others") {
+  JobBuilder job{3};
+  job.source(54, {"for epoch in range(10):", "    for x in loader:",
+                  "        if x is None: continue  # empty",  // 56
+                  "        for part in x:", "            if part.is_last():",
+                  "                break",  // Only the inner loop.
+                  "        loss = model(x)",
+                  "        loss.backward()",  // 61
+                  "        if quiet:",
+                  "            continue",  // After the step.
+                  "    if converged():",   // 64
+                  "        break", "dist.barrier()"});
+  job.ranks({0}).train_steps(4).barrier(66).waiting();
+  job.ranks({1, 2}).train_steps(5).waiting();
+
+  const Finding finding = job.root_cause();
+  CHECK(says(finding, "stop early at train.py:56"));
+  CHECK(says(finding, "stop early at train.py:64 `if converged():`"));
+  CHECK_FALSE(shows_line(finding, 58));
+  CHECK_FALSE(shows_line(finding, 62));
+}
+
 TEST_CASE("the epoch tells whether the others passed over a guarded call at its end") {
   JobBuilder job{3};
   with_training_script(job);
@@ -123,6 +160,33 @@ TEST_CASE("when most ranks make a guarded call, the rank that skipped it is name
 
   CHECK(job.root_cause().culprits == RankSet{2});
   CHECK(says(job.root_cause(), "rank 2 skipped the all_reduce"));
+}
+
+TEST_CASE("in a pair, the other pairs show whether a call was skipped or is an extra one") {
+  for (const bool others_call : {true, false}) {
+    JobBuilder job{4};
+    job.source(58, {"for x in loader:", "    if needs_it(x):",
+                    "        dist.all_reduce(x, group=pair)",  // 60
+                    "    model(x).backward()"});
+    const auto reduce = [&](const RankSet& ranks) {
+      const Rank first = ranks.front() / 2 * 2;
+      return job.ranks(ranks)
+          .in_group(first == 0 ? "1" : "2", {first, first + 1})
+          .all_reduce(5, 60);
+    };
+    for (int step = 0; step < 3; ++step) {
+      reduce({0, 1});
+      reduce({2, 3});
+      job.all().train_steps(1);
+    }
+    if (others_call) reduce({0, 1});
+    reduce({2}).waiting();
+    job.ranks({0, 1, 3}).train_steps(1).waiting();
+
+    CHECK(job.root_cause().cause == Cause::skipped_collective);
+    CHECK(job.root_cause().culprits == RankSet{others_call ? 3 : 2});
+    CHECK(says(job.root_cause(), "ranks 0-1 made the call too") == others_call);
+  }
 }
 
 TEST_CASE("a DDP forward on one rank is an extra call, with its own fix") {

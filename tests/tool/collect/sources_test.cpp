@@ -45,6 +45,18 @@ TEST_CASE("an excerpt has the statement, the blocks around it and their earlier 
   CHECK(lines[9] == "        elif rank == 1:");
 }
 
+TEST_CASE("an excerpt in a loop has that loop's jumps, however far away they are") {
+  const std::string filler = "    work()\n    work()\n    work()\n    work()\n";
+  const std::string text = "for x in loader:\n    step(x)\n" + filler + "    if done:\n" +
+                           "        log()\n        break\nif late:\n    sys.exit()\n";
+  std::map<int, std::string> lines;
+  SourceFile{text, SourceFile::Language::python}.excerpt(2, lines);
+
+  CHECK(lines.at(7) == "    if done:");
+  CHECK(lines.rbegin()->second == "        break");
+  CHECK_FALSE(lines.contains(8));
+}
+
 TEST_CASE("lines outside the file give nothing, and a long line is cut") {
   const SourceFile file{std::string(100'000, 'x'), SourceFile::Language::python};
   std::map<int, std::string> lines;
