@@ -71,6 +71,7 @@ std::vector<Finding> findings_of_healthy(const Situation& situation) {
   Explanation finding = mispaired ? first_of(of_divergence, situation)
                         : split   ? std::nullopt
                                   : collective_mismatch(situation);
+  if (!finding) finding = group_with_other_members(situation);
   if (!finding) return {};
   finding->victims = {};
   return {std::move(*finding)};
@@ -131,8 +132,7 @@ std::string why_no_rank(std::span<const Snapshot> snapshots) {
   }
   return "No rank was found: nothing here was seen to use torch.distributed or NCCL. Calls made "
          "through dlsym or ctypes are not seen, and `ddpdiag doctor` checks that the hooks fit "
-         "your "
-         "PyTorch.";
+         "your PyTorch.";
 }
 
 void add_gaps(std::vector<std::string>& unknowns, std::span<const Snapshot> snapshots) {

@@ -29,6 +29,8 @@ Explanation fork_after_init(const Situation& situation);
 Explanation stale_process(const Situation& situation);
 Explanation rendezvous(const Situation& situation);
 Explanation group_creation_mismatch(const Situation& situation);
+// NCCL splits such groups off without an error, and the job can then end well.
+Explanation group_with_other_members(const Situation& situation);
 
 Explanation rank_exited_into_cleanup(const Situation& situation);
 Explanation unused_parameters(const Situation& situation);

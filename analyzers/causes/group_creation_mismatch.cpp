@@ -45,9 +45,9 @@ bool never_makes(const Situation& situation, const Need& need, Rank rank) {
 }
 
 // The ranks that know the group, and the members that do not. The fewer are to blame.
-RankSet smaller_side(const Need& need, const RankSet& without) {
+RankSet smaller_side(const Group& group, const RankSet& without) {
   RankSet with;
-  for (const End& end : need.group->ends) with.insert(end.rank());
+  for (const End& end : group.ends) with.insert(end.rank());
   if (with.size() != without.size()) return with.size() < without.size() ? with : without;
   with.insert(without);
   return with;
@@ -61,7 +61,7 @@ Explanation explain_groups(const Situation& situation) {
     }
     if (without.empty()) continue;
 
-    Finding finding{Cause::group_creation_mismatch, smaller_side(need, without)};
+    Finding finding{Cause::group_creation_mismatch, smaller_side(*need.group, without)};
     const Member& other = *situation.job.member(without.front());
     finding.summary = fmt::format(
         "{} never made the {} that rank {} made at {}.", without.text(),
@@ -82,6 +82,20 @@ Explanation explain_groups(const Situation& situation) {
     return finding;
   }
   return std::nullopt;
+}
+
+// Its end of another group with that name. Names are used again only after a second
+// init_process_group.
+const Communicator* namesake(const Member* member, const Group& group) {
+  if (member == nullptr || member->trace().source != TraceSource::shim) return nullptr;
+  const auto& all = member->trace().communicators;
+  const auto found = std::ranges::find_if(all, [&](const Communicator& one) {
+    return one.name == group.name && one.backend == group.backend && !one.members.empty();
+  });
+  const bool started_once = std::ranges::all_of(all, [](const Communicator& one) {
+    return !one.is_world || (one.ordinal == 0 && one.name == "0");
+  });
+  return started_once && found != all.end() ? &*found : nullptr;
 }
 
 // It left the job, or made a call of its own on the way to the same constructor, or is still
@@ -122,6 +136,37 @@ Explanation explain_constructor(const Situation& situation) {
 }
 
 }  // namespace
+
+Explanation group_with_other_members(const Situation& situation) {
+  for (const Group& group : situation.job.groups) {
+    if (group.is_world || group.ends.empty() || group.ends.size() >= group.members.size()) continue;
+    const End& maker = group.ends.front();
+    if (namesake(maker.member, group) == nullptr || maker.communicator->collective_count == 0)
+      continue;
+    RankSet without;
+    for (const Rank rank : group.members) {
+      if (group.end_of(rank) == nullptr && namesake(situation.job.member(rank), group) != nullptr)
+        without.insert(rank);
+    }
+    if (without.empty()) continue;
+
+    const Member& other = *situation.job.member(without.front());
+    const Communicator& theirs = *namesake(&other, group);
+    Finding finding{Cause::group_creation_mismatch, smaller_side(group, without)};
+    finding.summary =
+        fmt::format("rank {} made {} at {}, but rank {} made it of {}.", maker.rank(),
+                    group.title(), place_of(maker.member->trace().site(maker.communicator->site)),
+                    other.rank, RankSet{theirs.members.items()}.text());
+    finding.evidence.push_back(
+        fmt::format("Rank {} has made {} in it, in which {} took no part.", maker.rank(),
+                    counted(maker.communicator->collective_count, "collective"), without.text()));
+    add_lines(finding, other, other.trace().site(theirs.site));
+    add_lines(finding, *maker.member, maker.member->trace().site(maker.communicator->site));
+    finding.fix = fix_for_groups;
+    return finding;
+  }
+  return std::nullopt;
+}
 
 Explanation group_creation_mismatch(const Situation& situation) {
   if (situation.split) {

@@ -167,3 +167,21 @@ TEST_CASE("a call on the way to everyone's DDP constructor is an extra call") {
 
   CHECK(job.root_cause().cause == Cause::skipped_collective);
 }
+
+TEST_CASE("a group that its members made of different ranks is a finding, though nothing hangs") {
+  for (const bool overlaps : {true, false}) {
+    JobBuilder job{4, "nccl"};
+    job.ranks({0, 1})
+        .in_group("1", overlaps ? std::vector{0, 1, 2} : std::vector{0, 1})
+        .all_reduce(4, 20);
+    job.ranks({2, 3}).in_group("1", {2, 3}).all_reduce(4, 20);
+    job.all().barrier(30).exited(0);
+
+    const JobDiagnosis diagnosis = job.diagnosis();
+    CHECK(diagnosis.verdict == Verdict::healthy);
+    REQUIRE(diagnosis.findings.size() == (overlaps ? 1 : 0));
+    if (!overlaps) continue;
+    CHECK(diagnosis.findings[0].cause == Cause::group_creation_mismatch);
+    CHECK(diagnosis.findings[0].culprits == RankSet{2});
+  }
+}
