@@ -132,7 +132,13 @@ TEST_CASE("a spinning thread has a share of a core and no system call") {
 TEST_CASE("opening a FIFO names its path") {
   const WorkFolder folder;
   REQUIRE(mkfifo((folder / "shard").c_str(), 0600) == 0);
-  const Child child{[&] { _exit(chdir(folder.path().c_str()) + open("shard", O_RDONLY)); }};
+  const Child child{[&] {
+    if (chdir(folder.path().c_str()) == 0) _exit(open("shard", O_RDONLY));
+  }};
+  // A sample reads the folder before the system call, and must not straddle the chdir.
+  Collector collector;
+  once(collector, child.pid(),
+       [&](const Process& seen) { return seen.directory == folder.path(); });
   CHECK(blocked_on(child, Resource::file).target == folder / "shard");
 }
 

@@ -73,7 +73,6 @@ std::map<int, std::uint64_t> numbered(const user_regs_struct& r) {
   return registers;
 }
 
-// The result has overwritten the call's first argument, so it cannot be repeated.
 void undo_interruption(int, const user_regs_struct&) {}
 
 constexpr int program_counter = UNW_AARCH64_PC;
@@ -135,7 +134,7 @@ bool can_stop_unnoticed(int pid, const Thread& thread) {
   if (stat->state == RunState::stopped) return true;
   if (stat->state != RunState::running && stat->state != RunState::sleeping) return false;
   const auto point = sleep_point(pid, thread.tid);
-  if (!point) return true;
+  if (!point) return can_stop_running_threads;
   if (point->system_call == SYS_read) {
     return thread.system_call && thread.system_call->resource == Resource::pipe;
   }

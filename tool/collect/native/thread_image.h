@@ -20,6 +20,14 @@ struct ThreadImage {
 // For a thread that is not running: /proc shows two of its registers, which often suffice.
 std::optional<ThreadImage> image_without_stopping(int pid, int tid);
 
+// A running thread may enter a system call just as it is stopped, and the call must then be
+// repeated. On aarch64 it cannot be: its result has overwritten its first argument.
+#if defined(__x86_64__)
+inline constexpr bool can_stop_running_threads = true;
+#else
+inline constexpr bool can_stop_running_threads = false;
+#endif
+
 // Whether a stop would go unnoticed. The kernel cuts some system calls short for one (epoll_wait,
 // a half-done write), and a thread in disk sleep would not stop at all.
 bool can_stop_unnoticed(int pid, const Thread& thread);

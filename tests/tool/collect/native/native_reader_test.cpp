@@ -66,7 +66,11 @@ TEST_CASE("the native stack of a sleeping or a running thread reaches main") {
   const Process asleep = with_native_stacks(sleeper.pid());
   CHECK(has_function(asleep, "::sleep_here"));
   CHECK(has_function(asleep, "main"));
-  wait_until([&] { return has_function(with_native_stacks(spinner.pid()), "::spin_here"); });
+  if constexpr (can_stop_running_threads) {
+    wait_until([&] { return has_function(with_native_stacks(spinner.pid()), "::spin_here"); });
+  } else {
+    CHECK_FALSE(can_stop_unnoticed(spinner.pid(), {.tid = spinner.pid()}));
+  }
 }
 
 TEST_CASE("a stopped process stays stopped, and goes on when it is continued") {
@@ -113,7 +117,10 @@ TEST_CASE("a thread that keeps entering epoll_wait never sees EINTR") {
   }};
   wait_until([&] { return rounds != 0; });
 
-  for (int stop = 0; stop < 50; ++stop, usleep(200)) image_by_stopping(child.pid(), child.pid());
+  for (int stop = 0; stop < 50; ++stop, usleep(200)) {
+    if (can_stop_running_threads || can_stop_unnoticed(child.pid(), {.tid = child.pid()}))
+      image_by_stopping(child.pid(), child.pid());
+  }
 
   const int before = rounds;
   wait_until([&] { return rounds != before || state_of(child.pid()) == RunState::gone; });
