@@ -30,6 +30,22 @@ std::string walk(const WaitGraph& graph) {
   return text;
 }
 
+// A rank waits for one more transfer of a series, and its peer has gone on to a collective.
+bool add_unanswered_transfer(Finding& finding, const WaitGraph& graph) {
+  for (const Rank rank : graph.cycle) {
+    const Need& need = *graph.need_of(rank);
+    if (!is_transfer(need) || need.call->seq < 2 || need.awaited.size() != 1) continue;
+    const Need* peer = graph.need_of(need.awaited.front());
+    if (peer == nullptr || peer->call == nullptr || is_transfer(*peer)) continue;
+    finding.evidence.push_back(fmt::format(
+        "This is {} #{} of rank {} with rank {}, which went on to {} without answering it.",
+        name_of(need.call->op.kind), need.call->seq, rank, peer->member->rank,
+        place_of(peer->site())));
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Explanation order_cycle(const Situation& situation) {
@@ -54,6 +70,11 @@ Explanation order_cycle(const Situation& situation) {
             "or post both with batch_isend_irecv. Check that peers and tags match."
           : "use the groups in the same order on every rank, and call each collective on all of "
             "its group's members.";
+  if (add_unanswered_transfer(finding, graph)) {
+    finding.fix =
+        "make as many sends as receives before the collective: in a pipeline, give every stage the "
+        "same number of microbatches.";
+  }
   return finding;
 }
 

@@ -61,7 +61,7 @@ Explanation skipped_collective(const Situation& situation) {
   if (other.call == nullptr && other.ranks.size() < caller.ranks.size()) return std::nullopt;
 
   const RankSet witnesses = split.is_tie() && reading.side != nullptr
-                                ? witnesses_for(situation.job, caller, other)
+                                ? witnesses_of(situation.job, caller, other).made_the_call
                                 : RankSet{};
   Finding finding = split_finding(Cause::skipped_collective, situation,
                                   witnesses.empty() ? reading.side : &other);

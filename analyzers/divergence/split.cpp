@@ -122,7 +122,10 @@ std::optional<Split> sides_of_cycle(const WaitGraph& graph) {
     const Need& need = *graph.need_of(rank);
     if (need.call == nullptr) return std::nullopt;
     add_to_side(sides, side_of(need), [](const Side& a, const Side& b) {
-      return a.group == b.group && a.call->op.kind == b.call->op.kind;
+      // Each slice of a model-parallel job takes its step in a data-parallel group of its own.
+      const bool same_step =
+          phase_of(a.site()) == Phase::backward && same_place(a.site(), b.site());
+      return (a.group == b.group || same_step) && a.call->op.kind == b.call->op.kind;
     });
   }
   return make_split(std::move(sides), 0, true);

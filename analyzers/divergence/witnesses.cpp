@@ -62,24 +62,27 @@ std::optional<std::uint64_t> calls_on_the_way(const Trace& trace, const Side& ca
 
 }  // namespace
 
-RankSet witnesses_for(const Job& job, const Side& caller, const Side& other) {
+Witnesses witnesses_of(const Job& job, const Side& caller, const Side& other) {
   if (caller.call == nullptr || other.call == nullptr) return {};
   const auto arrivals = uses_of(other.trace(), other);
   if (!arrivals) return {};
   const std::uint64_t earlier = arrivals->before(other.call->order);
-  const auto without_it = calls_on_the_way(other.trace(), caller, other, earlier);
-  if (!without_it) return {};
+  const auto own_calls = calls_on_the_way(other.trace(), caller, other, earlier);
+  if (!own_calls) return {};
 
-  RankSet made_it;
-  std::size_t passed_over = 0;
+  RankSet with;
+  RankSet without;
+  std::size_t asked = 0;
   for (const Member& member :
        std::span{job.members}.first(std::min(job.members.size(), max_ranks_asked))) {
     if (caller.ranks.contains(member.rank) || other.ranks.contains(member.rank)) continue;
     const auto calls = calls_on_the_way(member.trace(), caller, other, earlier);
-    if (calls == *without_it + 1) made_it.insert(member.rank);
-    if (calls == *without_it) ++passed_over;
+    if (calls == *own_calls + 1) with.insert(member.rank);
+    if (calls == *own_calls) without.insert(member.rank);
+    ++asked;
   }
-  return made_it.size() > passed_over ? made_it : RankSet{};
+  if (with.size() > without.size()) return {.made_the_call = with};
+  return {.did_not = 2 * without.size() > asked ? without : RankSet{}};
 }
 
 }  // namespace ddpdiag

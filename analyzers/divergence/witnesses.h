@@ -6,8 +6,13 @@
 
 namespace ddpdiag {
 
-// The ranks outside the split that made the call of `caller` on their way to where `other` is.
-// Empty unless they outnumber those that passed over it too.
-RankSet witnesses_for(const Job& job, const Side& caller, const Side& other);
+// Ranks outside the split, by what they did on their way to where `other` is. At most one of the
+// two is not empty.
+struct Witnesses {
+  RankSet made_the_call;  // That of `caller`. They outnumber those that did not.
+  RankSet did_not;        // They are most of the ranks that were asked.
+};
+
+Witnesses witnesses_of(const Job& job, const Side& caller, const Side& other);
 
 }  // namespace ddpdiag

@@ -189,6 +189,25 @@ TEST_CASE("in a pair, the other pairs show whether a call was skipped or is an e
   }
 }
 
+TEST_CASE("with several data-parallel groups, the ranks whose steps differ from most are named") {
+  const auto culprits_after = [](const std::array<int, 4>& steps) {
+    JobBuilder job{4};
+    with_training_script(job);
+    for (Rank rank = 0; rank < 4; ++rank) {
+      Ranks one = job.ranks({rank});
+      one.in_group(rank % 2 == 0 ? "1" : "2", {rank % 2, rank % 2 + 2}).train_steps(steps.at(rank));
+      if (steps.at(rank) <= steps.at(rank ^ 2)) one.in_group("0").barrier(69);
+      one.waiting();
+    }
+    CHECK(job.root_cause().cause == Cause::uneven_steps);
+    return job.root_cause().culprits;
+  };
+
+  CHECK(culprits_after({8, 8, 8, 7}) == RankSet{3});
+  CHECK(culprits_after({8, 8, 8, 9}) == RankSet{3});
+  CHECK(culprits_after({8, 8, 7, 7}) == RankSet{2, 3});
+}
+
 TEST_CASE("a DDP forward on one rank is an extra call, with its own fix") {
   JobBuilder job{3};
   job.all().train_steps(5);

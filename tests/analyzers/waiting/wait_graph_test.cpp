@@ -109,3 +109,12 @@ TEST_CASE("a chain through tensor and data parallel groups ends at one rank") {
   CHECK(job.root_cause().culprits == RankSet{1});
   CHECK(job.root_cause().victims == RankSet{0, 2, 3});
 }
+
+TEST_CASE("a stage that sent too few microbatches is told from a wrong order") {
+  JobBuilder job{2};
+  job.ranks({0}).send(1, 20).send(1, 20).barrier(22).waiting();
+  job.ranks({1}).recv(0, 19).recv(0, 19).recv(0, 19).waiting();
+
+  CHECK(says(job.root_cause(), "recv #3 of rank 1 with rank 0, which went on to train.py:22"));
+  CHECK(says(job.root_cause(), "same number of microbatches"));
+}
