@@ -34,7 +34,7 @@ Finding explain_drift(const Situation& situation) {
 // A loop without training steps, such as an evaluation that gathers each batch.
 Finding explain_loop(const Situation& situation, const Side& left) {
   const Side& looping = situation.split->other_than(left);
-  Finding finding = split_finding(Cause::skipped_collective, situation, &left);
+  Finding finding = left_loop_finding(Cause::skipped_collective, situation, left);
   finding.summary = fmt::format(
       "{} left the loop after {}, and {} {} making one more.", left.ranks.text(),
       counted(earlier_calls(left, looping), fmt::format("{} call", name_of(looping.call->op.kind))),

@@ -1,7 +1,6 @@
 // A rank ran fewer or more training steps: a short loader, an early stop, a skipped backward.
 #include <algorithm>
 
-#include "analyzers/divergence/witnesses.h"
 #include "analyzers/explain/split_finding.h"
 
 namespace ddpdiag {
@@ -84,14 +83,7 @@ Explanation uneven_steps(const Situation& situation) {
   const Side& left = *reading.side;
   const Side& stepping = situation.split->other_than(left);
 
-  const RankSet also_left =
-      situation.split->is_tie() ? witnesses_of(situation.job, stepping, left).did_not : RankSet{};
-  Finding finding =
-      split_finding(Cause::uneven_steps, situation, also_left.empty() ? &left : &stepping);
-  if (!also_left.empty()) {
-    finding.evidence.push_back(fmt::format("{} ran as many steps as {}, in another group.",
-                                           capitalised(also_left.text()), left.ranks.text()));
-  }
+  Finding finding = left_loop_finding(Cause::uneven_steps, situation, left);
   const bool lapsed = add_skipped_backwards(finding, left, stepping);
   if (reading.kind == Kind::skipped_backward) {
     finding.summary = fmt::format("{} went on without the backward() at {} that {} {} in.",

@@ -80,6 +80,24 @@ bool is_in_loop(const Side& side, const Side& other) {
          !passed_over(other, side);
 }
 
+std::uint64_t steps_of(const Side& side) {
+  std::uint64_t steps = 0;
+  for (const Model& model : side.trace().models) steps += model.steps;
+  return steps;
+}
+
+// The call of `looping` leads up to a backward in the same loop, which `left` has not run.
+bool begins_a_step(const Side& looping, const Side& left) {
+  const Sources& sources = looping.member->snapshot->sources;
+  const auto follows = [&](const Stack& site) {
+    if (phase_of(site) != Phase::backward) return false;
+    const Comparison comparison = compare_sites(sources, looping.site(), site);
+    return comparison.earlier && comparison.relation == Relation::same_loop &&
+           compare_sites(sources, site, looping.site()).relation == Relation::same_loop;
+  };
+  return steps_of(left) <= steps_of(looping) && std::ranges::any_of(looping.trace().sites, follows);
+}
+
 Reading read_beside_step(const Side& stepping, const Side& other) {
   if (other.call == nullptr || is_join_shadow(other.site())) return {Kind::left_loop, &other, true};
   if (passed_over(other, stepping)) return {Kind::extra_call, &other};
@@ -141,10 +159,13 @@ Reading read_split(const Split& split) {
   for (const Side* looping : {&usual, &odd}) {
     const Side& other = split.other_than(*looping);
     if (looping->call != nullptr && is_in_loop(*looping, other)) {
-      return {Kind::left_loop, &other, !trains_with_ddp(*looping)};
+      return {Kind::left_loop, &other,
+              !trains_with_ddp(*looping) || begins_a_step(*looping, other)};
     }
   }
   if (split.seq != 0) return {Kind::extra_call, side_with_extra_call(odd, usual)};
+  if (split.odd_is_outlier && earlier_calls(usual, odd) == 0 && compare_sides(odd, usual).guard)
+    return {Kind::extra_call, &odd};
   // In different groups, only a call that breaks into both sides' routine is an extra one.
   for (const Side* side : {&odd, &usual}) {
     const Side& other = split.other_than(*side);

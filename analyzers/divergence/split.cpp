@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzers/divergence/alignment.h"
+#include "analyzers/divergence/outlier.h"
 #include "analyzers/program/origin.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/waiting/activity.h"
@@ -117,17 +118,19 @@ std::optional<Split> some_left(const Job& job, const WaitGraph& graph) {
 }
 
 std::optional<Split> sides_of_cycle(const WaitGraph& graph) {
+  std::vector<Side> ranks;
   std::vector<Side> sides;
   for (const Rank rank : graph.cycle) {
     const Need& need = *graph.need_of(rank);
     if (need.call == nullptr) return std::nullopt;
-    add_to_side(sides, side_of(need), [](const Side& a, const Side& b) {
+    add_to_side(sides, ranks.emplace_back(side_of(need)), [](const Side& a, const Side& b) {
       // Each slice of a model-parallel job takes its step in a data-parallel group of its own.
       const bool same_step =
           phase_of(a.site()) == Phase::backward && same_place(a.site(), b.site());
       return (a.group == b.group || same_step) && a.call->op.kind == b.call->op.kind;
     });
   }
+  if (auto split = sides.size() > 2 ? split_at_outlier(ranks) : std::nullopt) return split;
   return make_split(std::move(sides), 0, true);
 }
 

@@ -21,13 +21,17 @@ struct Side {
 };
 
 struct Split {
-  std::vector<Side> sides;  // At least two, the largest first.
+  std::vector<Side> sides;  // At least two, the largest first and an outlier last.
   std::uint64_t seq = 0;    // 0 when the sides are in different groups, or in a send and a receive.
   bool unfinished = false;  // Some side never got past it.
+  // Ranks that neither side lists have shown that the last side left the common path.
+  bool odd_is_outlier = false;
 
   [[nodiscard]] const Side& usual() const { return sides.front(); }
   [[nodiscard]] const Side& odd() const { return sides.back(); }
-  [[nodiscard]] bool is_tie() const { return sides[0].ranks.size() == sides[1].ranks.size(); }
+  [[nodiscard]] bool is_tie() const {
+    return !odd_is_outlier && sides[0].ranks.size() == sides[1].ranks.size();
+  }
   [[nodiscard]] const Side& other_than(const Side& side) const;
 
   // The smaller sides. In a tie, the `suspect` if there is one, else every side.

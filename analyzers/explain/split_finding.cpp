@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzers/divergence/alignment.h"
+#include "analyzers/divergence/witnesses.h"
 #include "analyzers/waiting/activity.h"
 
 namespace ddpdiag {
@@ -154,6 +155,12 @@ Finding split_finding(Cause cause, const Situation& situation, const Side* suspe
   if (split.seq != 0) finding.divergence = Position{subject.group->name, split.seq};
   if (!drift) add_history(finding, split);
   add_latecomers(finding, split);
+  if (split.odd_is_outlier) {
+    finding.evidence.push_back(fmt::format(
+        "The other ranks wait at several lines, but their counts of calls agree with each other "
+        "and not with those of {}.",
+        split.odd().ranks.text()));
+  }
   if (!drift && situation.reading.kind != Reading::Kind::left_loop) {
     add_guard(finding, subject, other);
     add_guard(finding, other, subject);
@@ -161,6 +168,17 @@ Finding split_finding(Cause cause, const Situation& situation, const Side* suspe
   add_differing_locals(finding, subject, other);
   add_handled_exception(finding, *subject.member);
   add_run_ahead(finding, situation, subject);
+  return finding;
+}
+
+Finding left_loop_finding(Cause cause, const Situation& situation, const Side& left) {
+  const Side& looping = situation.split->other_than(left);
+  const RankSet also_left =
+      situation.split->is_tie() ? witnesses_of(situation.job, looping, left).did_not : RankSet{};
+  if (also_left.empty()) return split_finding(cause, situation, &left);
+  Finding finding = split_finding(cause, situation, &looping);
+  finding.evidence.push_back(fmt::format("{} went round as often as {}, in another group.",
+                                         capitalised(also_left.text()), left.ranks.text()));
   return finding;
 }
 

@@ -8,6 +8,9 @@ namespace ddpdiag {
 // `suspect` decides a tie, and its lines come first. The caller adds the summary and the fix.
 Finding split_finding(Cause cause, const Situation& situation, const Side* suspect);
 
+// In a tie it names `left`, unless the ranks of other groups left the loop when it did.
+Finding left_loop_finding(Cause cause, const Situation& situation, const Side& left);
+
 // Shows the loop that `looping` is in and `left` is not.
 void add_loop(Finding& finding, const Side& left, const Side& looping);
 

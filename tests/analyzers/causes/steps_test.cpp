@@ -278,3 +278,63 @@ TEST_CASE("on a GPU the first unfinished call is reported, however far the CPU r
   CHECK(says(finding, "ranks 0-1 are in step 15"));
   CHECK(finding.divergence.value_or(Position{}).seq == 15);
 }
+
+TEST_CASE("in a grid of groups, the ranks that are only behind are not named") {
+  JobBuilder job{4};
+  job.source(58, {"for x in loader:", "    if needs_it(x):",
+                  "        dist.all_reduce(x, group=row)",  // 60
+                  "    model(x).backward()", "    if should_log():",
+                  "        dist.all_reduce(loss)",  // 63
+                  "dist.barrier()"});
+  const auto in_row = [&](Rank rank) {
+    return job.ranks({rank}).in_group(rank < 2 ? "1" : "2", {rank & 2, rank | 1}).all_reduce(8, 60);
+  };
+  const auto step = [&](Rank rank) {
+    return job.ranks({rank})
+        .in_group(rank % 2 == 0 ? "3" : "4", {rank & 1, rank | 2})
+        .train_steps(1);
+  };
+  for (int turn = 0; turn < 3; ++turn) {
+    for (Rank rank = 0; rank < 4; ++rank) {
+      in_row(rank);
+      step(rank);
+    }
+  }
+
+  SUBCASE("one makes a call of its own") {
+    job.ranks({0}).all_reduce(1, 63).waiting();
+    in_row(1).waiting();
+    for (const Rank rank : {2, 3}) {
+      in_row(rank);
+      step(rank).waiting();
+    }
+    CHECK(job.root_cause().culprits == RankSet{0});
+    CHECK(says(job.root_cause(), "only rank 0 called all_reduce at train.py:63"));
+  }
+  SUBCASE("one skipped a call") {
+    in_row(0);
+    step(0).waiting();
+    in_row(1);
+    in_row(2).waiting();
+    for (const Rank rank : {1, 3}) step(rank).in_group("0").barrier(64).waiting();
+    CHECK(job.root_cause().culprits == RankSet{3});
+    CHECK(shows_line(job.root_cause(), 60));
+  }
+  CHECK(job.root_cause().cause == Cause::skipped_collective);
+}
+
+TEST_CASE("a short loader is uneven steps even if the others stop at a call before the backward") {
+  for (const bool took_the_step : {false, true}) {
+    JobBuilder job{3};
+    job.source(59, {"for x in loader:", "    dist.all_reduce(x)", "    model(x).backward()",
+                    "dist.barrier()"});
+    for (int turn = 0; turn < 3; ++turn) job.all().all_reduce(8, 60).train_steps(1);
+    if (took_the_step) ++job.process(1).trace.models.front().steps;
+    job.ranks({1}).barrier(62).waiting();
+    job.ranks({0, 2}).all_reduce(8, 60).waiting();
+
+    CHECK(job.root_cause().culprits == RankSet{1});
+    CHECK(job.root_cause().cause ==
+          (took_the_step ? Cause::skipped_collective : Cause::uneven_steps));
+  }
+}
