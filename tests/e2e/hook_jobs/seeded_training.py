@@ -11,6 +11,9 @@ import torch.multiprocessing as mp
 
 
 def main(rank, store):
+    # If the model were freed after its group is destroyed, it would join Gloo's threads with the
+    # GIL held, and one of them may still need the GIL.
+    global model
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=2)
     torch.manual_seed(rank)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(32, 32))
