@@ -43,9 +43,8 @@ Explanation rank_blocked(const Situation& situation) {
   if (laggards.empty()) return std::nullopt;
   Finding finding = laggard_finding(Cause::rank_blocked, situation, laggards);
   const std::vector<Link>& chain = laggards.front().chain;
-  std::string doing = describe_holdup(*laggards.front().member->snapshot, chain.back());
-  if (const Stack stack = chain.back().own_stack(); !user_frames(stack).empty())
-    doing += " at " + place_of(stack);
+  const std::string doing =
+      describe_holdup(*laggards.front().member->snapshot, chain.back()) + at_line(chain.back());
   const char* is = finding.culprits.verb("is", "are");
   finding.summary = chain.size() == 1
                         ? fmt::format("{} {} {}{}.", finding.culprits.text(), is, doing,

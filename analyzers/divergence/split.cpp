@@ -124,10 +124,10 @@ std::optional<Split> sides_of_cycle(const WaitGraph& graph) {
     const Need& need = *graph.need_of(rank);
     if (need.call == nullptr) return std::nullopt;
     add_to_side(sides, ranks.emplace_back(side_of(need)), [](const Side& a, const Side& b) {
+      if (a.call->op.kind != b.call->op.kind) return false;
       // Each slice of a model-parallel job takes its step in a data-parallel group of its own.
-      const bool same_step =
-          phase_of(a.site()) == Phase::backward && same_place(a.site(), b.site());
-      return (a.group == b.group || same_step) && a.call->op.kind == b.call->op.kind;
+      return a.group == b.group ||
+             (phase_of(a.site()) == Phase::backward && same_place(a.site(), b.site()));
     });
   }
   if (auto split = sides.size() > 2 ? split_at_outlier(ranks) : std::nullopt) return split;

@@ -12,6 +12,7 @@ std::uint64_t Uses::before(std::uint64_t order) const {
 
 std::optional<Uses> uses_of(const Trace& trace, const Side& like) {
   const std::string place = place_key(like.site());
+  if (place.empty()) return std::nullopt;
   std::vector<bool> is_there;
   for (const Stack& site : trace.sites) is_there.push_back(place_key(site) == place);
   const auto matches = [&](SiteId site, OpKind kind) {
@@ -32,7 +33,7 @@ std::optional<Uses> uses_of(const Trace& trace, const Side& like) {
       if (!all_kept && matches(count.site, count.kind)) total += count.count;
     }
   }
-  if (place.empty() || total < uses.orders.size()) return std::nullopt;
+  if (total < uses.orders.size()) return std::nullopt;
   uses.forgotten = total - uses.orders.size();
   std::ranges::sort(uses.orders);
   return uses;

@@ -27,7 +27,7 @@ void add_link(Finding& finding, const Member& member, const Link& link, const Li
   std::string sentence = fmt::format(
       "{} is {}", who,
       next != nullptr ? "waiting for " + next->role : describe_holdup(*member.snapshot, link));
-  if (!user_frames(link.own_stack()).empty()) sentence += " at " + place_of(link.own_stack());
+  sentence += at_line(link);
   if (link.thread != nullptr && link.thread->cpu_share && next == nullptr) {
     sentence += fmt::format(", using {}% of a core", std::lround(*link.thread->cpu_share * 100));
   }
@@ -86,6 +86,11 @@ void add_last_call(Finding& finding, const Member& member) {
                                          member.rank, name_of(last->op.kind), last->seq,
                                          name_of(*group), place_of(site)));
   add_lines(finding, member, site);
+}
+
+std::string at_line(const Link& link) {
+  const Stack stack = link.own_stack();
+  return user_frames(stack).empty() ? "" : " at " + place_of(stack);
 }
 
 }  // namespace ddpdiag

@@ -22,4 +22,7 @@ Finding laggard_finding(Cause cause, const Situation& situation,
 // "Its last call was all_reduce #12 in group 0, at train.py:61."
 void add_last_call(Finding& finding, const Member& member);
 
+// " at train.py:17", or nothing if the link is at no line of the user's.
+std::string at_line(const Link& link);
+
 }  // namespace ddpdiag

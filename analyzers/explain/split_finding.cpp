@@ -14,9 +14,11 @@ Row row_of(const Side& side, bool name_group) {
     return {side.ranks, "left the job"};
   }
   std::string action{name_of(side.call->op.kind)};
-  const bool all_in_it = std::ranges::all_of(
-      side.ranks, [&](Rank rank) { return side.group->end_of(rank) != nullptr; });
-  if (name_group) action += " in " + (all_in_it ? side.group->label() : "their groups");
+  if (name_group) {
+    const bool all_in_it = std::ranges::all_of(
+        side.ranks, [&](Rank rank) { return side.group->end_of(rank) != nullptr; });
+    action += " in " + (all_in_it ? side.group->label() : "their groups");
+  }
   return {side.ranks, action, arguments_of(*side.group, side.call->op),
           locate(*side.member, side.site())};
 }

@@ -77,6 +77,9 @@ std::vector<Block> blocks_around(const Sources& sources, const Stack& frames) {
   return blocks;
 }
 
+// A loop that a launcher was in when it forked the ranks is none of theirs.
+Stack frames_since_fork(const Stack& site) { return user_frames(split_at_fork(site).own); }
+
 bool is_loop(const Block& block) { return block.kind == BlockKind::loop; }
 
 // The condition of the jump at `jump`, if that cuts short one of the `loops` around `call`.
@@ -112,9 +115,8 @@ bool is_jump(std::string_view text) {
 }
 
 Comparison compare_sites(const Sources& sources, const Stack& site, const Stack& other) {
-  // A loop that a launcher was in when it forked the ranks is none of theirs.
-  const Stack ours = user_frames(split_at_fork(site).own);
-  const Stack theirs = user_frames(split_at_fork(other).own);
+  const Stack ours = frames_since_fork(site);
+  const Stack theirs = frames_since_fork(other);
   std::vector<Block> own = blocks_around(sources, ours);
   std::vector<Block> foreign = blocks_around(sources, theirs);
   Comparison result;
@@ -155,10 +157,10 @@ Comparison compare_sites(const Sources& sources, const Stack& site, const Stack&
 std::vector<Frame> ways_out(const Sources& sources, const Stack& site, const Stack& other) {
   constexpr std::size_t max_ways = 3;
   constexpr std::size_t max_jumps_tried = 64;
-  const std::vector<Block> shared = blocks_around(sources, user_frames(split_at_fork(site).own));
+  const std::vector<Block> shared = blocks_around(sources, frames_since_fork(site));
   std::vector<Frame> ways;
   std::size_t tried = 0;
-  for (const Frame& frame : user_frames(split_at_fork(other).own)) {
+  for (const Frame& frame : frames_since_fork(other)) {
     std::vector<Block> loops = blocks_around(sources, frame);
     std::erase_if(loops, [&](const Block& block) {
       return !is_loop(block) || std::ranges::count(shared, block.header, &Block::header) > 0;
