@@ -200,7 +200,14 @@ def test_a_cut_link_is_a_transport_stall_between_its_hosts(cluster, training, tm
         assert line_marked(ENDLESS, "stuck") in lines_of(report)
 
 
+def wait_until_acquainted(folder):
+    """Until the first instance has noticed the second, it looks like an earlier run's leftover."""
+    signs = folder / "out/.ddpdiag/runs"
+    wait_until(lambda: [*signs.glob("*node2.saw*"), *signs.glob("*node2.running")], "a greeting")
+
+
 def test_a_host_that_vanishes_is_named(cluster, training, tmp_path):
+    wait_until_acquainted(tmp_path)
     with cluster.unplugged("node2", "admin", "data"):
         # The hosts share this machine's disk, so pulling the cables is not enough.
         training[1].kill_all()
@@ -211,6 +218,21 @@ def test_a_host_that_vanishes_is_named(cluster, training, tmp_path):
         finding = report["findings"][0]
         assert (finding["culprit_ranks"], finding["hosts"]) == ([1], ["node2"])
         assert "node2" in finding["summary"]
+
+
+def test_a_host_that_started_first_and_vanishes_before_it_joins_is_named(cluster, tmp_path):
+    options = run("--kill", "--stall", 5)
+    job = torchrun(ENDLESS)
+    with cluster.start(
+        "node2", *options, "sh", "-c", "echo up; sleep 999", folder=tmp_path
+    ) as first:
+        first.wait_for_output("up")
+        with cluster.start("node1", *options, *job, folder=tmp_path) as second:
+            wait_until_acquainted(tmp_path)
+            first.kill_all()
+            assert second.wait() == 124
+
+    assert "node2" in saved(tmp_path)["findings"][0]["hosts"]
 
 
 def check_two_masters(report):

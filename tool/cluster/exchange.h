@@ -38,6 +38,7 @@ class Exchange {
   // Nothing if another instance is asking, or if `give_up` says so in the meantime.
   std::optional<PeerSnapshots> ask(bool native_stacks, const std::function<bool()>& give_up);
 
+  void greet_newcomers() { roster_.greet_newcomers(); }
   void note_under_way() { roster_.note_under_way(); }
   // For the last of this run to leave, returns the others' last snapshots and clears the board.
   std::optional<PeerSnapshots> leave(const std::function<Snapshot()>& take_last);

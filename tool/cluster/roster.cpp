@@ -14,11 +14,12 @@ namespace ddpdiag {
 namespace {
 
 constexpr const char* no_launch = "0";
-constexpr const char* states[] = {"started", "running", "ended"};
 
 std::string file_of(const std::string& name, std::string_view state) {
   return fmt::format("runs/{}.{}", name, state);
 }
+
+std::string instance_of(const std::string& file) { return file.substr(0, file.rfind('.')); }
 
 // The same for all instances that one srun or mpirun started.
 std::string launch_id() {
@@ -47,11 +48,28 @@ Roster::Roster(Board& board) : board_{board}, launch_{launch_id()} {
   own_name_ = fmt::format("{}-{:x}{:x}-{}", launch_, random(), random(), host);
   board_.make_folder("runs");
   files_at_start_ = board_.list("runs");
-  board_.post(file_of(own_name_, "started"));
+  for (const std::string& file : files_at_start_) seen_.insert(instance_of(file));
+  seen_.insert(own_name_);
+  show_life("started");
+}
+
+// The new file comes first, so that the instance is never without one.
+void Roster::show_life(std::string_view state) {
+  std::string file = file_of(own_name_, state);
+  if (!board_.post(file)) return;
+  if (!sign_of_life_.empty()) board_.remove(sign_of_life_);
+  sign_of_life_ = std::move(file);
+}
+
+void Roster::greet_newcomers() {
+  if (is_under_way_ || launch_ != no_launch) return;
+  const std::size_t count = seen_.size();
+  for (const std::string& file : board_.list("runs")) seen_.insert(instance_of(file));
+  if (seen_.size() > count) show_life(fmt::format("saw{}", seen_.size()));
 }
 
 void Roster::note_under_way() {
-  if (!std::exchange(is_under_way_, true)) board_.post(file_of(own_name_, "running"));
+  if (!std::exchange(is_under_way_, true)) show_life("running");
 }
 
 void Roster::note_ended(std::string_view last_snapshot) {
@@ -61,7 +79,7 @@ void Roster::note_ended(std::string_view last_snapshot) {
 std::vector<Peer> Roster::peers() {
   std::map<std::string, Peer> by_name;
   for (const std::string& file : board_.list("runs")) {
-    const std::string name = file.substr(0, file.rfind('.'));
+    const std::string name = instance_of(file);
     if (name == own_name_) continue;
     const bool launched_with_us = launch_ != no_launch && name.starts_with(launch_ + '-');
     Peer& peer = by_name.try_emplace(name, Peer{name}).first->second;
@@ -81,9 +99,10 @@ std::optional<std::string> Roster::last_snapshot_of(const Peer& peer) const {
 }
 
 void Roster::clear(const std::vector<Peer>& peers) {
-  for (const char* state : states) {
-    board_.remove(file_of(own_name_, state));
-    for (const Peer& peer : peers) board_.remove(file_of(peer.name, state));
+  std::set<std::string> names{own_name_};
+  for (const Peer& peer : peers) names.insert(peer.name);
+  for (const std::string& file : board_.list("runs")) {
+    if (names.contains(instance_of(file))) board_.remove("runs/" + file);
   }
   board_.remove_if_empty("runs");
 }

@@ -24,6 +24,9 @@ class Roster {
 
   [[nodiscard]] const std::string& own_name() const { return own_name_; }
 
+  // Shows those that started after us that we are not left from an earlier run. They then know
+  // whom to miss if this host dies before the job is under way.
+  void greet_newcomers();
   // For when the job has made progress. All its instances have started by then, and see this.
   void note_under_way();
   void note_ended(std::string_view last_snapshot);
@@ -38,11 +41,15 @@ class Roster {
   void clear(const std::vector<Peer>& peers);
 
  private:
+  void show_life(std::string_view state);
+
   Board& board_;
   std::string launch_;
   std::string own_name_;
   std::set<std::string> files_at_start_;
+  std::set<std::string> seen_;
   std::set<std::string> current_;
+  std::string sign_of_life_;
   bool is_under_way_ = false;
 };
 

@@ -11,6 +11,7 @@ namespace ddpdiag {
 namespace {
 
 constexpr Seconds pause_while_moving = 2;
+constexpr Seconds pause_between_greetings = 1;
 constexpr Seconds longest_turn = 45;
 // The instance that reported may be gone by the time that --kill is due.
 constexpr Seconds notice_lifetime = 35 * 60;
@@ -31,9 +32,13 @@ void Cohort::tick(const Pulse& pulse) {
   const Seconds now = monotonic_now();
   if (reported_at_ && (pulse.progress_at > *reported_at_ || now > *reported_at_ + notice_lifetime))
     reported_at_.reset();
+  if (pulse.has_called) exchange_->note_under_way();
+  if (now - greeted_at_ >= pause_between_greetings) {
+    exchange_->greet_newcomers();
+    greeted_at_ = now;
+  }
   const bool was_idle = now - checked_at_ < pulse.idle;
   if (!was_idle && now - checked_at_ < pause_while_moving) return;
-  if (pulse.has_called) exchange_->note_under_way();
   check_mail();
 }
 

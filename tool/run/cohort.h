@@ -39,6 +39,7 @@ class Cohort {
   std::unique_ptr<Exchange> exchange_;
   Take take_;
   Seconds checked_at_ = 0;
+  Seconds greeted_at_ = 0;
   Seconds answered_at_ = 0;
   std::optional<Seconds> reported_at_;
   bool to_kill_ = false;

@@ -59,6 +59,35 @@ TEST_CASE_FIXTURE(Folder,
   CHECK(others.snapshots[0].host == "first");
 }
 
+TEST_CASE_FIXTURE(Folder, "an instance that started first is known to be of this run at once") {
+  Board board{path};
+  const Roster leftover{board};
+  Roster first{board};
+  Roster second{board};
+  first.greet_newcomers();
+  Roster third{board};
+  const auto current_for = [](Roster& roster) {
+    std::set<std::string> names;
+    for (const Peer& peer : roster.peers()) {
+      if (peer.is_current) names.insert(peer.name);
+    }
+    return names;
+  };
+  CHECK(current_for(second) == std::set{first.own_name(), third.own_name()});
+  CHECK(current_for(third).empty());
+
+  first.greet_newcomers();
+  second.greet_newcomers();
+  CHECK(current_for(third) == std::set{first.own_name(), second.own_name()});
+
+  SUBCASE("greetings neither pile up nor call for more") {
+    const auto files = board.list("runs");
+    for (Roster* roster : {&first, &second, &third}) roster->greet_newcomers();
+    CHECK(files.size() == 4);
+    CHECK(board.list("runs") == files);
+  }
+}
+
 TEST_CASE_FIXTURE(Folder, "a board that others could write to, or that is a link, is not used") {
   const std::string board = path + "/.ddpdiag";
   std::filesystem::create_directory_symlink(path, board);
