@@ -3,8 +3,10 @@
 #include <map>
 #include <set>
 
+#include "analyzers/explain/agents.h"
 #include "analyzers/explain/evidence.h"
 #include "analyzers/explain/hosts.h"
+#include "analyzers/explain/masters.h"
 #include "analyzers/job/agent.h"
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
@@ -18,27 +20,6 @@ struct Problem {
   std::string summary;
   std::string fix;
 };
-
-bool is_loopback(std::string_view address) {
-  return address.starts_with("127.") || address == "::1" || address == "localhost";
-}
-
-std::string resolved(const Member& member, const std::string& host) {
-  const auto found = member.snapshot->addresses.find(host);
-  return found == member.snapshot->addresses.end() || found->second.empty() ? host
-                                                                            : found->second.front();
-}
-
-// Names for one machine count as one master.
-std::string master_of(const Member& member) {
-  const Store store = store_of(member);
-  if (store.port == 0) return store.host;
-  const std::string address = resolved(member, store.host);
-  const bool is_here = is_loopback(address) || store.host == member.snapshot->host ||
-                       address == resolved(member, member.snapshot->host);
-  return fmt::format("{}:{}", is_here ? resolved(member, member.snapshot->host) : address,
-                     store.port);
-}
 
 // The ranks outside the largest side, or all in a tie. Empty if there is one side.
 template <typename Key>
@@ -126,17 +107,6 @@ std::optional<Problem> find_problem(const Situation& situation) {
                  "GLOO_SOCKET_IFNAME or NCCL_SOCKET_IFNAME to the interface that they share."};
 }
 
-std::string progress_of(const Member& member) {
-  const Store store = store_of(member);
-  if (!member.trace().store && member.world() == nullptr) return "has not begun";
-  if (member.is_gone()) return "ended";
-  if (listener_on(member, store.port) == member.process) return "listens";
-  const bool has_socket = std::ranges::any_of(member.process->sockets, [&](const Socket& socket) {
-    return socket.peer_port == store.port && !socket.connecting;
-  });
-  return store.connected || has_socket ? "is connected" : "tries to connect";
-}
-
 void add_rows(Finding& finding, const Job& job) {
   std::map<std::pair<std::string, std::string>, std::size_t> index;
   for (const auto* members : {&job.members, &job.doubles}) {
@@ -201,6 +171,7 @@ Explanation rendezvous(const Situation& situation) {
   // With NCCL's lazy start, ranks meet only in their first call.
   const bool in_first_call = !job.doubles.empty() && !situation.graph.needs.empty();
   if (std::ranges::none_of(job.members, is_starting) && !in_first_call) return std::nullopt;
+  if (Explanation finding = agents_apart(job)) return finding;
   auto problem = find_problem(situation);
   if (!problem) return std::nullopt;
   Finding finding{Cause::rendezvous, problem->culprits, job.ranks().without(problem->culprits),

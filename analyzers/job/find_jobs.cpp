@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "analyzers/job/agent.h"
 #include "analyzers/job/job.h"
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
@@ -199,13 +200,15 @@ Job assemble(std::vector<Member> members) {
 }  // namespace
 
 std::vector<Job> find_jobs(std::span<const Snapshot> snapshots) {
+  std::vector<Member> members;
+  for (const Snapshot& snapshot : snapshots)
+    std::ranges::move(place_ranks(snapshot), std::back_inserter(members));
+  settle_agents(members);
   std::vector<Gathering> gatherings;
-  for (const Snapshot& snapshot : snapshots) {
-    for (Member& member : place_ranks(snapshot)) {
-      if (member.rank >= max_world_size) continue;
-      Gathering* job = best_job(gatherings, member);
-      (job != nullptr ? *job : gatherings.emplace_back()).add(std::move(member));
-    }
+  for (Member& member : members) {
+    if (member.rank >= max_world_size) continue;
+    Gathering* job = best_job(gatherings, member);
+    (job != nullptr ? *job : gatherings.emplace_back()).add(std::move(member));
   }
   std::vector<Job> jobs;
   jobs.reserve(gatherings.size());

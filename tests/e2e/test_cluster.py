@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cluster import LOGIN, NODES, Cluster
+from cluster import LOGIN, NODES, Cluster, address
 from harness import DDPDIAG, ROOT, SAMPLES, free_port, wait_until
 from saved_jobs import diagnosis, line_marked, lines_of, root_cause
 
@@ -168,7 +168,7 @@ def test_without_a_shared_folder_report_merges_the_bundles(cluster, tmp_path):
                 return report["verdict"] == "deadlock" and report
 
         check_uneven(wait_until(merged, "both reports"))
-        assert "Ranks 2-3 were not seen" in jobs[0].output()
+        jobs[0].wait_for_output("Ranks 2-3 were not seen")
 
 
 @pytest.fixture
@@ -181,8 +181,8 @@ def training(cluster, tmp_path):
 
 def wait_for_saved(folder, cause):
     def found():
-        exists = (folder / "out/report.json").exists()
-        return exists and root_cause(saved(folder))[0] == cause and saved(folder)
+        report = saved(folder) if (folder / "out/report.json").exists() else {}
+        return report.get("findings") and root_cause(report)[0] == cause and report
 
     return wait_until(found, cause)
 
@@ -243,14 +243,17 @@ def check_two_masters(report):
         assert any(f"on {node}" in row and f"master {node}" in row for row in finding["evidence"])
 
 
+def attach_until_all_wait(cluster, world_size):
+    def all_wait():
+        report = attach_until(cluster, "rendezvous", "--hosts", BOTH)
+        return len(report["ranks"]) == world_size and report
+
+    return wait_until(all_wait, "both agents")
+
+
 def test_two_master_addresses_without_the_shim(cluster, tmp_path):
     with on_both(cluster, tmp_path, *torchrun(ENDLESS, 2, master="$(hostname)")):
-
-        def both_wait():
-            report = attach_until(cluster, "rendezvous", "--hosts", BOTH)
-            return len(report["ranks"]) == 4 and report
-
-        check_two_masters(wait_until(both_wait, "both agents"))
+        check_two_masters(attach_until_all_wait(cluster, 4))
 
 
 def test_two_master_addresses_through_the_shared_folder(cluster, tmp_path):
@@ -258,6 +261,35 @@ def test_two_master_addresses_through_the_shared_folder(cluster, tmp_path):
     with cluster.start(LOGIN, *command, folder=tmp_path) as job:
         assert job.wait() == 124
         check_two_masters(saved(tmp_path))
+
+
+def dynamic_torchrun(*options):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--rdzv-backend", "c10d"]
+    return ["sh", "-c", f'exec "$@" {" ".join(options)} "$0"', ENDLESS, *launcher]
+
+
+def check_agents(report, summary):
+    finding = report["findings"][0]
+    assert (report["verdict"], root_cause(report)) == ("stalled", ("rendezvous", []))
+    assert summary in finding["summary"]
+    assert sorted(finding["hosts"]) == NODES
+
+
+def test_nodes_with_their_own_rendezvous_ids_through_the_shared_folder(cluster, tmp_path):
+    job = dynamic_torchrun("--nnodes 2 --rdzv-endpoint node1 --rdzv-id $(hostname)")
+    with cluster.start(LOGIN, *SRUN, *run("--stall", 3), *job, folder=tmp_path):
+
+        def both_wait():
+            report = wait_for_saved(tmp_path, "rendezvous")
+            return len(report["ranks"]) == 2 and report
+
+        check_agents(wait_until(both_wait, "both agents"), "different values of --rdzv-id")
+
+
+def test_an_endpoint_that_is_no_nodes_own_name_without_the_shim(cluster, tmp_path):
+    endpoint = f"--rdzv-endpoint {address('node1', 'data')} --rdzv-conf read_timeout=3600"
+    with on_both(cluster, tmp_path, *dynamic_torchrun("--nnodes 2", endpoint)):
+        check_agents(attach_until_all_wait(cluster, 2), "no node of torchrun listens")
 
 
 def test_the_manuals_batch_script_reports_when_slurm_cancels_it(cluster, tmp_path):

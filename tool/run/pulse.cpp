@@ -6,9 +6,11 @@
 #include <memory>
 
 #include "analyzers/diagnose.h"
+#include "tool/collect/proc/proc_file.h"
 #include "tool/collect/ring/ring_trace.h"
 #include "tool/run/ring_upkeep.h"
 #include "tool/system/clock.h"
+#include "tool/system/file.h"
 
 namespace ddpdiag {
 namespace {
@@ -50,6 +52,14 @@ void PulseMonitor::update(const std::string& path, Watched& watched) {
   if ((header.flags & ring::replaced_by_exec) == 0) trim_ring(path, header);
 }
 
+// In a dynamic rendezvous torchrun polls its store, which no hook sees as a wait.
+bool PulseMonitor::may_poll_for_nodes(Watched& launcher) {
+  const ring::Header& header = launcher.last.header;
+  if (header.store.time == 0 || launcher.has_had_children) return false;
+  launcher.has_had_children = read_file(task_path(header.pid, header.pid, "children")) != "";
+  return !launcher.has_had_children;
+}
+
 Pulse PulseMonitor::take() {
   find_new_rings();
   // Jobs side by side have different ports. Telling them apart exactly is the analysis's work.
@@ -66,7 +76,7 @@ Pulse PulseMonitor::take() {
       pulse.progress_at = std::max(pulse.progress_at, seconds_of(header.progress_at));
     pulse.has_called |= header.call_count > 0;
     if (!watched.file || (header.flags & ring::replaced_by_exec) != 0) continue;
-    if (is_launcher && !watched.last.waiting) continue;
+    if (is_launcher && !watched.last.waiting && !may_poll_for_nodes(watched)) continue;
     JobPulse& job = (is_launcher ? waiting_launchers : jobs)[header.store.port];
     job.progress_at = std::max(job.progress_at, seconds_of(header.progress_at));
     job.waiting |= watched.last.waiting || is_stuck_child;

@@ -34,8 +34,10 @@ class PulseMonitor {
   struct Watched {
     std::optional<RingFile> file;  // Closed once its process is gone.
     RingPulse last;
+    bool has_had_children = false;
   };
 
+  static bool may_poll_for_nodes(Watched& launcher);
   void find_new_rings();
   void update(const std::string& path, Watched& watched);
 

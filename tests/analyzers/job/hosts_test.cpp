@@ -20,21 +20,6 @@ std::vector<Snapshot> on_two_hosts(const JobBuilder& job, Seconds ahead = 0) {
   return hosts;
 }
 
-Process agent(const std::string& node_rank, const std::string& master) {
-  Process process{
-      .pid = 7,
-      .command = {"python", "torchrun", "--nnodes=2", "--nproc_per_node", "4", "--node-rank",
-                  node_rank, "--master-addr", master, "train.py", "--master-port=1"},
-      .torch_version = "2.10.0",
-      .state = RunState::sleeping,
-      .python_stacks_read = true,
-      .idle = 9};
-  process.threads = {
-      {.tid = 7,
-       .python = {torch_frame("distributed/elastic/agent/server/api.py", "_rendezvous")}}};
-  return process;
-}
-
 }  // namespace
 
 TEST_CASE("the rank that failed first is named with its host, whatever the clocks say") {
@@ -61,13 +46,4 @@ TEST_CASE("a host that gives no answer is no finding while the job moves") {
   CHECK(found.verdict == Verdict::healthy);
   CHECK(found.findings.empty());
   CHECK(found.unknowns.at(0) == "Nothing was seen of node2: it did not answer.");
-}
-
-TEST_CASE("torchrun's agents stand in for the ranks that they never start") {
-  const std::vector<Snapshot> hosts{{.host = "a", .processes = {agent("0", "a")}},
-                                    {.host = "b", .processes = {agent("1", "b")}}};
-
-  const Finding finding = diagnose(hosts).job.root_cause();
-  CHECK(finding.cause == Cause::rendezvous);
-  CHECK(says(finding, "ranks 4-7 on b, tries to connect master b:29500, world size 8"));
 }
