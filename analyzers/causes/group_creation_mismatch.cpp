@@ -44,13 +44,40 @@ bool never_makes(const Situation& situation, const Need& need, Rank rank) {
   return !failed && has_left(*member);
 }
 
-// The ranks that know the group, and the members that do not. The fewer are to blame.
-RankSet smaller_side(const Group& group, const RankSet& without) {
+// The other ranks, which must call new_group too, if all are waiting with as many calls behind them
+// as `side` has.
+RankSet outsiders_like(const Situation& situation, const Group& group, const RankSet& side) {
+  const auto creations = [&](Rank rank) {
+    const Member* member = situation.job.member(rank);
+    return member != nullptr ? member->process->group_creations : 0;
+  };
+  // With use_local_synchronization only members call it, and the name is a hash.
+  if (!small_number(group.name) || creations(side.front()) == 0) return {};
+  RankSet outsiders = situation.job.ranks().without(group.members);
+  const bool are_alike = std::ranges::all_of(outsiders, [&](Rank rank) {
+    return situation.graph.waiting.contains(rank) && creations(rank) == creations(side.front());
+  });
+  return are_alike ? std::move(outsiders) : RankSet{};
+}
+
+// Of the ranks that know the group and the members that do not, the fewer are to blame. In a tie,
+// the side that differs from the ranks outside it.
+void blame_a_side(Finding& finding, const Situation& situation, const Group& group,
+                  const RankSet& without) {
   RankSet with;
   for (const End& end : group.ends) with.insert(end.rank());
-  if (with.size() != without.size()) return with.size() < without.size() ? with : without;
-  with.insert(without);
-  return with;
+  finding.culprits = with.size() < without.size() ? with : without;
+  if (with.size() != without.size()) return;
+  const RankSet callers = outsiders_like(situation, group, with);
+  const RankSet others = outsiders_like(situation, group, without);
+  if (callers.empty() == others.empty()) {
+    finding.culprits.insert(with);
+    return;
+  }
+  if (callers.empty()) finding.culprits = with;
+  finding.evidence.push_back(fmt::format("Outside the group, {} called new_group as often as {}.",
+                                         (callers.empty() ? others : callers).text(),
+                                         (callers.empty() ? without : with).text()));
 }
 
 Explanation explain_groups(const Situation& situation) {
@@ -61,7 +88,8 @@ Explanation explain_groups(const Situation& situation) {
     }
     if (without.empty()) continue;
 
-    Finding finding{Cause::group_creation_mismatch, smaller_side(*need.group, without)};
+    Finding finding{Cause::group_creation_mismatch};
+    blame_a_side(finding, situation, *need.group, without);
     const Member& other = *situation.job.member(without.front());
     finding.summary = fmt::format(
         "{} never made the {} that rank {} made at {}.", without.text(),
@@ -152,7 +180,8 @@ Explanation group_with_other_members(const Situation& situation) {
 
     const Member& other = *situation.job.member(without.front());
     const Communicator& theirs = *namesake(&other, group);
-    Finding finding{Cause::group_creation_mismatch, smaller_side(group, without)};
+    Finding finding{Cause::group_creation_mismatch};
+    blame_a_side(finding, situation, group, without);
     finding.summary =
         fmt::format("rank {} made {} at {}, but rank {} made it of {}.", maker.rank(),
                     group.title(), place_of(maker.member->trace().site(maker.communicator->site)),

@@ -131,6 +131,9 @@ struct Process {
 
   std::vector<Thread> threads;  // The main thread first.
   bool python_stacks_read = false;
+  // How many groups torch.distributed was asked for, the default one and those without this rank
+  // included. 0 if unknown.
+  int group_creations = 0;
   std::vector<Socket> sockets;
   std::vector<std::string> gpu_files;
   std::uint64_t oom_kills = 0;  // In its cgroup, while it was watched.

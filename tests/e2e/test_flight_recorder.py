@@ -78,6 +78,7 @@ def test_each_ranks_latest_calls_are_read_after_the_buffer_has_wrapped(backend, 
             "2": (backend, False, 2, 1, [0, 2]),
         }
         assert calls(third, "2") == []
+        assert [seen["group_creations"] for seen in (first, second, third)] == [3, 3, 3]
         for seen in (first, second, third):
             assert [
                 (call["seq"], call["kind"], call["count"])

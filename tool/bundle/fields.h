@@ -227,6 +227,7 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(stderr_tail);
   FIELD(threads);
   FIELD(python_stacks_read);
+  FIELD(group_creations);
   FIELD(sockets);
   FIELD(gpu_files);
   FIELD(oom_kills);

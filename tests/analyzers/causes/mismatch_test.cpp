@@ -151,6 +151,22 @@ TEST_CASE("a group that one rank makes alone shifts the names of the next") {
   CHECK(shows_line(finding, 20));
 }
 
+TEST_CASE("the ranks outside a pair show which of the two called new_group unlike the rest") {
+  const auto culprits = [](const char* name, int creations_outside) {
+    JobBuilder job{4};
+    job.ranks({0}).in_group(name, {0, 1}, 20).creating();
+    job.ranks({1, 2, 3}).barrier(25).waiting();
+    job.process(0).group_creations = 2;
+    job.process(1).group_creations = 1;
+    job.process(2).group_creations = job.process(3).group_creations = creations_outside;
+    return job.root_cause().culprits;
+  };
+  CHECK(culprits("1", 1) == RankSet{0});
+  CHECK(culprits("1", 2) == RankSet{1});
+  CHECK(culprits("1", 0) == RankSet{0, 1});
+  CHECK(culprits("f3a9c2", 1) == RankSet{0, 1});
+}
+
 TEST_CASE("a DDP constructor on one rank is a mismatch of creation") {
   JobBuilder job{3};
   job.ranks({0}).call({OpKind::all_gather}, ddp_site(20, "__init__")).waiting();

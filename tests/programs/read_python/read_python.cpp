@@ -71,6 +71,7 @@ json describe(const Process& process) {
   }
   return {{"python_version", process.python_version},
           {"torch_version", process.torch_version},
+          {"group_creations", process.group_creations},
           {"stacks_read", process.python_stacks_read},
           {"environment", process.environment},
           {"threads", threads},

@@ -55,6 +55,8 @@ ProcessGroups read_process_groups(const PythonHeap& heap, Address module) {
   const std::vector<DictItem> ranks = table("_pg_group_ranks");
   const std::vector<DictItem> configurations = table("_pg_backend_config");
   ProcessGroups found;
+  const std::int64_t count = heap.integer(heap.lookup(globals, "_group_count")).value_or(0);
+  found.creation_count = static_cast<int>(std::clamp<std::int64_t>(count, 0, INT_MAX));
   for (const auto& [object, name] : table("_pg_names")) {
     const std::string configuration =
         heap.string(value_for(configurations, object), 256).value_or("");

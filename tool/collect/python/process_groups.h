@@ -12,7 +12,8 @@ namespace ddpdiag {
 
 struct ProcessGroups {
   Rank rank = -1;
-  Address rank_address = 0;              // Where the default group keeps that, and then its size.
+  Address rank_address = 0;  // Where the default group keeps that, and then its size.
+  int creation_count = 0;
   std::vector<RecorderGroup> groups;     // The default group first.
   std::map<Address, std::string> names;  // By the ProcessGroup object.
 };

@@ -101,6 +101,7 @@ void read_python(Process& process, const PythonHeap& heap,
   process.python_version = state.python_version;
   if (!state.torch_version.empty()) process.torch_version = state.torch_version;
   for (const auto& [name, value] : state.environment) process.environment[name] = value;
+  process.group_creations = state.groups.creation_count;
   const ThreadIds ids{process, heap.memory()};
   if (state.threads) {
     fill_threads(process, std::move(*state.threads), ids);
