@@ -18,6 +18,9 @@ struct Situation {
   std::vector<Failure> failures;  // The ranks that failed by themselves, the first one first.
   // The living ranks at the end of every wait; when nobody waits and nothing works, all of them.
   std::vector<const Member*> laggards;
+  // They would be laggards, but have an unfinished call that a laggard has not made. No hook sees a
+  // rank poll for that.
+  RankSet ahead;
 
   Situation(const Job& of, WaitGraph waits, bool all_idle);
   Situation(const Situation&) = delete;

@@ -12,6 +12,17 @@ bool is_transfer(const Need& need) {
          (need.call->op.kind == OpKind::send || need.call->op.kind == OpKind::recv);
 }
 
+RankSet with_unknown_peers(const WaitGraph& graph) {
+  RankSet ranks;
+  for (const Rank rank : graph.cycle) {
+    const Need& need = *graph.need_of(rank);
+    const bool has_shim = need.member->trace().source == TraceSource::shim;
+    if (!has_shim && is_transfer(need) && need.call->op.peer < 0 && need.awaited.size() > 1)
+      ranks.insert(rank);
+  }
+  return ranks;
+}
+
 // "rank 0 waits for rank 1, which waits for rank 0".
 std::string walk(const WaitGraph& graph) {
   constexpr std::size_t max_steps = 5;
@@ -58,7 +69,13 @@ Explanation order_cycle(const Situation& situation) {
   Finding finding{Cause::order_cycle,
                   has_sides && !transfers ? situation.split->culprits() : graph.cycle};
   finding.summary = walk(graph) + ".";
-  const Need& first = *graph.need_of(finding.culprits.front());
+  const RankSet unsure = with_unknown_peers(graph);
+  const Need& first = *graph.need_of((unsure.empty() ? finding.culprits : unsure).front());
+  if (!unsure.empty()) {
+    finding.culprits = {};
+    finding.summary = fmt::format("{} wait for each other, and nothing shows the {} of {}.",
+                                  graph.cycle.text(), unsure.verb("peer", "peers"), unsure.text());
+  }
   add_lines(finding, *first.member, first.site());
   add_waiters(finding, situation);
   finding.evidence.push_back(

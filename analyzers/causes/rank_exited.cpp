@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "analyzers/explain/failure.h"
+#include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/waiting/activity.h"
 
@@ -31,7 +32,11 @@ Finding explain_failure(const Situation& situation, const std::vector<Failure>& 
     finding.summary = fmt::format("{} {}{}.", finding.culprits.text(), how_it_ended(*member),
                                   while_others_wait(situation, finding.culprits));
     finding.evidence.emplace_back("It printed no traceback.");
-    add_last_call(finding, *member);
+    for (const Frame& way :
+         exits_around(member->snapshot->sources, add_last_call(finding, *member))) {
+      finding.evidence.push_back("It may have exited at " + quote(*member, way));
+      add_lines(finding, *member, {way});
+    }
     finding.fix = "find where it exits, and let all ranks agree before any of them does.";
   }
   if (!member->is_gone()) {

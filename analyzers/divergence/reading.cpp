@@ -98,9 +98,19 @@ bool begins_a_step(const Side& looping, const Side& left) {
   return steps_of(left) <= steps_of(looping) && std::ranges::any_of(looping.trace().sites, follows);
 }
 
+// Such a call says nothing of where the training loop is. A site that was cut short shows no
+// thread.
+bool is_in_side_thread(const Side& side, const Side& stepping) {
+  const Stack& site = stepping.site();
+  const bool is_whole = !site.empty() && (site.back().function == "<module>" ||
+                                          site.back().function == "_run_module_as_main");
+  return is_whole && !thread_role(side.site()).empty();
+}
+
 Reading read_beside_step(const Side& stepping, const Side& other) {
   if (other.call == nullptr || is_join_shadow(other.site())) return {Kind::left_loop, &other, true};
-  if (passed_over(other, stepping)) return {Kind::extra_call, &other};
+  if (is_in_side_thread(other, stepping) || passed_over(other, stepping))
+    return {Kind::extra_call, &other};
   const bool in_same_loop = compare_sides(other, stepping).relation == Relation::same_loop;
   return {in_same_loop ? Kind::skipped_backward : Kind::left_loop, &other, true};
 }

@@ -25,8 +25,10 @@ std::string describe_call(const Need& need) {
     return fmt::format("{}{} in {}", name_of(op.kind), number, need.group->label());
   }
   const Rank peer = need.group->rank_at(op.peer);
+  const bool has_shim = need.member->trace().source == TraceSource::shim;
+  const char* unnamed = has_shim ? "any rank" : "an unknown rank";
   return fmt::format("{} {} {}{}", name_of(op.kind), op.kind == OpKind::send ? "to" : "from",
-                     peer < 0 ? "any rank" : fmt::format("rank {}", peer),
+                     peer < 0 ? unnamed : fmt::format("rank {}", peer),
                      need.call->tag != 0 ? fmt::format(" with tag {}", need.call->tag) : "");
 }
 
@@ -80,6 +82,7 @@ std::string describe(const Need& need) {
     case WaitKind::close:
       return "the destruction of " + group;
     case WaitKind::store_key:
+      if (need.blocked->wait.detail.empty()) return "a store key";
       return fmt::format("the store key \"{}\"", need.blocked->wait.detail);
     case WaitKind::store_connect: {
       const Store store = store_of(*need.member);

@@ -64,13 +64,19 @@ Finding laggard_finding(Cause cause, const Situation& situation,
   }
   add_handled_exception(finding, *member);
   add_waiters(finding, situation);
+  if (const RankSet& ahead = situation.ahead; !ahead.empty()) {
+    finding.victims.insert(ahead);
+    finding.evidence.push_back(fmt::format(
+        "{} {} further: in no wait that can be seen, but with a call that cannot finish yet.",
+        capitalised(ahead.text()), ahead.verb("is", "are")));
+  }
   if (!situation.graph.proven) {
     finding.evidence.emplace_back("It may only be slow: nothing proves that it cannot go on.");
   }
   return finding;
 }
 
-void add_last_call(Finding& finding, const Member& member) {
+Stack add_last_call(Finding& finding, const Member& member) {
   const Communicator* group = nullptr;
   const Call* last = nullptr;
   for (const Communicator& communicator : member.trace().communicators) {
@@ -80,12 +86,13 @@ void add_last_call(Finding& finding, const Member& member) {
       last = &calls->back();
     }
   }
-  if (last == nullptr) return;
+  if (last == nullptr) return {};
   const Stack& site = member.trace().site(last->site);
   finding.evidence.push_back(fmt::format("The last call of rank {} was {} #{} in {}, at {}.",
                                          member.rank, name_of(last->op.kind), last->seq,
                                          name_of(*group), place_of(site)));
   add_lines(finding, member, site);
+  return site;
 }
 
 std::string at_line(const Link& link) {

@@ -19,8 +19,8 @@ std::vector<Laggard> find_laggards(const Situation& situation, Doing doing);
 Finding laggard_finding(Cause cause, const Situation& situation,
                         const std::vector<Laggard>& laggards);
 
-// "Its last call was all_reduce #12 in group 0, at train.py:61."
-void add_last_call(Finding& finding, const Member& member);
+// "Its last call was all_reduce #12 in group 0, at train.py:61." Returns its site.
+Stack add_last_call(Finding& finding, const Member& member);
 
 // " at train.py:17", or nothing if the link is at no line of the user's.
 std::string at_line(const Link& link);

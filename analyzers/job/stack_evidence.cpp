@@ -42,6 +42,21 @@ bool is_in_cuda(const Thread& thread) {
   return false;
 }
 
+// Among the native frames that the innermost Python frame has called.
+bool is_inside(const Thread& thread, std::string_view function) {
+  for (const Frame& frame : thread.native) {
+    if (!frame.native) return false;
+    if (frame.function.find(function) != std::string::npos) return true;
+  }
+  return false;
+}
+
+// The wait() of an isend or irecv has no frame of Python, and so shows neither peer nor group.
+OpKind awaited_transfer(const Thread& thread) {
+  if (is_inside(thread, "ProcessGroupGloo::RecvWork::wait")) return OpKind::recv;
+  return is_inside(thread, "ProcessGroupGloo::SendWork::wait") ? OpKind::send : OpKind::unknown;
+}
+
 // The innermost frame is PyTorch's, at a place where it waits for communication.
 bool is_in_communication(const Stack& python) {
   if (python.empty()) return false;
@@ -65,7 +80,8 @@ class StackReader {
       return;
     }
     if (member_.is_gone()) return;
-    if (!has_shim_ && (read_store(thread) || read_creation(thread) || read_unrecorded_call(thread)))
+    if (!has_shim_ && (read_store(thread) || read_creation(thread) ||
+                       read_unrecorded_call(thread) || read_wait_for_key(thread)))
       return;
     read_wait_for_pending_calls(thread);
   }
@@ -95,6 +111,15 @@ class StackReader {
     return true;
   }
 
+  // The job's own `store.get()` or `store.wait()`. The key is not seen.
+  bool read_wait_for_key(const Thread& thread) {
+    if (thread.python.empty() || is_in_communication(thread.python)) return false;
+    if (!is_inside(thread, "c10d::TCPStore::doWait") && !is_inside(thread, "c10d::FileStore::"))
+      return false;
+    member_.blocked.push_back({&thread, {.kind = WaitKind::store_key}});
+    return true;
+  }
+
   bool read_creation(const Thread& thread) {
     const Frame* frame = find_frame(thread.python, c10d_file, "_new_process_group_helper");
     if (frame == nullptr || !is_in_communication(thread.python)) return false;
@@ -119,8 +144,10 @@ class StackReader {
 
   // Without a recorder the stack is the only trace. With one, Gloo's transfers are still missing.
   bool read_unrecorded_call(const Thread& thread) {
-    if (!is_in_communication(thread.python)) return false;
+    const OpKind awaited = awaited_transfer(thread);
+    if (awaited == OpKind::unknown && !is_in_communication(thread.python)) return false;
     OpKind kind = operation_on_stack(thread.python);
+    if (kind == OpKind::unknown) kind = awaited;
     const Phase phase = phase_of(thread.python);
     if (phase == Phase::backward && kind == OpKind::unknown) kind = OpKind::all_reduce;
     if (phase != Phase::user && kind == OpKind::unknown) kind = OpKind::broadcast;
@@ -165,7 +192,10 @@ class StackReader {
   void read_wait_for_pending_calls(const Thread& thread) {
     const bool in_cuda =
         is_in_cuda(thread) && (!thread.python.empty() || thread.tid == member_.process->pid);
-    if (!in_cuda && !is_in_communication(thread.python)) return;
+    const bool awaits_work =
+        !thread.python.empty() &&
+        (is_inside(thread, "c10d::Work::wait") || is_inside(thread, "PythonFutureWrapper::wait"));
+    if (!in_cuda && !awaits_work && !is_in_communication(thread.python)) return;
     Wait wait{.kind = in_cuda ? WaitKind::device : WaitKind::calls};
     bool made_here = false;
     for (const Communicator& communicator : member_.trace().communicators) {

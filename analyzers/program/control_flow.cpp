@@ -98,6 +98,35 @@ std::optional<Frame> way_out(const Sources& sources, const Frame& jump, const Fr
   return std::nullopt;
 }
 
+bool is_exit(std::string_view text) {
+  const std::string_view word = first_word(last_statement(text));
+  return word == "sys.exit" || word == "os._exit" || word == "exit" || word == "quit";
+}
+
+std::vector<Frame> conditions_of_jumps(const Sources& sources, const Stack& site,
+                                       const Stack& other, bool (*is_wanted)(std::string_view)) {
+  constexpr std::size_t max_ways = 3;
+  constexpr std::size_t max_jumps_tried = 64;
+  const std::vector<Block> shared = blocks_around(sources, frames_since_fork(site));
+  std::vector<Frame> ways;
+  std::size_t tried = 0;
+  for (const Frame& frame : frames_since_fork(other)) {
+    std::vector<Block> loops = blocks_around(sources, frame);
+    std::erase_if(loops, [&](const Block& block) {
+      return !is_loop(block) || std::ranges::count(shared, block.header, &Block::header) > 0;
+    });
+    if (loops.empty()) continue;
+    const auto& lines = sources.at(frame.file);
+    for (auto line = lines.upper_bound(loops.back().header.line); line != lines.end(); ++line) {
+      if (!is_wanted(line->second)) continue;
+      if (ways.size() == max_ways || ++tried > max_jumps_tried) return ways;
+      const auto way = way_out(sources, {frame.file, line->first}, frame, loops);
+      if (way && std::ranges::count(ways, *way) == 0) ways.push_back(*way);
+    }
+  }
+  return ways;
+}
+
 }  // namespace
 
 std::string source_line(const Sources& sources, const std::string& file, int line) {
@@ -111,7 +140,7 @@ bool is_loop_header(std::string_view text) { return kind_of(text) == BlockKind::
 
 bool is_jump(std::string_view text) {
   const std::string_view word = first_word(last_statement(text));
-  return word == "break" || word == "continue" || word == "return" || word == "sys.exit";
+  return word == "break" || word == "continue" || word == "return" || is_exit(text);
 }
 
 Comparison compare_sites(const Sources& sources, const Stack& site, const Stack& other) {
@@ -155,26 +184,11 @@ Comparison compare_sites(const Sources& sources, const Stack& site, const Stack&
 }
 
 std::vector<Frame> ways_out(const Sources& sources, const Stack& site, const Stack& other) {
-  constexpr std::size_t max_ways = 3;
-  constexpr std::size_t max_jumps_tried = 64;
-  const std::vector<Block> shared = blocks_around(sources, frames_since_fork(site));
-  std::vector<Frame> ways;
-  std::size_t tried = 0;
-  for (const Frame& frame : frames_since_fork(other)) {
-    std::vector<Block> loops = blocks_around(sources, frame);
-    std::erase_if(loops, [&](const Block& block) {
-      return !is_loop(block) || std::ranges::count(shared, block.header, &Block::header) > 0;
-    });
-    if (loops.empty()) continue;
-    const auto& lines = sources.at(frame.file);
-    for (auto line = lines.upper_bound(loops.back().header.line); line != lines.end(); ++line) {
-      if (!is_jump(line->second)) continue;
-      if (ways.size() == max_ways || ++tried > max_jumps_tried) return ways;
-      const auto way = way_out(sources, {frame.file, line->first}, frame, loops);
-      if (way && std::ranges::count(ways, *way) == 0) ways.push_back(*way);
-    }
-  }
-  return ways;
+  return conditions_of_jumps(sources, site, other, is_jump);
+}
+
+std::vector<Frame> exits_around(const Sources& sources, const Stack& site) {
+  return conditions_of_jumps(sources, {}, site, is_exit);
 }
 
 }  // namespace ddpdiag

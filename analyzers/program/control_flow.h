@@ -13,7 +13,7 @@ std::string source_line(const Sources& sources, const std::string& file, int lin
 
 bool is_loop_header(std::string_view text);
 
-// A statement that leaves a loop or ends its turn: `break`, `continue`, `return` or `sys.exit()`.
+// A statement that leaves a loop or ends its turn: `break`, `continue`, `return` or an exit.
 bool is_jump(std::string_view text);
 
 enum class Relation : std::uint8_t {
@@ -38,5 +38,8 @@ Comparison compare_sites(const Sources& sources, const Stack& site, const Stack&
 // The conditions under which the loops around `other` that `site` is not in can be left early, or a
 // turn of them can end before it gets to `other`.
 std::vector<Frame> ways_out(const Sources& sources, const Stack& site, const Stack& other);
+
+// The conditions under which the loops around `site` end the process.
+std::vector<Frame> exits_around(const Sources& sources, const Stack& site);
 
 }  // namespace ddpdiag

@@ -167,6 +167,24 @@ const Need* WaitGraph::need_of(Rank rank) const {
   return found != needs.end() && found->member->rank == rank ? &*found : nullptr;
 }
 
+RankSet ranks_ahead(const Job& job, const RankSet& ranks) {
+  std::vector<Rank> ahead;
+  for (const Group& group : job.groups) {
+    const auto counts = [&](const End& end) {
+      return ranks.contains(end.rank()) && end.member->has_history();
+    };
+    std::uint64_t fewest = UINT64_MAX;
+    for (const End& end : group.ends) {
+      if (counts(end)) fewest = std::min(fewest, end.communicator->collective_count);
+    }
+    for (const End& end : group.ends) {
+      const Call* next = counts(end) ? end.collective(fewest + 1) : nullptr;
+      if (next != nullptr && next->state == CallState::pending) ahead.push_back(end.rank());
+    }
+  }
+  return RankSet{std::move(ahead)};
+}
+
 WaitGraph build_wait_graph(const Job& job) {
   const Schedule schedule{job};
   const NeedFinder finder{schedule};

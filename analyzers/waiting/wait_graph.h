@@ -31,6 +31,9 @@ struct WaitGraph {
   [[nodiscard]] const Need* need_of(Rank rank) const;
 };
 
+// Those of `ranks` with an unfinished collective that another of them has not made.
+RankSet ranks_ahead(const Job& job, const RankSet& ranks);
+
 WaitGraph build_wait_graph(const Job& job);
 
 }  // namespace ddpdiag

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "analyzers/diagnose.h"
-#include "analyzers/job/job.h"
+#include "analyzers/job/stack_evidence.h"
 #include "tool/system/clock.h"
 
 namespace ddpdiag {
@@ -16,13 +16,22 @@ constexpr Seconds longest_pause = 30;
 // torchrun and mp.spawn notice a death within seconds, and give a signalled rank 30 s to end.
 constexpr Seconds time_to_notice_death = 6;
 constexpr Seconds time_to_end_ranks = 40;
+constexpr Seconds time_for_destructors = 15;
 constexpr Seconds idle_worth_telling = 3;
+
+// PyTorch's destructors take seconds, and only then is the exit status known.
+bool is_busy_exiting(const Process& process) {
+  if (!process.python_stacks_read || process.threads.empty()) return false;
+  const Thread& main = process.threads.front();
+  return main.python.empty() && !is_asleep(main) && process.idle < time_for_destructors;
+}
 
 bool launcher_may_act(const Sighting& sighting) {
   return std::ranges::any_of(sighting.diagnosis.job.ranks, [](const RankProcess& rank) {
     const Seconds now = rank.snapshot->taken_at;
     const Process& process = *rank.process;
     const auto& ending = process.ending;
+    if (is_busy_exiting(process)) return true;
     if (ending && ending->exit_code != 0 && now - ending->time < time_to_notice_death) return true;
     return process.state != RunState::gone && process.sent_signal &&
            now - process.sent_signal->time < time_to_end_ranks;

@@ -138,6 +138,18 @@ TEST_CASE("two threads race only if both ranks have both") {
   CHECK(job.root_cause().cause == Cause::thread_race);
 }
 
+TEST_CASE("a call from a side thread is an extra call, not the end of training") {
+  Stack in_thread = call_site(30, "barrier");
+  in_thread.edit().back().function = "save";
+  in_thread.push_back(library_frame("threading.py", "_bootstrap"));
+  JobBuilder job{3};
+  job.ranks({0}).train_steps(3).call({OpKind::barrier}, in_thread).waiting();
+  job.ranks({1, 2}).train_steps(4).waiting();
+
+  CHECK(job.root_cause().cause == Cause::skipped_collective);
+  CHECK(job.root_cause().culprits == RankSet{0});
+}
+
 TEST_CASE("a group that one rank makes alone shifts the names of the next") {
   JobBuilder job{3};
   job.ranks({0}).in_group("1", {0}, 20).in_group("2", {0, 1, 2}, 21).creating();

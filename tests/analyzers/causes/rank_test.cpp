@@ -190,3 +190,28 @@ TEST_CASE("a rank that waits for a key is not said to wait for the store's serve
   CHECK(job.root_cause().culprits == RankSet{1});
   CHECK(says(job.root_cause(), "rank 1 is waiting for the key \"best\" in the store"));
 }
+
+TEST_CASE("ranks that poll for a call are not blamed with the one that has not made it") {
+  JobBuilder job{3};
+  job.all().all_reduce(4, 10);
+  job.ranks({0, 2}).all_reduce(4, 10).queued(1).sleeping(11);
+  job.ranks({1}).sleeping(9);
+
+  const Finding finding = job.root_cause();
+  CHECK(finding.cause == Cause::rank_blocked);
+  CHECK(finding.culprits == RankSet{1});
+  CHECK(finding.victims == RankSet{0, 2});
+}
+
+TEST_CASE("an exit without a traceback is looked for in the loop of the last call") {
+  JobBuilder job{3};
+  job.source(57, {"for step in steps:", "    if done: break",
+                  "    if loss.isnan():", "        sys.exit(3)", "    loss.backward()"});
+  job.ranks({0}).train_steps(5).exited(3);
+  job.ranks({1, 2}).train_steps(6).lost_connection();
+
+  const Finding finding = job.root_cause();
+  CHECK(finding.cause == Cause::rank_exited);
+  CHECK(says(finding, "It may have exited at train.py:59 `if loss.isnan():`"));
+  CHECK(!shows_line(finding, 58));
+}

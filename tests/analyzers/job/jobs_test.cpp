@@ -106,3 +106,44 @@ TEST_CASE("stacks alone name the rank, and prove nothing") {
   CHECK(job.root_cause().culprits == RankSet{2});
   CHECK(says(job.root_cause(), "Only stacks were seen"));
 }
+
+TEST_CASE("a rank in the wait() of a work is waiting for other ranks, not for a lock") {
+  JobBuilder job{3};
+  job.all().all_reduce(4, 10);
+  const auto rank_2_waits_in = [&](const char* function) {
+    job.all().with(without_shim);
+    Thread& thread = job.process(2).threads.front();
+    thread.python = {user_frame(20)};
+    thread.native = {{.function = function, .native = true}, user_frame(20)};
+    return job.root_cause();
+  };
+
+  SUBCASE("of a transfer, whose peer is unknown") {
+    job.ranks({0, 1}).barrier(22).waiting();
+    const Finding finding = rank_2_waits_in("c10d::ProcessGroupGloo::RecvWork::wait");
+    CHECK(finding.cause == Cause::order_cycle);
+    CHECK(finding.culprits.empty());
+    CHECK(says(finding, "recv from an unknown rank"));
+    CHECK(shows_line(finding, 20));
+  }
+  SUBCASE("of a collective that one rank has not made") {
+    job.ranks({0, 2}).all_reduce(4, 19).waiting();
+    job.ranks({1}).sleeping(15);
+    CHECK(rank_2_waits_in("c10d::Work::wait").victims == RankSet{0, 2});
+  }
+}
+
+TEST_CASE("a rank that waits for a store key is not accused without the shim") {
+  JobBuilder job{3};
+  job.all().all_reduce(4, 10);
+  job.ranks({0}).sleeping(15);
+  job.ranks({1}).sleeping(17).with([](Process& process) {
+    process.threads.front().native = {{.function = "c10d::TCPStore::doWait", .native = true}};
+  });
+  job.ranks({2}).barrier(19).waiting();
+  job.all().with(without_shim);
+
+  CHECK(job.root_cause().culprits == RankSet{0});
+  CHECK(job.root_cause().victims == RankSet{1, 2});
+  CHECK(says(job.root_cause(), "a store key"));
+}
