@@ -7,9 +7,8 @@
 namespace ddpdiag {
 namespace {
 
-bool is_transfer(const Need& need) {
-  return need.call != nullptr &&
-         (need.call->op.kind == OpKind::send || need.call->op.kind == OpKind::recv);
+bool is_in_transfer(const Need& need) {
+  return need.call != nullptr && is_transfer(need.call->op.kind);
 }
 
 RankSet with_unknown_peers(const WaitGraph& graph) {
@@ -17,8 +16,7 @@ RankSet with_unknown_peers(const WaitGraph& graph) {
   for (const Rank rank : graph.cycle) {
     const Need& need = *graph.need_of(rank);
     const bool has_shim = need.member->trace().source == TraceSource::shim;
-    if (!has_shim && is_transfer(need) && need.call->op.peer < 0 && need.awaited.size() > 1)
-      ranks.insert(rank);
+    if (!has_shim && is_in_transfer(need) && need.awaited.size() > 1) ranks.insert(rank);
   }
   return ranks;
 }
@@ -45,9 +43,9 @@ std::string walk(const WaitGraph& graph) {
 bool add_unanswered_transfer(Finding& finding, const WaitGraph& graph) {
   for (const Rank rank : graph.cycle) {
     const Need& need = *graph.need_of(rank);
-    if (!is_transfer(need) || need.call->seq < 2 || need.awaited.size() != 1) continue;
+    if (!is_in_transfer(need) || need.call->seq < 2 || need.awaited.size() != 1) continue;
     const Need* peer = graph.need_of(need.awaited.front());
-    if (peer == nullptr || peer->call == nullptr || is_transfer(*peer)) continue;
+    if (peer == nullptr || peer->call == nullptr || is_in_transfer(*peer)) continue;
     finding.evidence.push_back(fmt::format(
         "This is {} #{} of rank {} with rank {}, which went on to {} without answering it.",
         name_of(need.call->op.kind), need.call->seq, rank, peer->member->rank,
@@ -57,6 +55,21 @@ bool add_unanswered_transfer(Finding& finding, const WaitGraph& graph) {
   return false;
 }
 
+// The one rank that is in a collective while several wait in transfers with it.
+const Need* common_peer(const WaitGraph& graph) {
+  const Need* peer = nullptr;
+  for (const Rank rank : graph.cycle) {
+    const Need* need = graph.need_of(rank);
+    if (is_in_transfer(*need)) continue;
+    if (peer != nullptr || need->call == nullptr) return nullptr;
+    peer = need;
+  }
+  if (peer == nullptr) return nullptr;
+  const RankSet only_it{peer->member->rank};
+  const auto waits_for_it = [&](Rank rank) { return graph.need_of(rank)->awaited == only_it; };
+  return std::ranges::count_if(graph.cycle, waits_for_it) > 1 ? peer : nullptr;
+}
+
 }  // namespace
 
 Explanation order_cycle(const Situation& situation) {
@@ -64,11 +77,18 @@ Explanation order_cycle(const Situation& situation) {
   if (graph.cycle.empty()) return std::nullopt;
   const bool has_sides = situation.split && situation.split->seq == 0;
   const bool transfers = std::ranges::any_of(
-      graph.cycle, [&](Rank rank) { return is_transfer(*graph.need_of(rank)); });
+      graph.cycle, [&](Rank rank) { return is_in_transfer(*graph.need_of(rank)); });
   // Either end of a transfer may be the one that is out of order, however many are like it.
   Finding finding{Cause::order_cycle,
                   has_sides && !transfers ? situation.split->culprits() : graph.cycle};
   finding.summary = walk(graph) + ".";
+  if (const Need* peer = common_peer(graph)) {
+    finding.culprits = {peer->member->rank};
+    finding.summary =
+        fmt::format("rank {} went on to {} at {} while {} wait in sends or receives.",
+                    peer->member->rank, name_of(peer->call->op.kind), place_of(peer->site()),
+                    graph.cycle.without(finding.culprits).text());
+  }
   const RankSet unsure = with_unknown_peers(graph);
   const Need& first = *graph.need_of((unsure.empty() ? finding.culprits : unsure).front());
   if (!unsure.empty()) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "analyzers/program/origin.h"
 
@@ -35,6 +37,58 @@ std::uint64_t first_held(const End& end) {
 
 bool mirrors(OpKind kind, int peer, int tag, const End& end, const Call& transfer) {
   return kind != transfer.op.kind && peer == end.communicator->group_rank && tag == transfer.tag;
+}
+
+bool is_open(const Call& call) { return call.state != CallState::finished; }
+
+void pair_by_count(Partner& partner, const End& end, const Call& transfer) {
+  const Communicator& theirs = *partner.end->communicator;
+  for (const Call& call : theirs.transfers) {
+    if (call.seq == transfer.seq && mirrors(call.op.kind, call.op.peer, call.tag, end, transfer))
+      partner.call = &call;
+  }
+  const auto has_made_it = [&](const Channel& channel) {
+    return mirrors(channel.kind, channel.peer, channel.tag, end, transfer) &&
+           channel.count >= transfer.seq;
+  };
+  partner.was_made = partner.call != nullptr || std::ranges::any_of(theirs.channels, has_made_it);
+}
+
+// Without counts, the unfinished transfers of a channel's two ends can only be paired in turn.
+void pair_unfinished(Partner& partner, const End& end, const Call& transfer) {
+  auto earlier = std::ranges::count_if(end.communicator->transfers, [&](const Call& call) {
+    return is_open(call) && call.order < transfer.order && call.op.kind == transfer.op.kind &&
+           call.op.peer == transfer.op.peer && call.tag == transfer.tag;
+  });
+  for (const Call& call : partner.end->communicator->transfers) {
+    const int peer = call.op.peer < 0 ? end.communicator->group_rank : call.op.peer;
+    if (is_open(call) && mirrors(call.op.kind, peer, call.tag, end, transfer) && earlier-- == 0)
+      partner.call = &call;
+  }
+  partner.was_made = partner.call != nullptr;
+}
+
+// NCCL finishes a batch as a whole, so one of its transfers may be done and only wait for another.
+// Recorders do not all mark a batch, but its transfers come from one place in the program.
+void allow_for_batch(Partner& partner, const Group& group, const End& end, const Call& transfer) {
+  const auto has_answered = [&](const Call& call) {
+    return mirrors(call.op.kind, call.op.peer, call.tag, end, transfer);
+  };
+  if (std::ranges::none_of(partner.end->communicator->transfers, has_answered)) return;
+  const Trace& trace = end.member->trace();
+  const std::string place = place_key(trace.site(transfer.site));
+  std::set<std::pair<SiteId, Rank>> open;
+  for (const Call& call : end.communicator->transfers) {
+    if (is_open(call)) open.insert({call.site, group.rank_at(call.op.peer)});
+  }
+  RankSet peers;
+  for (const auto& [site, peer] : open) {
+    if (peer >= 0 && place_key(trace.site(site)) == place) peers.insert(peer);
+  }
+  if (peers.size() < 2) return;
+  if (std::exchange(partner.call, nullptr) != nullptr) return;
+  partner.was_made.reset();
+  partner.candidates = std::move(peers);
 }
 
 }  // namespace
@@ -101,30 +155,31 @@ std::optional<LostMismatch> lost_mismatch(const Group& group) {
 
 Partner partner_of(const Group& group, const End& end, const Call& transfer) {
   Partner partner{group.rank_at(transfer.op.peer)};
-  if (partner.rank < 0) return partner;
+  if (partner.rank < 0) {
+    partner.candidates = group.members.without({end.rank()});
+    return partner;
+  }
   partner.end = group.end_of(partner.rank);
   if (partner.end == nullptr) {
     partner.was_made = false;
     return partner;
   }
-  const Communicator& theirs = *partner.end->communicator;
-  const bool counted = transfer.seq != 0 && end.member->trace().source == TraceSource::shim;
-  bool takes_any_source = false;
-  std::uint64_t made = 0;
-  for (const Channel& channel : theirs.channels) {
-    if (mirrors(channel.kind, channel.peer, channel.tag, end, transfer)) made = channel.count;
-    takes_any_source |= channel.peer < 0 && transfer.op.kind == OpKind::send;
+  const auto& channels = partner.end->communicator->channels;
+  const bool on_gpu = group.backend == "nccl";
+  // A recorder has no counts once its buffer has wrapped, and misses transfers of Gloo.
+  const bool both_count =
+      end.member->trace().source == TraceSource::shim || (on_gpu && !channels.empty());
+  if (transfer.seq != 0 && both_count) {
+    pair_by_count(partner, end, transfer);
+  } else {
+    pair_unfinished(partner, end, transfer);
+    if (on_gpu) allow_for_batch(partner, group, end, transfer);
   }
-  // Without counts, an unfinished transfer can only be paired with another unfinished one.
-  for (const Call& call : theirs.transfers) {
-    const bool pairs = counted ? call.seq == transfer.seq : call.state != CallState::finished;
-    const int peer = call.op.peer < 0 && !counted ? end.communicator->group_rank : call.op.peer;
-    if (pairs && mirrors(call.op.kind, peer, call.tag, end, transfer)) partner.call = &call;
-  }
-  if (partner.call != nullptr || (counted && made >= transfer.seq)) {
-    partner.was_made = true;
-  } else if (!takes_any_source) {
-    partner.was_made = false;
+  const auto takes_any_source = [](const Channel& channel) { return channel.peer < 0; };
+  if (partner.was_made == false && transfer.op.kind == OpKind::send &&
+      std::ranges::any_of(channels, takes_any_source)) {
+    partner.was_made.reset();
+    partner.candidates = {partner.rank};
   }
   return partner;
 }

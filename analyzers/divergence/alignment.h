@@ -28,6 +28,7 @@ struct Partner {
   const End* end = nullptr;
   const Call* call = nullptr;    // If it is still in the trace.
   std::optional<bool> was_made;  // Unknown when the counts cannot tell.
+  RankSet candidates;            // Where that is unknown: the ranks that may be awaited.
 };
 Partner partner_of(const Group& group, const End& end, const Call& transfer);
 

@@ -135,6 +135,18 @@ bool are_at_same_place(const Side& one, const Side& other) {
   return same_place(one.site(), other.site()) || compare_sides(one, other).sibling_branches;
 }
 
+// Ranks are meant to be at different transfers, under conditions on the rank. So only a lone rank's
+// first one can be read as a call that the others lack.
+bool has_routine_transfers(const Split& split) {
+  std::size_t ranks = 0;
+  for (const Side& side : split.sides) {
+    if (side.call == nullptr || !is_transfer(side.call->op.kind)) continue;
+    if (side.call->seq > 1) return true;
+    ranks += side.ranks.size();
+  }
+  return ranks > 1;
+}
+
 }  // namespace
 
 Phase phase_of(const Side& side) {
@@ -153,6 +165,7 @@ Comparison compare_sides(const Side& side, const Side& other) {
 }
 
 Reading read_split(const Split& split) {
+  if (has_routine_transfers(split)) return {};
   const Side& odd = split.odd();
   const Side& usual = split.usual();
   if (odd.group == usual.group && are_at_same_place(odd, usual)) return {Kind::same_place};

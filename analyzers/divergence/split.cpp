@@ -72,9 +72,7 @@ Side side_of(const Need& need) {
 
 std::optional<Split> mismatched_transfer(const WaitGraph& graph) {
   for (const Need& need : graph.needs) {
-    if (!need.mismatch ||
-        (need.call->op.kind != OpKind::send && need.call->op.kind != OpKind::recv))
-      continue;
+    if (!need.mismatch || !is_transfer(need.call->op.kind)) continue;
     const Partner partner = partner_of(*need.group, *need.end, *need.call);
     if (partner.call == nullptr) continue;
     return make_split(

@@ -19,7 +19,7 @@ Location location_of(const Member& member, const Frame& frame) {
 
 std::string describe_call(const Need& need) {
   const Operation& op = need.call->op;
-  if (op.kind != OpKind::send && op.kind != OpKind::recv) {
+  if (!is_transfer(op.kind)) {
     const std::string number =
         need.member->has_history() ? fmt::format(" #{}", need.call->seq) : "";
     return fmt::format("{}{} in {}", name_of(op.kind), number, need.group->label());
@@ -68,7 +68,7 @@ std::string arguments_of(const Group& group, const Operation& op) {
   };
   if (op.reduction != Reduction::unknown && op.reduction != Reduction::sum)
     append(name_of(op.reduction));
-  const bool transfer = op.kind == OpKind::send || op.kind == OpKind::recv;
+  const bool transfer = is_transfer(op.kind);
   if (const Rank root = group.rank_at(op.peer); root >= 0 && !transfer)
     append(fmt::format("root {}", root));
   return text;

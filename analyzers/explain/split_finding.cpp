@@ -93,7 +93,9 @@ void add_run_ahead(Finding& finding, const Situation& situation, const Side& sid
       need->blocked == nullptr)
     return;
   const Blocked& blocked = *need->blocked;
-  const std::uint64_t later = side.end->communicator->collective_count - side.call->seq;
+  const std::uint64_t later = is_transfer(side.call->op.kind)
+                                  ? 0
+                                  : side.end->communicator->collective_count - side.call->seq;
   const bool is_behind_it =
       side.call->state == CallState::pending && blocked.wait.kind == WaitKind::device;
   if (!is_behind_it) return;

@@ -151,7 +151,7 @@ class StackReader {
     const Phase phase = phase_of(thread.python);
     if (phase == Phase::backward && kind == OpKind::unknown) kind = OpKind::all_reduce;
     if (phase != Phase::user && kind == OpKind::unknown) kind = OpKind::broadcast;
-    const bool transfer = kind == OpKind::send || kind == OpKind::recv;
+    const bool transfer = is_transfer(kind);
     const Frame* frame = find_frame(thread.python, c10d_file);
     const int index = communicator_named(local_of(frame, "group_name"));
     if (kind == OpKind::unknown || index < 0) return false;

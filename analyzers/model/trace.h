@@ -34,6 +34,8 @@ enum class OpKind : std::uint8_t {
   recv,
 };
 
+constexpr bool is_transfer(OpKind kind) { return kind == OpKind::send || kind == OpKind::recv; }
+
 // The values are those of c10::ScalarType, which also has types that are not named here.
 enum class DataType : std::int8_t {
   unknown = -1,

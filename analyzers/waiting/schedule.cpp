@@ -117,8 +117,7 @@ void Schedule::meet(const Group& group) {
   for (const End& end : group.ends) {
     for (auto& [order, pending] : pending_[index_of(*end.member)]) {
       if (pending.end != &end) continue;
-      const OpKind kind = pending.call->op.kind;
-      if (kind == OpKind::send || kind == OpKind::recv) {
+      if (is_transfer(pending.call->op.kind)) {
         meet_transfer(pending);
       } else {
         positions.insert(pending.call->seq);
@@ -168,9 +167,8 @@ void Schedule::meet_transfer(Pending& pending) {
   } else if (partner.was_made == false) {
     await(meeting, group, partner.rank);
   } else if (!partner.was_made) {
-    // Any member might be the partner, so nothing is proven.
-    meeting.absent =
-        partner.rank >= 0 ? RankSet{partner.rank} : group.members.without({pending.end->rank()});
+    // Nothing is proven.
+    meeting.absent = partner.candidates;
     unaided_.need(meeting.finishes, unknown_rank_);
   }
 }

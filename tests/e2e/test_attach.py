@@ -4,11 +4,13 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from attaching import CONTAINER, collect, ddpdiag, idler, trainer
-from harness import DDPDIAG, PATIENCE, wait_until
+import pytest
+from attaching import CONTAINER, TARGETS, collect, ddpdiag, idler, trainer
+from harness import DDPDIAG, ON_DEVICE, PATIENCE, Command, wait_until
 
 
 def attach(*arguments):
@@ -53,6 +55,24 @@ def test_a_pipeline_that_only_sends_and_receives_is_healthy(tmp_path):
     with trainer(tmp_path, "pipeline") as (job, _):
         status, report = attach(job.pid)
     assert (status, report["verdict"], report["findings"]) == (0, "healthy", [])
+
+
+@pytest.mark.parametrize("buffer_size", [2000, 20], ids=["whole", "wrapped"])
+def test_a_ring_of_batched_transfers_is_followed_to_the_sleeping_rank(tmp_path, buffer_size):
+    launcher = [ON_DEVICE, sys.executable, TARGETS.with_name("fork_ranks.py")]
+    arguments = [*launcher, "--job", 4, f"'{TARGETS / 'ring.py'}'"]
+    with Command(arguments, tmp_path, {"TORCH_FR_BUFFER_SIZE": str(buffer_size)}) as job:
+        for rank in range(4):
+            job.wait_for_output(f"rank {rank} has made its calls")
+
+        def report_of_hang():
+            status, report = attach("--watch", 2, job.pid)
+            return status == 1 and report
+
+        report = wait_until(report_of_hang, "the device to come to rest")
+
+    assert report["verdict"] == "stalled"
+    assert [finding["culprit_ranks"] for finding in report["findings"]] == [[1]]
 
 
 def test_a_job_that_ends_under_attach_gets_one_sentence(tmp_path):

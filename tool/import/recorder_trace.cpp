@@ -118,8 +118,7 @@ class TraceBuilder {
                     .site = site,
                     .state = state_of(entry)};
     start_ = {.time = entry.time, .thread = entry.thread};
-    const bool is_transfer = call.op.kind == OpKind::send || call.op.kind == OpKind::recv;
-    if (is_transfer) {
+    if (is_transfer(call.op.kind)) {
       add_transfer(end, entry, call);
     } else if (function_of(entry) == "coalesced" && end.batch_open &&
                entry.p2p_seq_id == end.batch_id) {
@@ -131,7 +130,7 @@ class TraceBuilder {
     } else {
       add_collective(end.communicator, entry.collective_seq_id, call);
     }
-    end.batch_open = is_transfer;
+    end.batch_open = is_transfer(call.op.kind);
   }
 
   Trace finish() && {

@@ -118,3 +118,99 @@ TEST_CASE("a stage that sent too few microbatches is told from a wrong order") {
   CHECK(says(job.root_cause(), "recv #3 of rank 1 with rank 0, which went on to train.py:22"));
   CHECK(says(job.root_cause(), "same number of microbatches"));
 }
+
+namespace {
+
+// One batch: to the next rank of four, and from the one before.
+Ranks shift(JobBuilder& job, Rank rank) {
+  return job.ranks({rank})
+      .call({.kind = OpKind::send, .peer = (rank + 1) % 4}, call_site(16, "isend"))
+      .call({.kind = OpKind::recv, .peer = (rank + 3) % 4}, call_site(16, "irecv"));
+}
+
+// Rank 1 has not made its part of the second shift, which only rank 3 gets past.
+JobBuilder ring_without_rank_1() {
+  JobBuilder job{4, "nccl"};
+  for (const Rank rank : {0, 1, 2, 3}) shift(job, rank).all_reduce(2, 26);
+  for (const Rank rank : {0, 2}) {
+    shift(job, rank).queued(2).waiting_for_stream(20).with([](Process& process) {
+      auto& transfers = process.trace.communicators.front().transfers.edit();
+      transfers[2].launch = transfers[3].launch;
+    });
+  }
+  shift(job, 3).all_reduce(2, 26).waiting();
+  return job;
+}
+
+void see_through_recorder(JobBuilder& job, bool wrapped) {
+  job.all().with([&](Process& process) {
+    process.trace.source = TraceSource::flight_recorder;
+    Communicator& world = process.trace.communicators.front();
+    if (wrapped) world.channels = {};
+    for (Call& call : world.transfers.edit()) {
+      call.launch = {};
+      if (wrapped) call.seq = 0;
+    }
+    if (auto& wait = process.threads.front().wait; wait && wait->kind == WaitKind::device)
+      wait->calls = {world.transfers.at(2).order, world.transfers.at(3).order};
+  });
+}
+
+}  // namespace
+
+TEST_CASE("a transfer that is unfinished only because of its batch closes no cycle") {
+  JobBuilder job = ring_without_rank_1();
+  job.ranks({1}).sleeping(24);
+  SUBCASE("with the shim") {}
+  SUBCASE("with a recorder") { see_through_recorder(job, false); }
+  SUBCASE("with a recorder that has wrapped") { see_through_recorder(job, true); }
+
+  CHECK(job.diagnosis().verdict == Verdict::stalled);
+  CHECK(job.root_cause().cause == Cause::rank_blocked);
+  CHECK(job.root_cause().culprits == RankSet{1});
+}
+
+TEST_CASE("a rank that skips an exchange is named, and not its neighbours") {
+  JobBuilder job = ring_without_rank_1();
+  job.ranks({1}).all_reduce(2, 26).waiting();
+  RankSet culprits{1};
+  SUBCASE("with the shim") {}
+  SUBCASE("with a recorder") { see_through_recorder(job, false); }
+  SUBCASE("a recorder that has wrapped cannot tell it from rank 3") {
+    see_through_recorder(job, true);
+    culprits = {};
+  }
+
+  CHECK(job.root_cause().cause == Cause::order_cycle);
+  CHECK(job.root_cause().culprits == culprits);
+}
+
+TEST_CASE("without counts, queued transfers are paired in turn") {
+  JobBuilder job{2, "nccl"};
+  job.ranks({0}).send(1, 20, 8).send(1, 20, 64).queued(2);
+  job.ranks({1}).recv(0, 22, 8).recv(0, 22, 64).queued(2);
+  see_through_recorder(job, true);
+  job.all().waiting();
+
+  CHECK(job.root_cause().cause == Cause::transport_stall);
+}
+
+TEST_CASE("a send and a receive at one line are not different operations") {
+  JobBuilder job{2};
+  job.ranks({0}).send(1, 20).waiting();
+  job.ranks({1}).recv(0, 20).waiting().with([](Process& process) {
+    Communicator& world = process.trace.communicators.front();
+    world.transfers.edit().front().tag = world.channels.edit().front().tag = 7;
+  });
+
+  CHECK(job.root_cause().cause == Cause::order_cycle);
+  CHECK(says(job.root_cause(), "peers and tags match"));
+}
+
+TEST_CASE("a transfer's place in its channel is not taken for a count of collectives") {
+  JobBuilder job{2, "nccl"};
+  job.ranks({0}).send(1, 20, 64).queued(1).waiting_for_stream(21);
+  job.ranks({1}).recv(0, 22, 8).queued(1).waiting_for_stream(23);
+
+  CHECK(says(job.root_cause(), "behind this call on its stream."));
+}

@@ -105,7 +105,7 @@ void NcclDebugReader::Writer::read_call(std::string_view message) {
   Communicator* end = find(word_after(message, " comm "));
   if (end == nullptr) return;
   const Operation op = logged_operation(message, end->size);
-  if (op.kind == OpKind::send || op.kind == OpKind::recv || op.count == 0) return;
+  if (is_transfer(op.kind) || op.count == 0) return;
   std::vector<Call>& kept = end->collectives.edit();
   if (kept.size() == 2 * kept_calls) kept.erase(kept.begin(), kept.begin() + kept_calls);
   kept.push_back(

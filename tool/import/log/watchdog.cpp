@@ -125,7 +125,7 @@ void WatchdogReader::add_communicator(Trace& trace, const Progress& progress) {
                    .backend = "nccl",
                    .is_world = progress.is_world,
                    .group_rank = progress.group_rank});
-  if (call.op.kind == OpKind::send || call.op.kind == OpKind::recv) {
+  if (is_transfer(call.op.kind)) {
     communicator.transfers.push_back(call);
     return;
   }
