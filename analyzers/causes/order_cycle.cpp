@@ -1,6 +1,8 @@
 // Ranks wait on each other across groups, or in the order of their sends and receives.
 #include <algorithm>
+#include <map>
 #include <utility>
+#include <vector>
 
 #include "analyzers/explain/evidence.h"
 
@@ -9,6 +11,12 @@ namespace {
 
 bool is_in_transfer(const Need& need) {
   return need.call != nullptr && is_transfer(need.call->op.kind);
+}
+
+// The need of the only peer that a transfer waits for, or null.
+const Need* peer_of(const WaitGraph& graph, const Need& need) {
+  const bool has_one = is_in_transfer(need) && need.awaited.size() == 1;
+  return has_one ? graph.need_of(need.awaited.front()) : nullptr;
 }
 
 RankSet with_unknown_peers(const WaitGraph& graph) {
@@ -43,9 +51,9 @@ std::string walk(const WaitGraph& graph) {
 bool add_unanswered_transfer(Finding& finding, const WaitGraph& graph) {
   for (const Rank rank : graph.cycle) {
     const Need& need = *graph.need_of(rank);
-    if (!is_in_transfer(need) || need.call->seq < 2 || need.awaited.size() != 1) continue;
-    const Need* peer = graph.need_of(need.awaited.front());
-    if (peer == nullptr || peer->call == nullptr || is_in_transfer(*peer)) continue;
+    const Need* peer = peer_of(graph, need);
+    if (peer == nullptr || need.call->seq < 2) continue;
+    if (peer->call == nullptr || is_in_transfer(*peer)) continue;
     finding.evidence.push_back(fmt::format(
         "This is {} #{} of rank {} with rank {}, which went on to {} without answering it.",
         name_of(need.call->op.kind), need.call->seq, rank, peer->member->rank,
@@ -55,8 +63,45 @@ bool add_unanswered_transfer(Finding& finding, const WaitGraph& graph) {
   return false;
 }
 
-// The one rank that is in a collective while several wait in transfers with it.
-const Need* common_peer(const WaitGraph& graph) {
+// The ranks whose transfers only queue behind two that would wait for each other without them: one
+// in a transfer, and its peer in a collective. The later stages of a pipeline do.
+struct Queue {
+  RankSet ranks;
+  RankSet in_step;  // Those that wait for the same one of a series as the rank at its head.
+};
+
+Queue queue_behind_pairs(const WaitGraph& graph) {
+  std::map<Rank, std::vector<const Need*>> waiters_of;
+  std::vector<const Need*> heads;
+  for (const Rank rank : graph.cycle) {
+    const Need* need = graph.need_of(rank);
+    const Need* peer = peer_of(graph, *need);
+    if (peer == nullptr) continue;
+    waiters_of[peer->member->rank].push_back(need);
+    if (!is_in_transfer(*peer) && peer->awaited.contains(rank)) heads.push_back(need);
+  }
+  Queue queue;
+  for (const Need* head : heads) {
+    const Call& first = *head->call;
+    std::vector<Rank> unvisited{head->member->rank};
+    while (!unvisited.empty()) {
+      const Rank awaited = unvisited.back();
+      unvisited.pop_back();
+      for (const Need* need : waiters_of[awaited]) {
+        const Rank rank = need->member->rank;
+        unvisited.push_back(rank);
+        queue.ranks.insert(rank);
+        if (first.seq > 1 && need->call->seq == first.seq && need->call->op.kind == first.op.kind)
+          queue.in_step.insert(rank);
+      }
+    }
+  }
+  return queue;
+}
+
+// The one rank that is in a collective while several wait in transfers with it, or in step behind
+// one that does.
+const Need* common_peer(const WaitGraph& graph, const Queue& queue) {
   const Need* peer = nullptr;
   for (const Rank rank : graph.cycle) {
     const Need* need = graph.need_of(rank);
@@ -65,8 +110,9 @@ const Need* common_peer(const WaitGraph& graph) {
     peer = need;
   }
   if (peer == nullptr) return nullptr;
-  const RankSet only_it{peer->member->rank};
-  const auto waits_for_it = [&](Rank rank) { return graph.need_of(rank)->awaited == only_it; };
+  const auto waits_for_it = [&](Rank rank) {
+    return queue.in_step.contains(rank) || peer_of(graph, *graph.need_of(rank)) == peer;
+  };
   return std::ranges::count_if(graph.cycle, waits_for_it) > 1 ? peer : nullptr;
 }
 
@@ -78,11 +124,12 @@ Explanation order_cycle(const Situation& situation) {
   const bool has_sides = situation.split && situation.split->seq == 0;
   const bool transfers = std::ranges::any_of(
       graph.cycle, [&](Rank rank) { return is_in_transfer(*graph.need_of(rank)); });
+  const Queue queue = queue_behind_pairs(graph);
   // Either end of a transfer may be the one that is out of order, however many are like it.
-  Finding finding{Cause::order_cycle,
-                  has_sides && !transfers ? situation.split->culprits() : graph.cycle};
+  Finding finding{Cause::order_cycle, has_sides && !transfers ? situation.split->culprits()
+                                                              : graph.cycle.without(queue.ranks)};
   finding.summary = walk(graph) + ".";
-  if (const Need* peer = common_peer(graph)) {
+  if (const Need* peer = common_peer(graph, queue)) {
     finding.culprits = {peer->member->rank};
     finding.summary =
         fmt::format("rank {} went on to {} at {} while {} wait in sends or receives.",

@@ -119,6 +119,26 @@ TEST_CASE("a stage that sent too few microbatches is told from a wrong order") {
   CHECK(says(job.root_cause(), "same number of microbatches"));
 }
 
+TEST_CASE("a short first stage is the only culprit when the later ones agree") {
+  JobBuilder job{4};
+  job.ranks({0}).send(1, 20).barrier(22).waiting();
+  job.ranks({1}).recv(0, 19).send(2, 20).recv(0, 19).waiting();
+  job.ranks({2}).recv(1, 19).send(3, 20).recv(1, 19).waiting();
+  job.ranks({3}).recv(2, 19).recv(2, 19).waiting();
+
+  CHECK(job.root_cause().culprits == RankSet{0});
+}
+
+TEST_CASE("the stages behind one that receives once too often are not accused") {
+  JobBuilder job{4};
+  job.ranks({0}).send(1, 20).barrier(22).waiting();
+  job.ranks({1}).recv(0, 19).recv(0, 19).waiting();
+  job.ranks({2}).recv(1, 19).waiting();
+  job.ranks({3}).recv(2, 19).waiting();
+
+  CHECK(job.root_cause().culprits == RankSet{0, 1});
+}
+
 namespace {
 
 // One batch: to the next rank of four, and from the one before.
