@@ -19,6 +19,12 @@ def ddpdiag(*arguments, prefix=(), program=DDPDIAG, **options):
     return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE, **options)
 
 
+def is_held_by(cause, report):
+    """A job that mispaired its calls during the watch has moved, and so is still healthy."""
+    findings = report.get("findings")
+    return bool(findings) and findings[0]["cause"] == cause and report["verdict"] != "healthy"
+
+
 def collect(*pids, **options):
     """The snapshot, with its processes by pid and their threads' stacks in place."""
     result = ddpdiag("collect", "--watch", 0, *pids, **options)

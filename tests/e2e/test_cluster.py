@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from attaching import is_held_by
 from cluster import LOGIN, NODES, Cluster, address
 from harness import DDPDIAG, ROOT, SAMPLES, free_port, wait_until
 from saved_jobs import diagnosis, line_marked, lines_of, root_cause
@@ -79,7 +80,7 @@ def attach_until(cluster, cause, *options):
     def found():
         report = attach(cluster, *options)
         print(report["verdict"], report["findings"], report["unknowns"])
-        return report["findings"] and report["findings"][0]["cause"] == cause and report
+        return is_held_by(cause, report) and report
 
     return wait_until(found, cause)
 
@@ -182,7 +183,7 @@ def training(cluster, tmp_path):
 def wait_for_saved(folder, cause):
     def found():
         report = saved(folder) if (folder / "out/report.json").exists() else {}
-        return report.get("findings") and root_cause(report)[0] == cause and report
+        return is_held_by(cause, report) and report
 
     return wait_until(found, cause)
 

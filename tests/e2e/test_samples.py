@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from attaching import ddpdiag
+from attaching import ddpdiag, is_held_by
 from harness import DDPDIAG, ON_DEVICE, SAMPLES, Command, free_port, wait_until
 
 FORK_RANKS = Path(__file__).with_name("fork_ranks.py")
@@ -147,7 +147,7 @@ def attach_until(job, cause):
     def found():
         report = json.loads(ddpdiag("attach", "--format", "json", job.pid).stdout or "{}")
         print(report.get("verdict"), report.get("findings"))
-        return report.get("findings") and report["findings"][0]["cause"] == cause and report
+        return is_held_by(cause, report) and report
 
     job.wait_for_output("rank 2 is process")
     return wait_until(found, cause)
