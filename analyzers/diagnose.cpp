@@ -11,7 +11,7 @@
 #include "analyzers/explain/hosts.h"
 #include "analyzers/explain/unknowns.h"
 #include "analyzers/job/agent.h"
-#include "analyzers/verdict.h"
+#include "analyzers/progress/verdict.h"
 
 namespace ddpdiag {
 namespace {

@@ -34,4 +34,6 @@ else()
   foreach(folder device programs e2e bench)
     add_subdirectory(${folder})
   endforeach()
+  # Its threads stand for the driver's, which ddpdiag knows by their library's name.
+  set_target_properties(device_core PROPERTIES OUTPUT_NAME cuda_core)
 endif()

@@ -4,7 +4,7 @@
 
 #include "analyzers/divergence/reading.h"
 #include "analyzers/model/diagnosis.h"
-#include "analyzers/waiting/failures.h"
+#include "analyzers/progress/failures.h"
 
 namespace ddpdiag {
 

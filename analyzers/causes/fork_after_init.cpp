@@ -5,8 +5,8 @@
 #include "analyzers/explain/evidence.h"
 #include "analyzers/job/stack_evidence.h"
 #include "analyzers/program/traceback.h"
-#include "analyzers/waiting/activity.h"
-#include "analyzers/waiting/forks.h"
+#include "analyzers/progress/activity.h"
+#include "analyzers/progress/forks.h"
 
 namespace ddpdiag {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "analyzers/explain/split_finding.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {

@@ -4,7 +4,7 @@
 #include "analyzers/explain/failure.h"
 #include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {

@@ -1,5 +1,5 @@
 #include "analyzers/causes/causes.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 

@@ -6,7 +6,7 @@
 #include "analyzers/divergence/outlier.h"
 #include "analyzers/program/origin.h"
 #include "analyzers/program/traceback.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {

@@ -1,7 +1,7 @@
 // The place where ranks parted ways, and the sides that they form there.
 #pragma once
 
-#include "analyzers/waiting/wait_graph.h"
+#include "analyzers/progress/wait_graph.h"
 
 namespace ddpdiag {
 

@@ -5,7 +5,7 @@
 
 #include "analyzers/job/placement.h"
 #include "analyzers/program/traceback.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {

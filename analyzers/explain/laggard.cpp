@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "analyzers/job/stack_evidence.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzers/explain/evidence.h"
-#include "analyzers/waiting/holdup.h"
+#include "analyzers/progress/holdup.h"
 
 namespace ddpdiag {
 

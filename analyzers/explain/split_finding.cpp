@@ -4,7 +4,7 @@
 
 #include "analyzers/divergence/alignment.h"
 #include "analyzers/divergence/witnesses.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {

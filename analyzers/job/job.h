@@ -11,11 +11,20 @@ namespace ddpdiag {
 // It is the shim's, or holds at least one collective.
 bool has_history(const Trace& trace);
 
+// Why a wait might end before what it waits for has happened.
+enum class Doubt : std::uint8_t {
+  none,
+  timeout,    // One that is shorter than the default, and so may be handled.
+  may_block,  // The function need not wait: a launch, an allocation, the start of a call.
+  inferred,   // Only a stack suggests what it waits for.
+};
+
 // A thread that is blocked in communication.
 struct Blocked {
   const Thread* thread = nullptr;
   Wait wait;
-  bool certain = false;  // Nothing but the awaited event, or the job's own timeout, ends it.
+  Doubt doubt = Doubt::inferred;
+  std::vector<std::uint64_t> must_finish;  // With no doubt: those of Wait::calls that it needs.
 };
 
 // A rank of the job and the process that runs it.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analyzers/job/wait_certainty.h"
+#include "analyzers/libraries/cuda.h"
 #include "analyzers/program/origin.h"
 
 namespace ddpdiag {
@@ -31,15 +33,8 @@ std::vector<Rank> ranks_of(std::string_view list) {
 }
 
 bool is_in_cuda(const Thread& thread) {
-  for (const Frame& frame : thread.native) {
-    if (!frame.native) return false;
-    const std::string_view name = frame.function;
-    if (name.starts_with("cuda") || name.starts_with("__cuda") || name.starts_with("cuStream") ||
-        name.starts_with("nccl") || frame.file.find("/libcuda") != std::string::npos) {
-      return true;
-    }
-  }
-  return false;
+  return std::any_of(thread.native.begin(), std::ranges::find(thread.native, false, &Frame::native),
+                     is_gpu_frame);
 }
 
 // Among the native frames that the innermost Python frame has called.
@@ -74,9 +69,7 @@ class StackReader {
 
   void read(const Thread& thread) {
     if (thread.wait && thread.wait->kind != WaitKind::backward) {
-      const Wait& wait = *thread.wait;
-      const bool lasting = member_.snapshot->taken_at - wait.since >= 1;
-      member_.blocked.push_back({&thread, wait, lasting && !wait.timed});
+      member_.blocked.push_back(judge_recorded_wait(*member_.process, thread, *thread.wait));
       return;
     }
     if (member_.is_gone()) return;
@@ -197,22 +190,19 @@ class StackReader {
         (is_inside(thread, "c10d::Work::wait") || is_inside(thread, "PythonFutureWrapper::wait"));
     if (!in_cuda && !awaits_work && !is_in_communication(thread.python)) return;
     Wait wait{.kind = in_cuda ? WaitKind::device : WaitKind::calls};
-    bool made_here = false;
     for (const Communicator& communicator : member_.trace().communicators) {
       // A thread that waits for a GPU may spin.
       const bool on_gpu = communicator.backend == "nccl";
       if (in_cuda ? !on_gpu : !on_gpu && !is_asleep(thread)) continue;
       for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
         for (const Call& call : *calls) {
-          if (call.state != CallState::pending || !may_await(thread, call, on_gpu)) continue;
-          wait.calls.push_back(call.order);
-          made_here |= same_place(member_.trace().site(call.site), thread.python);
+          if (call.state == CallState::pending && may_await(thread, call, on_gpu))
+            wait.calls.push_back(call.order);
         }
       }
     }
     if (wait.calls.empty()) return;
-    const bool in_autograd = thread.wait.has_value();  // Its own wait would have been recorded.
-    member_.blocked.push_back({&thread, std::move(wait), !in_autograd && (in_cuda || made_here)});
+    member_.blocked.push_back(judge_inferred_wait(*member_.process, thread, std::move(wait)));
   }
 
   [[nodiscard]] bool may_await(const Thread& thread, const Call& call, bool on_gpu) const {

@@ -30,6 +30,7 @@ struct Wait {
   bool timed = false;                // The caller gave its own timeout, and may handle it.
   SiteId site = 0;
   Seconds since = 0;
+  bool entering = false;  // The thread is still making the call, and may return before it finishes.
 };
 
 enum class Resource : std::uint8_t {
@@ -71,6 +72,13 @@ struct PythonException {
   Stack raised_at;
 };
 
+// What repeated looks showed of a Python thread since its last call.
+struct Activity {
+  Seconds watched = 0;
+  std::optional<Seconds> idle;  // Since it was last seen to get on with its work, if it ever was.
+  Stack lines;                  // The user's lines at which it was seen since then, in no order.
+};
+
 struct Thread {
   int tid = 0;
   std::string name;
@@ -83,7 +91,18 @@ struct Thread {
   std::optional<SystemCall> system_call;
   std::optional<Wait> wait;
   bool communicates = false;  // The shim saw it make a call at some time.
+  std::string python_name;    // Its name in Python's `threading`.
+  std::optional<Frame>
+      entry;      // Without Python frames: the library and code that it was started in.
+  int joins = 0;  // The thread that it waits for, in Thread.join() or for a pool's Future.
+  std::optional<Activity> activity;
 };
+
+// It sleeps, with no timeout, until another thread of its process wakes it.
+inline bool waits_for_own_process(const Thread& thread) {
+  const auto& call = thread.system_call;
+  return call && call->resource == Resource::private_lock && !call->timed;
+}
 
 // A TCP socket.
 struct Socket {
@@ -130,6 +149,8 @@ struct Process {
   std::string stderr_tail;
 
   std::vector<Thread> threads;  // The main thread first.
+  int thread_count = 0;         // As the kernel counts them. 0 if unknown.
+  std::vector<int> handled_signals;
   bool python_stacks_read = false;
   // How many groups torch.distributed was asked for, the default one and those without this rank
   // included. 0 if unknown.
@@ -149,12 +170,20 @@ struct Process {
 // the headers of the blocks around them.
 using Sources = std::map<std::string, std::map<int, std::string>>;
 
+// A time in which ddpdiag did not run, as when a scheduler suspends it together with the job.
+struct Pause {
+  Seconds from = 0;
+  Seconds to = 0;
+};
+
 struct Snapshot {
   std::string host;
   std::string out_of_reach;  // Why the host was asked in vain. The snapshot then has nothing else.
   Seconds taken_at = 0;
   std::int64_t unix_time = 0;  // For display only.
   Seconds stall_after = 0;     // How long a job must be idle to count as stalled.
+  bool allow_idle = false;     // Ranks that all wait for their next request are no stall.
+  std::vector<Pause> pauses;   // In order. They do not count as idle time.
   bool interrupted = false;  // The user or a scheduler signalled the command: deaths are no faults.
   std::vector<Process> processes;
   Sources sources;

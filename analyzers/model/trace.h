@@ -110,6 +110,7 @@ struct Call {
   int model = 0;           // Model::ordinal of the DDP instance that made it, or 0.
   std::uint32_t step = 0;  // With a model: the step, from 1, that the call belongs to.
   CallState state = CallState::pending;
+  bool timed = false;  // It times out sooner than by default, which its caller may handle.
   Launch launch;
 
   bool operator==(const Call&) const = default;

@@ -6,6 +6,7 @@
 #include "inject/hooks/hook.h"
 #include "inject/record/batch.h"
 
+using ddpdiag::inject::BackendOptions;
 using ddpdiag::inject::CallScope;
 using ddpdiag::inject::ChildScope;
 using ddpdiag::inject::Described;
@@ -25,29 +26,29 @@ using Splits = std::vector<std::int64_t>;
 // clang-format off
 // X(method, parameters, arguments, kind, what to read)
 #define BACKEND_CALLS(X, Class) \
-  X(Class, allreduce,           (Tensors& t, const AllreduceOptions& o), (t, o), all_reduce, .of_first(t).by(o.reduction)) \
-  X(Class, allreduce_sparse,    (Tensors& t, const AllreduceOptions& o), (t, o), all_reduce, .of_first(t).by(o.reduction)) \
-  X(Class, allreduce_coalesced, (Tensors& t, const AllreduceCoalescedOptions& o), (t, o), all_reduce, .of(t).by(o.reduction)) \
-  X(Class, broadcast,           (Tensors& t, const BroadcastOptions& o), (t, o), broadcast, .of_first(t).at(o.root)) \
-  X(Class, reduce,              (Tensors& t, const ReduceOptions& o), (t, o), reduce, .of_first(t).by(o.reduction).at(o.root)) \
-  X(Class, allgather,           (TensorLists& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out)) \
-  X(Class, allgather_coalesced, (TensorLists& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out)) \
-  X(Class, _allgather_base,     (Tensor& out, Tensor& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out)) \
-  X(Class, all_gather_single,   (Tensor& out, Tensor& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out)) \
-  X(Class, allgather_into_tensor_coalesced, (Tensors& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out)) \
-  X(Class, all_gather_single_coalesced,     (Tensors& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out)) \
-  X(Class, gather,              (TensorLists& out, Tensors& in, const GatherOptions& o), (out, in, o), gather, .of_first(in).at(o.root)) \
-  X(Class, gather_single,       (Tensor& out, Tensor& in, const GatherOptions& o), (out, in, o), gather, .of(in).at(o.root)) \
-  X(Class, scatter,             (Tensors& out, TensorLists& in, const ScatterOptions& o), (out, in, o), scatter, .of_first(out).at(o.root)) \
-  X(Class, reduce_scatter,        (Tensors& out, TensorLists& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction)) \
-  X(Class, _reduce_scatter_base,  (Tensor& out, Tensor& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction)) \
-  X(Class, reduce_scatter_single, (Tensor& out, Tensor& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction)) \
-  X(Class, reduce_scatter_tensor_coalesced, (Tensors& out, Tensors& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction)) \
-  X(Class, reduce_scatter_single_coalesced, (Tensors& out, Tensors& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction)) \
-  X(Class, alltoall,          (Tensors& out, Tensors& in, const AllToAllOptions& o), (out, in, o), all_to_all, .of(in).uncounted_if(true)) \
-  X(Class, alltoall_base,     (Tensor& out, Tensor& in, Splits& a, Splits& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).uncounted_if(!a.empty() || !b.empty())) \
-  X(Class, all_to_all_single, (Tensor& out, Tensor& in, Splits& a, Splits& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).uncounted_if(!a.empty() || !b.empty())) \
-  X(Class, barrier,       (const BarrierOptions& o), (o), barrier, ) \
+  X(Class, allreduce,           (Tensors& t, const AllreduceOptions& o), (t, o), all_reduce, .of_first(t).by(o.reduction).within(o.timeout)) \
+  X(Class, allreduce_sparse,    (Tensors& t, const AllreduceOptions& o), (t, o), all_reduce, .of_first(t).by(o.reduction).within(o.timeout)) \
+  X(Class, allreduce_coalesced, (Tensors& t, const AllreduceCoalescedOptions& o), (t, o), all_reduce, .of(t).by(o.reduction).within(o.timeout)) \
+  X(Class, broadcast,           (Tensors& t, const BroadcastOptions& o), (t, o), broadcast, .of_first(t).at(o.root).within(o.timeout)) \
+  X(Class, reduce,              (Tensors& t, const ReduceOptions& o), (t, o), reduce, .of_first(t).by(o.reduction).at(o.root).within(o.timeout)) \
+  X(Class, allgather,           (TensorLists& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
+  X(Class, allgather_coalesced, (TensorLists& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
+  X(Class, _allgather_base,     (Tensor& out, Tensor& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
+  X(Class, all_gather_single,   (Tensor& out, Tensor& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
+  X(Class, allgather_into_tensor_coalesced, (Tensors& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
+  X(Class, all_gather_single_coalesced,     (Tensors& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
+  X(Class, gather,              (TensorLists& out, Tensors& in, const GatherOptions& o), (out, in, o), gather, .of_first(in).at(o.root).within(o.timeout)) \
+  X(Class, gather_single,       (Tensor& out, Tensor& in, const GatherOptions& o), (out, in, o), gather, .of(in).at(o.root).within(o.timeout)) \
+  X(Class, scatter,             (Tensors& out, TensorLists& in, const ScatterOptions& o), (out, in, o), scatter, .of_first(out).at(o.root).within(o.timeout)) \
+  X(Class, reduce_scatter,        (Tensors& out, TensorLists& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction).within(o.timeout)) \
+  X(Class, _reduce_scatter_base,  (Tensor& out, Tensor& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction).within(o.timeout)) \
+  X(Class, reduce_scatter_single, (Tensor& out, Tensor& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction).within(o.timeout)) \
+  X(Class, reduce_scatter_tensor_coalesced, (Tensors& out, Tensors& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction).within(o.timeout)) \
+  X(Class, reduce_scatter_single_coalesced, (Tensors& out, Tensors& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction).within(o.timeout)) \
+  X(Class, alltoall,          (Tensors& out, Tensors& in, const AllToAllOptions& o), (out, in, o), all_to_all, .of(in).uncounted_if(true).within(o.timeout)) \
+  X(Class, alltoall_base,     (Tensor& out, Tensor& in, Splits& a, Splits& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).uncounted_if(!a.empty() || !b.empty()).within(o.timeout)) \
+  X(Class, all_to_all_single, (Tensor& out, Tensor& in, Splits& a, Splits& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).uncounted_if(!a.empty() || !b.empty()).within(o.timeout)) \
+  X(Class, barrier,       (const BarrierOptions& o), (o), barrier, .within(o.timeout)) \
   X(Class, send,          (Tensors& t, int peer, int tag), (t, peer, tag), send, .of_first(t).at(peer, Class::has_tags ? tag : 0)) \
   X(Class, recv,          (Tensors& t, int peer, int tag), (t, peer, tag), recv, .of_first(t).at(peer, Class::has_tags ? tag : 0)) \
   X(Class, recvAnysource, (Tensors& t, int tag), (t, tag), recv, .of_first(t).at(-1, tag))
@@ -135,7 +136,7 @@ NCCL_BACKEND(ProcessGroupNCCL)
 void ProcessGroupGloo::monitoredBarrier(const BarrierOptions& options, bool wait_for_all) {
   NEXT(ProcessGroupGloo, monitoredBarrier);
   CallScope scope{this, "monitored_barrier", DDPDIAG_CALLER,
-                  [] { return Described{Kind::monitored_barrier}; }};
+                  [&] { return Described{Kind::monitored_barrier}.within(options.timeout); }};
   ddpdiag::inject::this_thread().c10d.reached_peers = true;
   next(this, options, wait_for_all);
   scope.succeed(nullptr);
@@ -145,10 +146,10 @@ void ProcessGroupGloo::monitoredBarrier(const BarrierOptions& options, bool wait
 
 // Constructors and destructors have no address, so they go by their mangled names. Every
 // constructor takes (store, rank, size, options), and class arguments are passed by address.
-#define CONSTRUCTOR_HOOK(name, backend, symbol)                                          \
-  DDPDIAG_CXX_HOOK(void, name, symbol,                                                   \
-                   (void* self, void* store, int rank, int size, void* options),         \
-                   GroupScope scope(self, GroupScope::Constructor{backend, rank, size}); \
+#define CONSTRUCTOR_HOOK(name, backend, symbol)                                                    \
+  DDPDIAG_CXX_HOOK(void, name, symbol,                                                             \
+                   (void* self, void* store, int rank, int size, const BackendOptions** options),  \
+                   GroupScope scope(self, GroupScope::Constructor{backend, rank, size, *options}); \
                    next(self, store, rank, size, options); scope.succeed())
 
 #define DESTRUCTOR_HOOK(name, symbol)                                            \

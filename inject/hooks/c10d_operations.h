@@ -33,6 +33,11 @@ struct Described {
     return *this;
   }
 
+  Described& within(std::int64_t own_timeout) noexcept {
+    op.timed = own_timeout > 0;
+    return *this;
+  }
+
   Described& by(const c10d::ReduceOp& reduction) noexcept;
   Described& at(std::int64_t peer, int with_tag = 0) noexcept;
 };

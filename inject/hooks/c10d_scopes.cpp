@@ -9,9 +9,26 @@ namespace {
 
 constinit thread_local const ChildScope* child_scope = nullptr;
 
+// Null unless its group is recorded.
+const BackendRef* find_backend(Recorder* recorder, const void* backend) {
+  const BackendRef* known = recorder ? recorder->groups.by_backend.find(key_of(backend)) : nullptr;
+  return known != nullptr && known->get() != nullptr ? known : nullptr;
+}
+
 ring::Group* group_of(Recorder* recorder, const void* backend) {
-  const GroupRef* known = recorder ? recorder->groups.by_backend.find(key_of(backend)) : nullptr;
-  return known != nullptr ? known->get() : nullptr;
+  const BackendRef* known = find_backend(recorder, backend);
+  return known != nullptr ? known->slot : nullptr;
+}
+
+// Gloo holds its options for life, and set_timeout() writes to them. NCCL's classes are read once.
+BackendRef refer_to(ring::Group* group, const GroupScope::Constructor& constructor) {
+  constexpr std::int64_t longest_timeout = 10'000'000'000'000;  // Anything more is an address.
+  BackendRef backend{GroupRef::to(group)};
+  const BackendOptions* options = constructor.options;
+  if (options == nullptr || options->timeout > longest_timeout) return backend;
+  backend.first_timeout = options->timeout;
+  if (constructor.backend == ring::Backend::gloo) backend.timeout = &options->timeout;
+  return backend;
 }
 
 bool is_inherited(const void* backend) {
@@ -47,10 +64,10 @@ void name_group(NewGroup& group) {
 
 }  // namespace
 
-ring::Group* CallScope::group_to_record(const void* backend, const char* method,
-                                        const void* caller) noexcept {
+const BackendRef* CallScope::backend_to_record(const void* backend, const char* method,
+                                               const void* caller) noexcept {
   if (this_thread().c10d.call != 0) return nullptr;
-  if (ring::Group* group = group_of(recorder(), backend)) return group;
+  if (const BackendRef* known = find_backend(recorder(), backend)) return known;
   if (is_inherited(backend)) {
     note_inherited_use(method, "process group", caller);
   } else if (Recorder* started = start_recorder()) {
@@ -59,11 +76,14 @@ ring::Group* CallScope::group_to_record(const void* backend, const char* method,
   return nullptr;
 }
 
-[[gnu::flatten]] void CallScope::begin(ring::Group& group, const Described& described) noexcept {
+[[gnu::flatten]] void CallScope::begin(const BackendRef& backend,
+                                       const Described& described) noexcept {
+  ring::Group& group = *backend.slot;
   recorder_ = recorder();
   ThreadState& thread = this_thread();
   NewCall call{described.op, described.tag, current_site(*recorder_), thread.model};
   if (call.op.peer >= group.size) call.op.peer = -1;
+  call.op.timed |= backend.has_short_timeout();
   const CallNumber number = begin_call(*recorder_, group, call);
   // A communication hook's later calls may run on any thread, so only its first is the model's.
   if (thread.model.one_call_only) thread.model = {};
@@ -75,6 +95,7 @@ ring::Group* CallScope::group_to_record(const void* backend, const char* method,
   const bool timed = call.op.kind == ring::Kind::monitored_barrier;
   wait_.emplace(recorder_, ring::Wait{.kind = ring::WaitKind::call,
                                       .timed = timed,
+                                      .entering = true,
                                       .site = call.site,
                                       .call = number,
                                       .since = thread.last_call_at});
@@ -118,18 +139,21 @@ GroupScope::GroupScope(const void* backend, const Constructor& constructor) noex
   name_group(made);
   if (child_scope != nullptr) child_scope->describe(made);
   ring::Group* group = open_group(*started, made);
-  GroupRef* entry = started->groups.by_backend.claim(
-      key_of(backend), [](const GroupRef& other) { return other.get() == nullptr; });
-  if (entry != nullptr) *entry = GroupRef::to(group);
+  const BackendRef known = refer_to(group, constructor);
+  BackendRef* entry = started->groups.by_backend.claim(
+      key_of(backend), [](const BackendRef& other) { return other.get() == nullptr; });
+  if (entry != nullptr) *entry = known;
   if (group == nullptr) return;
   creating_ = true;
-  enter(*group, {.kind = ring::WaitKind::create, .site = made.site});
+  enter(*group,
+        {.kind = ring::WaitKind::create, .timed = known.has_short_timeout(), .site = made.site});
 }
 
 GroupScope::GroupScope(const void* backend, Method method) noexcept {
   Recorder* running = recorder();
-  ring::Group* group = group_of(running, backend);
-  if (group == nullptr) return;
+  const BackendRef* known = find_backend(running, backend);
+  if (known == nullptr) return;
+  ring::Group* group = known->slot;
   if (method == Method::destructor) running->groups.by_backend.erase(key_of(backend));
   if (this_thread().c10d.group != nullptr) return;
   ring::Wait wait{.site = current_site(*running)};
@@ -137,8 +161,10 @@ GroupScope::GroupScope(const void* backend, Method method) noexcept {
     creating_ = true;
     set_group_state(*running, group, ring::GroupState::creating);
     wait.kind = ring::WaitKind::create;
+    wait.timed = known->has_short_timeout();
   } else if (method == Method::flush) {
     wait.call = batch::last_call();
+    wait.entering = true;
     wait.kind = wait.call != 0 ? ring::WaitKind::call : ring::WaitKind::none;
   } else {
     set_group_state(*running, group, ring::GroupState::closed);

@@ -14,7 +14,8 @@ class CallScope {
  public:
   template <typename Describe>
   CallScope(const void* backend, const char* method, const void* caller, Describe describe) {
-    if (ring::Group* group = group_to_record(backend, method, caller)) begin(*group, describe());
+    if (const BackendRef* known = backend_to_record(backend, method, caller))
+      begin(*known, describe());
   }
   CallScope(const CallScope&) = delete;
   ~CallScope();
@@ -23,9 +24,9 @@ class CallScope {
   void succeed(const void* work) noexcept;
 
  private:
-  ring::Group* group_to_record(const void* backend, const char* method,
-                               const void* caller) noexcept;
-  void begin(ring::Group& group, const Described& described) noexcept;
+  const BackendRef* backend_to_record(const void* backend, const char* method,
+                                      const void* caller) noexcept;
+  void begin(const BackendRef& backend, const Described& described) noexcept;
 
   Recorder* recorder_ = nullptr;
   bool succeeded_ = false;
@@ -39,6 +40,7 @@ class GroupScope {
     ring::Backend backend;
     int group_rank;
     int size;
+    const BackendOptions* options;
   };
   enum class Method : std::uint8_t { connect, flush, close, destructor };
 

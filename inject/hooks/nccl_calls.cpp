@@ -121,6 +121,7 @@ class Enqueue {
     const ring::Site site = current_site(recorder, entry_.caller);
     own_call_ = begin_call(recorder, *group, {operation_of(request, group->size), 0, site});
     wait_.emplace(&recorder, ring::Wait{.kind = ring::WaitKind::call,
+                                        .entering = true,
                                         .site = site,
                                         .call = own_call_,
                                         .since = this_thread().last_call_at});
@@ -144,7 +145,7 @@ ncclResult_t start_group(Real real) {
 ring::Wait wait_at_group_end() {
   if (this_thread().c10d.group != nullptr) return {};
   if (const CallNumber call = batch::last_call())
-    return {.kind = ring::WaitKind::call, .call = call};
+    return {.kind = ring::WaitKind::call, .entering = true, .call = call};
   return wait_for_grouped_creations();
 }
 

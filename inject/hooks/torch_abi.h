@@ -31,29 +31,45 @@ struct ReduceOp {
   const void* supplement;
 };
 
+// Timeouts are in milliseconds, and negative unless the caller gave one.
 struct AllreduceOptions {
   ReduceOp reduction;
+  std::int64_t timeout;
 };
 struct AllreduceCoalescedOptions : AllreduceOptions {};
 struct ReduceScatterOptions {
   ReduceOp reduction;
+  std::int64_t timeout;
 };
 struct ReduceOptions {
   ReduceOp reduction;
   std::int64_t root;
+  std::int64_t root_tensor;
+  std::int64_t timeout;
 };
 struct BroadcastOptions {
   std::int64_t root;
+  std::int64_t root_tensor;
+  std::int64_t timeout;
 };
 struct GatherOptions {
   std::int64_t root;
+  std::int64_t timeout;
 };
 struct ScatterOptions {
   std::int64_t root;
+  std::int64_t timeout;
 };
-struct AllgatherOptions;
-struct AllToAllOptions;
-struct BarrierOptions;
+struct AllgatherOptions {
+  std::int64_t timeout;
+};
+struct AllToAllOptions {
+  std::int64_t timeout;
+};
+struct BarrierOptions {
+  const void* device_ids[3];
+  std::int64_t timeout;
+};
 
 }  // namespace c10d
 
@@ -82,6 +98,13 @@ struct VectorFields {
 };
 template <typename Item>
 using ReturnedVector = Returned<VectorFields<Item>>;
+
+// c10d::Backend::Options, from which each backend's options derive.
+struct BackendOptions {
+  const void* vtable;
+  std::uint64_t reference_counts;
+  std::int64_t timeout;
+};
 
 struct TcpStoreOptions {
   std::uint16_t port;

@@ -23,8 +23,20 @@ struct GroupRef {
   }
 };
 
+// A c10d backend.
+struct BackendRef : GroupRef {
+  std::int64_t first_timeout;   // In milliseconds. 0 if unknown.
+  const std::int64_t* timeout;  // Where the backend keeps it, if it is known to stay there.
+
+  // Shorter than PyTorch's default: whoever chose it may mean to handle it.
+  [[nodiscard]] bool has_short_timeout() const noexcept {
+    const std::int64_t minutes = (timeout != nullptr ? load(*timeout) : first_timeout) / 60'000;
+    return minutes < (slot->backend == ring::Backend::gloo ? 30 : 10);
+  }
+};
+
 struct GroupTables {
-  HandleMap<GroupRef, 4 * ring::group_capacity> by_backend;
+  HandleMap<BackendRef, 4 * ring::group_capacity> by_backend;
   bool has_world;
 };
 

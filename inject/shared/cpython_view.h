@@ -14,6 +14,8 @@ namespace ddpdiag::cpython {
 
 // Bits of tp_flags.
 enum class Kind : std::uint32_t {
+  inline_values = 1U << 2,  // From 3.13.
+  managed_dict = 1U << 4,   // From 3.11.
   integer = 1U << 24,
   list = 1U << 25,
   tuple = 1U << 26,

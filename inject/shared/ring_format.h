@@ -11,7 +11,8 @@
 namespace ddpdiag::ring {
 
 inline constexpr std::uint64_t magic = 0x676e69722d706464;  // "ddp-ring"
-inline constexpr std::uint32_t version = 1;
+// Version 1 has the same layout, with padding in place of Operation::timed and Wait::entering.
+inline constexpr std::uint32_t version = 2;
 
 // A ring is `<pid>.ring`. One whose pid was taken over is renamed `<pid>-<time>.ring`. A process
 // that could not make its ring leaves the empty file `<pid>.failed-<errno>`.
@@ -66,6 +67,7 @@ struct Operation {
   Kind kind = Kind::unknown;
   std::int8_t type = -1;       // A c10::ScalarType.
   std::int8_t reduction = -1;  // A c10d::ReduceOp.
+  bool timed = false;          // It has a timeout of its own, or its group a short one.
 };
 
 // `withdrawn`: the call was refused or captured in a graph, and gave its number back.
@@ -177,6 +179,7 @@ enum class WaitKind : std::uint8_t {
 struct Wait {
   WaitKind kind = WaitKind::none;
   bool timed = false;
+  bool entering = false;  // The thread is still making the call, and may return before it finishes.
   std::uint32_t group_serial = 0;
   Site site = 0;
   std::uint64_t call = 0;

@@ -58,7 +58,9 @@ double nccl_loop(long turns) {
 // `tensor` is a real TensorImpl, which the shim reads through PyTorch.
 double gloo_loop(long turns, void* tensor) {
   static char group = 0;
-  if (std::exchange(group, 1) == 0) null_gloo::construct(&group, nullptr, 0, 1, nullptr);
+  static ddpdiag::inject::BackendOptions settings{};
+  auto* given = &settings;
+  if (std::exchange(group, 1) == 0) null_gloo::construct(&group, nullptr, 0, 1, &given);
   std::vector<at::Tensor> tensors{{tensor}};
   return time_each(
       turns, [&](long) { null_gloo::wait(null_gloo::all_reduce(&group, tensors, {}).work, 0); });

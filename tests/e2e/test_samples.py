@@ -52,7 +52,7 @@ STORIES = {
     "constructor_freeze": Story(
         DEADLOCK, "group-creation-mismatch", [0], "DistributedDataParallel(averaged)"
     ),
-    "fork_after_init": Story(DEADLOCK_OR_FAILED, "fork-after-init", [0, 1, 2], "dist.barrier()"),
+    "fork_after_init": Story(STALLED | FAILED, "fork-after-init", [0, 1, 2], "dist.barrier()"),
     "rank_blocked": Story(STALLED, "rank-blocked", [0], "upload.wait()", says=("seq",)),
     "rank_busy": Story(STALLED, "rank-busy", [1], "draw_negative(list("),
     "rank_stopped": Story(STALLED, "rank-stopped", [1], "subprocess.run("),

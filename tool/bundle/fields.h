@@ -156,6 +156,18 @@ void fields(Is<Wait> auto& value, auto&& visit) {
   FIELD(timed);
   FIELD(site);
   FIELD(since);
+  FIELD(entering);
+}
+
+void fields(Is<Activity> auto& value, auto&& visit) {
+  FIELD(watched);
+  FIELD(idle);
+  FIELD(lines);
+}
+
+void fields(Is<Pause> auto& value, auto&& visit) {
+  FIELD(from);
+  FIELD(to);
 }
 
 void fields(Is<SystemCall> auto& value, auto&& visit) {
@@ -184,6 +196,10 @@ void fields(Is<Thread> auto& value, auto&& visit) {
   FIELD(system_call);
   FIELD(wait);
   FIELD(communicates);
+  FIELD(python_name);
+  FIELD(entry);
+  FIELD(joins);
+  FIELD(activity);
 }
 
 void fields(Is<Socket> auto& value, auto&& visit) {
@@ -226,6 +242,8 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(sent_signal);
   FIELD(stderr_tail);
   FIELD(threads);
+  FIELD(thread_count);
+  FIELD(handled_signals);
   FIELD(python_stacks_read);
   FIELD(group_creations);
   FIELD(sockets);
@@ -242,6 +260,8 @@ void fields(Is<Snapshot> auto& value, auto&& visit) {
   FIELD(taken_at);
   FIELD(unix_time);
   FIELD(stall_after);
+  FIELD(allow_idle);
+  FIELD(pauses);
   FIELD(interrupted);
   FIELD(processes);
   FIELD(sources);
@@ -273,6 +293,7 @@ void columns(const Call& /*tag*/, auto&& visit) {
   COLUMN("model", model);
   COLUMN("step", step);
   COLUMN("state", state);
+  COLUMN("timed", timed);
   COLUMN("ticket", launch.ticket);
   COLUMN("after", launch.after);
   COLUMN("stream", launch.stream);

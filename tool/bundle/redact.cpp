@@ -231,6 +231,7 @@ class Redactor {
     for (auto& [name, value] : process.environment) clean_known(value);
     clean(process.stderr_tail);
     for (Thread& thread : process.threads) {
+      clean(thread.python_name);
       clean(thread.python);
       clean(thread.native);
       if (thread.exception) {

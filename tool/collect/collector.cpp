@@ -106,7 +106,7 @@ class Round {
   static Process as_gone(Process last, const std::optional<Ending>& ending) {
     if (last.state != RunState::gone) last.ending = ending;
     last.state = RunState::gone;
-    last.tracer_pid = 0;
+    last.tracer_pid = last.thread_count = 0;
     last.python_stacks_read = false;
     last.gpu_files.clear();
     return last;
@@ -186,7 +186,9 @@ class Round {
       if (sleeps(thread)) thread.system_call = read_system_call(process, thread.tid, files_);
     }
     known_.python.read(process);
-    process.idle = known_.histories.at(key).stacks.idle(process, monotonic_now());
+    ProcessHistory& history = known_.histories.at(key);
+    history.entries.fill(process);
+    process.idle = history.stacks.idle(process, monotonic_now());
   }
 
   void add_native_stacks() {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "tool/collect/native/thread_entry.h"
 #include "tool/collect/proc/live_process.h"
 
 namespace ddpdiag {
@@ -55,6 +56,7 @@ struct ProcessHistory {
   std::uint64_t oom_kills_at_first = 0;
   CpuMeter cpu;
   StackClock stacks;
+  ThreadEntries entries;
 };
 
 }  // namespace ddpdiag

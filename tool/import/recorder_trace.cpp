@@ -5,6 +5,8 @@
 #include <map>
 #include <utility>
 
+#include "analyzers/libraries/pytorch.h"
+
 namespace ddpdiag {
 namespace {
 
@@ -114,9 +116,11 @@ class TraceBuilder {
   void add(const RecorderEntry& entry) {
     End& end = end_of(entry);
     const SiteId site = entry.site < contents_.sites.size() ? entry.site : 0;
-    const Call call{.op = recorded_operation(entry, contents_.sites[site]),
-                    .site = site,
-                    .state = state_of(entry)};
+    const Call call{
+        .op = recorded_operation(entry, contents_.sites[site]),
+        .site = site,
+        .state = state_of(entry),
+        .timed = entry.timeout && *entry.timeout < default_timeout(end.communicator.backend)};
     start_ = {.time = entry.time, .thread = entry.thread};
     if (is_transfer(call.op.kind)) {
       add_transfer(end, entry, call);

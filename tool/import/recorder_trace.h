@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,8 @@ struct RecorderEntry {
   SiteId site = 0;  // An index into RecorderContents::sites.
   bool retired = false;
   bool completed = false;  // Its state is "completed".
+  // Only of a living process: a dump is written when the timeout has already passed.
+  std::optional<Seconds> timeout;
 };
 
 struct RecorderGroup {

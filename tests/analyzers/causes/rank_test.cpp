@@ -72,12 +72,12 @@ TEST_CASE("a forked worker on a lock that none of its threads can release inheri
   CHECK(job.root_cause().cause == Cause::rank_blocked);
 }
 
-TEST_CASE("workers that call a collective are a deadlock, though no rank waits for another") {
+TEST_CASE("workers that call a collective are a hang, though no rank waits for another") {
   JobBuilder job{2};
   job.all().train_steps(3);
   for (const Rank rank : {0, 1}) job.add_worker(rank, 50, call_site(21, "barrier"), private_lock);
 
-  CHECK(job.diagnosis().verdict == Verdict::deadlock);
+  CHECK(job.diagnosis().verdict == Verdict::stalled);
   CHECK(job.root_cause().cause == Cause::fork_after_init);
   CHECK(job.root_cause().locations.front().line == 21);
 }

@@ -37,6 +37,7 @@ void block(Process& process, Wait wait, const Stack& where) {
           .state = RunState::sleeping,
           .cpu_share = 0.0,
           .python = where,
+          .system_call = SystemCall{"futex", Resource::private_lock},
           .wait = wait};
 }
 

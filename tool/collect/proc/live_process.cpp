@@ -30,6 +30,16 @@ std::vector<Thread> read_threads(int pid, CpuMeter& cpu) {
   return threads;
 }
 
+// From a mask in hex, whose lowest bit is signal 1.
+std::vector<int> signals_in(std::string_view text) {
+  const auto mask = leading_number<std::uint64_t>(text, 16);
+  std::vector<int> signals;
+  for (int bit = 0; bit < 64; ++bit) {
+    if ((mask >> bit & 1) != 0) signals.push_back(bit + 1);
+  }
+  return signals;
+}
+
 Ending ending_of(const TaskStat& zombie) {
   Ending ending{.time = monotonic_now()};
   // Where access is denied the status reads as 0, which would be a success.
@@ -71,8 +81,10 @@ Process read_live_process(const TaskStat& stat, const Cgroups& cgroups, CpuMeter
   process.command = read_command(pid);
   process.directory = link_target(proc_path(pid, "cwd"));
   process.environment = read_environment(pid);
-  process.tracer_pid =
-      leading_number(value_after(read_or_empty(proc_path(pid, "status")), "TracerPid:"));
+  const std::string status = read_or_empty(proc_path(pid, "status"));
+  process.tracer_pid = leading_number(value_after(status, "TracerPid:"));
+  process.handled_signals = signals_in(value_after(status, "SigCgt:"));
+  process.thread_count = stat.thread_count;
   process.threads = read_threads(pid, cpu);
   process.sockets = files.sockets(pid);
   process.gpu_files = files.gpu_files(pid);

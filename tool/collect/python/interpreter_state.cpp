@@ -51,7 +51,8 @@ InterpreterState read_modules(const PythonHeap& heap) {
               heap, heap.lookup(modules, "torch.distributed.distributed_c10d"))};
 }
 
-Stack read_stack(const PythonHeap& heap, const ThreadState& thread, const ProcessGroups& groups) {
+PythonThread read_thread(const PythonHeap& heap, const ThreadState& thread,
+                         const ProcessGroups& groups) {
   const std::optional<FrameChain> frames = read_settled_frames(heap, thread);
   if (!frames) throw BadMemory{};
   Stack stack;
@@ -62,7 +63,8 @@ Stack read_stack(const PythonHeap& heap, const ThreadState& thread, const Proces
     }
     stack.push_back(std::move(frame));
   }
-  return stack;
+  const auto objects = attempt([&] { return read_thread_objects(heap, *frames, stack); });
+  return {.state = thread, .stack = std::move(stack), .objects = objects.value_or(ThreadObjects{})};
 }
 
 // The main thread has left the program, and joins threads or runs atexit functions.
@@ -94,8 +96,9 @@ InterpreterState read_interpreter_state(const PythonHeap& heap) {
   if (!thread_states) return state;
   std::vector<PythonThread> threads;
   for (const ThreadState& thread_state : *thread_states) {
-    PythonThread& thread = threads.emplace_back(PythonThread{.state = thread_state});
-    thread.stack = with_retries(heap, [&] { return read_stack(heap, thread_state, state.groups); });
+    const auto read = [&] { return read_thread(heap, thread_state, state.groups); };
+    PythonThread& thread =
+        threads.emplace_back(with_retries(heap, read).value_or(PythonThread{thread_state}));
     thread.exception = attempt([&] { return read_exception(heap, thread); }).value_or(std::nullopt);
   }
   state.threads = std::move(threads);

@@ -7,7 +7,7 @@
 
 #include "analyzers/model/snapshot.h"
 #include "tool/collect/python/process_groups.h"
-#include "tool/collect/python/thread_states.h"
+#include "tool/collect/python/thread_objects.h"
 
 namespace ddpdiag {
 
@@ -15,6 +15,7 @@ struct PythonThread {
   ThreadState state;
   std::optional<Stack> stack;  // Nothing if it could not be read.
   std::optional<PythonException> exception;
+  ThreadObjects objects;
 };
 
 struct InterpreterState {

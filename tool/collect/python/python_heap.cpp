@@ -26,6 +26,41 @@ KeyTable key_table(const PythonHeap& heap, Address keys) {
   return has_hashes ? KeyTable{entries + 8, count} : KeyTable{entries, count, 16};
 }
 
+// Instances of one class share their keys, and each keeps only an array of values.
+Address shared_key_value(const PythonHeap& heap, Address keys, Address values,
+                         std::string_view name) {
+  const KeyTable table = key_table(heap, keys);
+  require(table.count <= max_dict_entries);
+  const Address first = values + (heap.layout().minor >= 13 ? 8 : 0);
+  for (std::uint64_t index = 0; index < table.count; ++index) {
+    if (heap.equals(heap.load(table.first_key + index * table.stride), name))
+      return heap.load(first + 8 * index);
+  }
+  return 0;
+}
+
+// From 3.11 an instance has bare values until somebody asks for its __dict__.
+struct Attributes {
+  Address dict = 0;
+  Address values = 0;
+};
+
+Attributes attributes_of(const PythonHeap& heap, Address object) {
+  constexpr cpython::Offset tp_basicsize = 16;
+  constexpr cpython::Offset tp_dictoffset = 272;
+  const cpython::Layout& at = heap.layout();
+  const Address type = heap.type_of(object);
+  if (at.minor < 11 || !heap.is(object, cpython::Kind::managed_dict)) {
+    const auto offset = heap.field<std::int64_t>(type, tp_dictoffset);
+    return {offset > 0 ? heap.load(object + offset) : 0};
+  }
+  const Address dict = heap.load(object - (at.free_threaded ? 8 : 24));
+  if (at.minor == 11) return {dict, heap.load(object - 32)};
+  if (at.minor == 12) return dict % 2 == 1 ? Attributes{0, dict + 1} : Attributes{dict};
+  const bool is_inline = heap.is(object, cpython::Kind::inline_values);
+  return {dict, is_inline ? object + heap.field(type, tp_basicsize) : 0};
+}
+
 }  // namespace
 
 std::optional<std::string> PythonHeap::string(Address object, std::size_t limit) const {
@@ -66,6 +101,20 @@ Address PythonHeap::lookup(const std::vector<DictItem>& items, std::string_view 
 
 std::vector<DictItem> PythonHeap::module_globals(Address module) const {
   return has_type(module, "module") ? dict_items(field(module, 0)) : std::vector<DictItem>{};
+}
+
+Address PythonHeap::attribute(Address object, std::string_view name) const {
+  if (object == 0) return 0;
+  const auto [dict, values] = attributes_of(*this, object);
+  if (is(dict, cpython::Kind::dict)) {
+    const Address split = field(dict, 24);
+    return split != 0 ? shared_key_value(*this, field(dict, 16), split, name)
+                      : lookup(dict_items(dict), name);
+  }
+  const cpython::Offset ht_cached_keys = layout().minor == 11 ? 856 : 864;
+  return values == 0
+             ? 0
+             : shared_key_value(*this, field(type_of(object), ht_cached_keys), values, name);
 }
 
 Frame PythonHeap::frame_at(Address code, std::int64_t instruction) const {

@@ -34,6 +34,8 @@ class PythonHeap : public cpython::View<TargetMemory> {
   // 0 if there is none.
   [[nodiscard]] Address lookup(const std::vector<DictItem>& items, std::string_view key) const;
   [[nodiscard]] std::vector<DictItem> module_globals(Address module) const;
+  // What an instance of a plain Python class holds under that name, or 0.
+  [[nodiscard]] Address attribute(Address object, std::string_view name) const;
 
   // The file, function and line of an instruction.
   [[nodiscard]] Frame frame_at(Address code, std::int64_t instruction) const;

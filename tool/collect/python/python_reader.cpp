@@ -42,6 +42,18 @@ Symbols find_python(Process& process, const std::vector<LoadedBinary>& binaries,
   return symbols;
 }
 
+// 0 if it waits for no thread that can be told.
+int joined_thread(const ThreadObjects& waiter, const std::vector<PythonThread>& threads,
+                  const ThreadIds& ids) {
+  for (const PythonThread& other : threads) {
+    const Address future = other.objects.running_future;
+    if (other.state.pthread == waiter.joined_pthread ||
+        (future != 0 && future == waiter.awaited_future))
+      return ids.tid_of(other.state.pthread, other.state.native_id);
+  }
+  return 0;
+}
+
 void fill_threads(Process& process, std::vector<PythonThread> threads, const ThreadIds& ids) {
   process.python_stacks_read = true;
   for (PythonThread& found : threads) {
@@ -60,6 +72,8 @@ void fill_threads(Process& process, std::vector<PythonThread> threads, const Thr
     // A thread has several states while it starts another, or runs a subinterpreter.
     if (!thread->python.empty()) continue;
     thread->python = std::move(*found.stack);
+    thread->python_name = found.objects.name;
+    thread->joins = joined_thread(found.objects, threads, ids);
     if (found.exception) thread->exception = std::move(found.exception);
   }
 }

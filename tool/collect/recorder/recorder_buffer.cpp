@@ -94,7 +94,8 @@ BufferEntry read_entry(const TargetMemory& memory, const Header& header, std::si
       .profiling_name = read_std_string(memory, at + entry_field::profiling_name),
       .time = read_time(memory, at + entry_field::time_created),
       .retired = read_flag(memory, at + entry_field::retired),
-      .completed = read_flag(memory, at + entry_field::is_completed)};
+      .completed = read_flag(memory, at + entry_field::is_completed),
+      .timeout = static_cast<Seconds>(memory.load<std::int64_t>(at + entry_field::timeout)) / 1000};
   require(entry.record_id == header.next_id - 1 - age &&
           memory.load(at + entry_field::reset_epoch) == header.epoch);
   read_tensors(memory, at, entry);

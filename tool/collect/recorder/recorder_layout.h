@@ -29,6 +29,7 @@ inline constexpr Address p2p_seq_id = 96;
 inline constexpr Address profiling_name = 112;
 inline constexpr Address traceback = 144;
 inline constexpr Address time_created = 176;
+inline constexpr Address timeout = 184;
 inline constexpr Address time_completed = 224;
 inline constexpr Address is_completed = 232;
 inline constexpr Address input_dims = 240;

@@ -71,6 +71,11 @@ class Translator {
   }
 
  private:
+  // Version 1 has padding there.
+  [[nodiscard]] bool is_set_since_2(const bool& flag) const {
+    return image_.header.version >= 2 && is_set(flag);
+  }
+
   [[nodiscard]] std::string text_at(std::uint32_t offset) const {
     if (offset >= image_.text.size()) return {};
     const auto rest = std::string_view{image_.text}.substr(offset, max_frame_text);
@@ -168,7 +173,8 @@ class Translator {
               .site = site_of(slot.site),
 
               .model = slot.model,
-              .step = transfer ? 0 : static_cast<std::uint32_t>(slot.tag_or_step)};
+              .step = transfer ? 0 : static_cast<std::uint32_t>(slot.tag_or_step),
+              .timed = is_set_since_2(slot.op.timed)};
     if (ring::state_of(slot.stamp) == ring::State::finished) call.state = CallState::finished;
     if (ring::state_of(slot.stamp) == ring::State::failed) call.state = CallState::failed;
 
@@ -305,7 +311,8 @@ class Translator {
               .communicator = index_of(shown.group_serial),
               .timed = is_set(shown.timed),
               .site = site_of(shown.site),
-              .since = seconds_of(shown.since)};
+              .since = seconds_of(shown.since),
+              .entering = is_set_since_2(shown.entering)};
     if (wait.kind == WaitKind::device || wait.kind == WaitKind::store_key) {
       wait.detail = text_of(thread.detail);
     }

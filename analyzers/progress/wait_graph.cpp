@@ -1,11 +1,11 @@
-#include "analyzers/waiting/wait_graph.h"
+#include "analyzers/progress/wait_graph.h"
 
 #include <algorithm>
 #include <unordered_set>
 
-#include "analyzers/waiting/activity.h"
-#include "analyzers/waiting/cycles.h"
-#include "analyzers/waiting/schedule.h"
+#include "analyzers/progress/activity.h"
+#include "analyzers/progress/cycles.h"
+#include "analyzers/progress/schedule.h"
 
 namespace ddpdiag {
 namespace {

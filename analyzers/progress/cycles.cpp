@@ -1,4 +1,4 @@
-#include "analyzers/waiting/cycles.h"
+#include "analyzers/progress/cycles.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -9,8 +9,8 @@
 #include <map>
 #include <unordered_map>
 
-#include "analyzers/waiting/dependencies.h"
-#include "analyzers/waiting/wait_graph.h"
+#include "analyzers/progress/dependencies.h"
+#include "analyzers/progress/wait_graph.h"
 
 namespace ddpdiag {
 
@@ -71,6 +71,7 @@ class Schedule {
   void meet_transfer(Pending& pending);
   void join(Meeting& meeting, const End& end, const Call& call);
   void await(Meeting& meeting, const Group& group, Rank rank);
+  void add_ways_to_move(const Member& member, std::vector<Node>& given);
   void add_thread(const Member& member, const Blocked& blocked);
   void note_delays();
   [[nodiscard]] RankSet yet_to(WaitKind kind, const Group& group) const;

@@ -1,11 +1,11 @@
-#include "analyzers/waiting/holdup.h"
+#include "analyzers/progress/holdup.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "analyzers/job/stack_evidence.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {

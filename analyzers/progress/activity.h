@@ -11,10 +11,6 @@ bool has_left(const Member& member);
 // Its script is over, and it is in exit handlers or waits for its threads.
 bool is_shutting_down(const Member& member);
 
-// A thread that is not blocked in communication could still make a call. True when that cannot be
-// ruled out.
-bool has_free_thread(const Member& member);
-
 // Whether the wait holds up the rank's program. A background thread that listens does not.
 bool holds_up_rank(const Member& member, const Blocked& blocked, bool listens);
 

@@ -1,10 +1,10 @@
-#include "analyzers/waiting/forks.h"
+#include "analyzers/progress/forks.h"
 
 #include <algorithm>
 
 #include "analyzers/job/stack_evidence.h"
 #include "analyzers/model/words.h"
-#include "analyzers/waiting/holdup.h"
+#include "analyzers/progress/holdup.h"
 
 namespace ddpdiag {
 namespace {

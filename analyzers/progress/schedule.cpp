@@ -1,11 +1,11 @@
-#include "analyzers/waiting/schedule.h"
+#include "analyzers/progress/schedule.h"
 
 #include <algorithm>
 #include <set>
 #include <utility>
 
 #include "analyzers/divergence/alignment.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/thread_states.h"
 
 namespace ddpdiag {
 namespace {
@@ -48,22 +48,35 @@ Schedule::Schedule(const Job& job) : job_{job}, pending_(job.members.size()) {
     }
   }
 
-  // From here the two solutions differ: only in the second does a thread's wait free its rank.
+  // From here the two solutions differ: only in the second do ranks move and calls time out.
   aided_ = unaided_;
-  for (const Member& member : job.members) {
-    for (const Blocked& blocked : member.blocked) add_thread(member, blocked);
-    if (!member.is_imported() || member.is_gone()) continue;
+  unaided_.start();
+  note_delays();
+  std::vector<Node> given{unknown_rank_};
+  for (const Member& member : job.members) add_ways_to_move(member, given);
+  aided_.start();
+  for (const Node node : given) aided_.grant(node);
+}
+
+void Schedule::add_ways_to_move(const Member& member, std::vector<Node>& given) {
+  if (member.is_gone()) return;
+  const Node moves = moves_[index_of(member)];
+  if (member.is_imported()) {
     const Node finishes_all = aided_.all_of();
     for (const auto& [order, pending] : pending_of(member))
       aided_.need(finishes_all, pending.batch->finishes);
-    aided_.need(moves_[index_of(member)], finishes_all);
+    return aided_.need(moves, finishes_all);
   }
-  unaided_.start();
-  note_delays();
-  aided_.start();
-  aided_.grant(unknown_rank_);
-  for (const Member& member : job.members) {
-    if (!member.is_imported() && has_free_thread(member)) aided_.grant(moves_[index_of(member)]);
+  const std::vector<ThreadStatus> threads = thread_states(member);
+  if (can_act(member, threads)) given.push_back(moves);
+  for (const ThreadStatus& status : threads) {
+    if (status.state == ThreadState::in_call) add_thread(member, *status.blocked);
+  }
+  for (const auto& [order, pending] : pending_of(member)) {
+    if (pending.call->timed) given.push_back(pending.batch->finishes);
+    // Gloo's own threads run a collective's callbacks, which may make further calls.
+    const bool calls_back = pending.group->backend == "gloo" && !is_transfer(pending.call->op.kind);
+    if (calls_back && !member.process->ending) aided_.need(moves, pending.batch->finishes);
   }
 }
 
@@ -199,11 +212,9 @@ void Schedule::await(Meeting& meeting, const Group& group, Rank rank) {
 }
 
 void Schedule::add_thread(const Member& member, const Blocked& blocked) {
-  if (member.is_gone()) return;
   const Node ends = threads_[&blocked] = aided_.all_of();
   if (!member.process->ending) aided_.need(moves_[index_of(member)], ends);
-  if (!blocked.certain) return;
-  for (const std::uint64_t order : blocked.wait.calls) {
+  for (const std::uint64_t order : blocked.must_finish) {
     const auto found = pending_of(member).find(order);
     if (found != pending_of(member).end()) aided_.need(ends, found->second.batch->finishes);
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzers/model/diagnosis.h"
-#include "analyzers/waiting/wait_graph.h"
+#include "analyzers/progress/wait_graph.h"
 
 namespace ddpdiag {
 

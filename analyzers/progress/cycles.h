@@ -1,7 +1,7 @@
 // Cycles in the wait-for graph.
 #pragma once
 
-#include "analyzers/waiting/wait_graph.h"
+#include "analyzers/progress/wait_graph.h"
 
 namespace ddpdiag {
 

@@ -42,8 +42,9 @@ TEST_CASE("a cycle is only a stall while something could still break it") {
 
 TEST_CASE("a library's helper thread does not keep a cycle open") {
   JobBuilder job = crossed_groups();
-  job.process(0).threads.push_back(
-      {.tid = 7, .python = {library_frame("multiprocessing/queues.py", "_feed")}});
+  job.process(0).threads.push_back({.tid = 7,
+                                    .python = {library_frame("multiprocessing/queues.py", "_feed"),
+                                               library_frame("threading.py", "_bootstrap")}});
 
   CHECK(job.diagnosis().verdict == Verdict::deadlock);
 }

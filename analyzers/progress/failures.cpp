@@ -1,9 +1,9 @@
-#include "analyzers/waiting/failures.h"
+#include "analyzers/progress/failures.h"
 
 #include <algorithm>
 
 #include "analyzers/program/traceback.h"
-#include "analyzers/waiting/activity.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {

@@ -1,7 +1,7 @@
 // Tells the ranks that failed by themselves from those that they took down.
 #pragma once
 
-#include "analyzers/waiting/wait_graph.h"
+#include "analyzers/progress/wait_graph.h"
 
 namespace ddpdiag {
 

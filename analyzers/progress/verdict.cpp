@@ -1,13 +1,13 @@
-#include "analyzers/verdict.h"
+#include "analyzers/progress/verdict.h"
 
 #include <algorithm>
 
 #include "analyzers/diagnose.h"
 #include "analyzers/divergence/alignment.h"
 #include "analyzers/program/traceback.h"
-#include "analyzers/waiting/activity.h"
-#include "analyzers/waiting/failures.h"
-#include "analyzers/waiting/forks.h"
+#include "analyzers/progress/activity.h"
+#include "analyzers/progress/failures.h"
+#include "analyzers/progress/forks.h"
 
 namespace ddpdiag {
 namespace {
@@ -74,7 +74,7 @@ Verdict verdict_of_ended(const Job& job, const WaitGraph& graph) {
     return member.process->ending && member.ended_badly() && !may_have_finished(member, graph);
   });
   if (interrupted && own_failures(job, graph).empty())
-    return has_stuck_stream(job) ? Verdict::deadlock : Verdict::healthy;
+    return has_stuck_stream(job) ? Verdict::stalled : Verdict::healthy;
   return failed ? Verdict::failed : Verdict::healthy;
 }
 
@@ -95,8 +95,8 @@ Condition condition_of(const Job& job, const WaitGraph& graph) {
   const auto is_doomed = [&](const Member& member) {
     return (!someone_waits || graph.roots.contains(member.rank)) && waits_for_doomed_child(member);
   };
-  if (settled && std::ranges::any_of(members, is_doomed))
-    return {Verdict::deadlock, idle, !someone_waits};
+  if (overdue && std::ranges::any_of(members, is_doomed))
+    return {Verdict::stalled, idle, !someone_waits};
   if (overdue && (someone_waits || has_stuck_stream(job))) return {Verdict::stalled, idle};
 
   const bool has_failed = std::ranges::any_of(
