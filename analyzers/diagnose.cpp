@@ -9,7 +9,9 @@
 #include "analyzers/explain/evidence.h"
 #include "analyzers/explain/frameworks.h"
 #include "analyzers/explain/hosts.h"
+#include "analyzers/explain/proof_words.h"
 #include "analyzers/explain/unknowns.h"
+#include "analyzers/explain/ways_out.h"
 #include "analyzers/job/agent.h"
 #include "analyzers/progress/verdict.h"
 
@@ -46,13 +48,13 @@ std::vector<Finding> findings_of_trouble(const Situation& situation) {
   // nothing to do with this trouble.
   Explanation divergence = first_of(of_divergence, situation);
   const bool got_past =
-      situation.split ? !situation.split->unfinished && !situation.graph.proven : false;
+      situation.split ? !situation.split->unfinished && !situation.is_deadlocked() : false;
   if (divergence && !got_past) {
     add(std::move(divergence));
     return findings;
   }
   // A cycle holds whatever the ranks outside it do.
-  if (situation.graph.proven && situation.failures.empty() && !divergence &&
+  if (situation.is_deadlocked() && situation.failures.empty() && !divergence &&
       add(order_cycle(situation)))
     return findings;
   if (!add(first_of(of_failure, situation))) {
@@ -95,13 +97,17 @@ void describe_job(JobDiagnosis& diagnosis, const Job& job) {
 JobDiagnosis diagnose_job(const Job& job) {
   WaitGraph graph = build_wait_graph(job);
   const Condition condition = condition_of(job, graph);
-  const Situation situation{job, std::move(graph), condition.all_idle};
-  JobDiagnosis diagnosis{.verdict = condition.verdict, .idle = condition.idle};
+  const Situation situation{job, std::move(graph), condition};
+  JobDiagnosis diagnosis{.verdict = condition.verdict,
+                         .idle = condition.idle,
+                         .likely_deadlock = condition.likely_deadlock};
+  if (condition.verdict == Verdict::deadlock) diagnosis.proof = proof_in_words(situation);
   describe_job(diagnosis, job);
   if (condition.verdict == Verdict::healthy) {
     diagnosis.findings = findings_of_healthy(situation);
   } else if (condition.verdict != Verdict::unknown) {
     diagnosis.findings = findings_of_trouble(situation);
+    if (!diagnosis.findings.empty()) add_ways_out(diagnosis.findings.front(), situation);
     for (const auto& [ranks, awaited, need] : join_alike(situation.graph.needs)) {
       diagnosis.waits.push_back({ranks, awaited, describe(*need)});
     }

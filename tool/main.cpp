@@ -74,7 +74,7 @@ void add_cluster_options(CLI::App& app, ClusterOptions& cluster) {
       ->excludes(slurm, k8s);
   add("--via", cluster.via, "COMMAND", "Ask through this, as in 'ssh -J gate {host}'");
   add("--remote-ddpdiag", cluster.remote_program, "PATH", "Where ddpdiag is on the hosts");
-  add("--timeout", cluster.timeout, "SECONDS", "A host's time beyond --watch (default 30)")
+  add("--timeout", cluster.timeout, "SECONDS", "A host's time beyond its watch (default 30)")
       ->check(number_in(0.001, 86400.0, "a positive number of seconds"));
   add("--parallel", cluster.parallel, "N", "Hosts to ask at once (default 256)")
       ->check(number_in(1, 65536, "a number from 1 to 65536"));
@@ -90,6 +90,8 @@ Command add_run(CLI::App& parent) {
       ->check(number_in(0.001, 1e9, "a positive number of seconds"));
   app.add_flag("--kill", options->kill,
                "End a deadlock at once, and a stall after --stall (default 30 minutes)");
+  app.add_flag("--allow-idle", options->allow_idle,
+               "For servers: ranks that wait for their next request are no stall");
   app.add_flag("--strict", options->strict, "Exit with 1 if the command succeeds with a finding");
   app.add_flag("--verbose", options->verbose, "Add every wait and the ranks' stacks");
   app.add_option("--out", options->out, "Always leave the reports here")->type_name("DIR");

@@ -5,6 +5,7 @@
 #include "analyzers/divergence/reading.h"
 #include "analyzers/model/diagnosis.h"
 #include "analyzers/progress/failures.h"
+#include "analyzers/progress/verdict.h"
 
 namespace ddpdiag {
 
@@ -12,18 +13,19 @@ namespace ddpdiag {
 struct Situation {
   const Job& job;
   WaitGraph graph;
+  Condition condition;
   std::optional<Split> split;
   Reading reading;                // Of the split.
   std::optional<Drift> drift;     // Before the split.
   std::vector<Failure> failures;  // The ranks that failed by themselves, the first one first.
-  // The living ranks at the end of every wait; when nobody waits and nothing works, all of them.
+  // The living ranks at the end of every wait; when nobody waits, those that stand still.
   std::vector<const Member*> laggards;
-  // They would be laggards, but have an unfinished call that a laggard has not made. No hook sees a
-  // rank poll for that.
-  RankSet ahead;
 
-  Situation(const Job& of, WaitGraph waits, bool all_idle);
+  Situation(const Job& of, WaitGraph waits, Condition judged);
   Situation(const Situation&) = delete;
+
+  // Proven or likely: the ranks hold each other, whatever those outside do.
+  [[nodiscard]] bool is_deadlocked() const { return graph.proof || condition.likely_deadlock; }
 };
 
 using Explanation = std::optional<Finding>;

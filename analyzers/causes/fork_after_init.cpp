@@ -58,7 +58,10 @@ Explanation fork_after_init(const Situation& situation) {
   const auto& [member, trouble] = cases.front();
   Finding finding{Cause::fork_after_init,
                   ranks_like_first(cases, [](const Case& one) { return one.trouble.kind; })};
-  const std::string who = fmt::format("a child forked by {}", finding.culprits.text());
+  const auto deed = [](const Case& one) {
+    return one.trouble.function + place_of(one.trouble.site);
+  };
+  const std::string who = fmt::format("a child forked by {}", ranks_like_first(cases, deed).text());
   const std::string place = place_of(trouble.site);
   add_lines(finding, *member, trouble.site);
   if (trouble.child != nullptr) add_fork(finding, *member, *trouble.child);

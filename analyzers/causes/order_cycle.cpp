@@ -145,9 +145,12 @@ Explanation order_cycle(const Situation& situation) {
   }
   add_lines(finding, *first.member, first.site());
   add_waiters(finding, situation);
-  finding.evidence.push_back(
-      fmt::format("None of {} can make the call that another waits for until its own has finished.",
-                  graph.cycle.text()));
+  finding.evidence.push_back(fmt::format(
+      fmt::runtime(
+          graph.proof
+              ? "None of {} can make the call that another waits for until its own has finished."
+              : "Each of {} has an unfinished call that another of them has yet to join."),
+      graph.cycle.text()));
   finding.fix =
       transfers
           ? "pair each receive with a send that is already under way: let one side send first, "

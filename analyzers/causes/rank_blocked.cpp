@@ -1,12 +1,13 @@
 // A rank sleeps or polls outside communication: on a DataLoader, a lock, a file, a pipe or stdin.
 #include "analyzers/explain/laggard.h"
+#include "analyzers/libraries/cpython.h"
 
 namespace ddpdiag {
 namespace {
 
 const char* fix_for(const Link& last) {
   if (last.thread == nullptr) return "look at what that process is doing.";
-  if (find_frame(last.thread->python, "/bdb.py") != nullptr) {
+  if (is_at_debugger(*last.thread)) {
     return "remove the breakpoint, or use torch.distributed.breakpoint(), which holds the other "
            "ranks too.";
   }
@@ -36,22 +37,20 @@ const char* fix_for(const Link& last) {
   }
 }
 
+std::string blocked_on(const Laggard& laggard) {
+  const Link& last = laggard.chain.back();
+  const std::string doing = describe_holdup(*laggard.member->snapshot, last) + at_line(last);
+  return last.role.empty() ? doing : fmt::format("waiting for {}, which is {}", last.role, doing);
+}
+
 }  // namespace
 
 Explanation rank_blocked(const Situation& situation) {
   const auto laggards = find_laggards(situation, Doing::blocked);
   if (laggards.empty()) return std::nullopt;
   Finding finding = laggard_finding(Cause::rank_blocked, situation, laggards);
-  const std::vector<Link>& chain = laggards.front().chain;
-  const std::string doing =
-      describe_holdup(*laggards.front().member->snapshot, chain.back()) + at_line(chain.back());
-  const char* is = finding.culprits.verb("is", "are");
-  finding.summary = chain.size() == 1
-                        ? fmt::format("{} {} {}{}.", finding.culprits.text(), is, doing,
-                                      while_others_wait(situation, finding.culprits))
-                        : fmt::format("{} {} waiting for {}, which is {}.", finding.culprits.text(),
-                                      is, chain.back().role, doing);
-  finding.fix = fix_for(chain.back());
+  finding.summary = laggard_summary(situation, laggards, blocked_on);
+  finding.fix = fix_for(laggards.front().chain.back());
   return finding;
 }
 

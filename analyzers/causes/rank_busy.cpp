@@ -9,10 +9,11 @@ Explanation rank_busy(const Situation& situation) {
   Finding finding = laggard_finding(Cause::rank_busy, situation, laggards);
   const Member& member = *laggards.front().member;
   const Link& link = laggards.front().chain.front();
-  finding.summary =
-      fmt::format("{} {} {} at {}{}.", finding.culprits.text(), finding.culprits.verb("is", "are"),
-                  describe_holdup(*member.snapshot, link), place_of(link.own_stack()),
-                  while_others_wait(situation, finding.culprits));
+  finding.summary = laggard_summary(situation, laggards, [](const Laggard& one) {
+    const Link& own = one.chain.front();
+    return fmt::format("{} at {}", describe_holdup(*one.member->snapshot, own),
+                       place_of(own.own_stack()));
+  });
   if (const auto loop = compare_sites(member.snapshot->sources, {}, link.own_stack()).loop) {
     finding.evidence.push_back("It is inside the loop " + quote(member, *loop));
     add_lines(finding, member, {*loop});

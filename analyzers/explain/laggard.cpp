@@ -64,16 +64,33 @@ Finding laggard_finding(Cause cause, const Situation& situation,
   }
   add_handled_exception(finding, *member);
   add_waiters(finding, situation);
-  if (const RankSet& ahead = situation.ahead; !ahead.empty()) {
-    finding.victims.insert(ahead);
-    finding.evidence.push_back(fmt::format(
-        "{} {} further: in no wait that can be seen, but with a call that cannot finish yet.",
-        capitalised(ahead.text()), ahead.verb("is", "are")));
+  if (const RankSet& workers = situation.condition.idle_workers; !workers.empty()) {
+    const Member& worker = *situation.job.member(workers.front());
+    const Stack place = follow_holdup(worker).front().own_stack();
+    finding.victims.insert(workers);
+    finding.evidence.push_back(
+        fmt::format("No rank waits in a call, but {} all stay at one place, around {}.",
+                    workers.text(), place_of(place)));
+    add_lines(finding, worker, place, 1);
   }
-  if (!situation.graph.proven) {
+  if (!situation.graph.proof) {
     finding.evidence.emplace_back("It may only be slow: nothing proves that it cannot go on.");
   }
   return finding;
+}
+
+std::string laggard_summary(const Situation& situation, const std::vector<Laggard>& laggards,
+                            std::string (*doing)(const Laggard&)) {
+  const RankSet all = ranks_like_first(laggards, [](const Laggard&) { return true; });
+  const RankSet alike = ranks_like_first(laggards, doing);
+  const RankSet others = all.without(alike);
+  const std::string start =
+      fmt::format("{} {} {}", alike.text(), alike.verb("is", "are"), doing(laggards.front()));
+  if (!others.empty())
+    return fmt::format("{}, and {} {} held up too.", start, others.text(),
+                       others.verb("is", "are"));
+  return start + (laggards.front().chain.size() == 1 ? while_others_wait(situation, all) : "") +
+         ".";
 }
 
 Stack add_last_call(Finding& finding, const Member& member) {

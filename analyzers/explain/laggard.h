@@ -19,6 +19,11 @@ std::vector<Laggard> find_laggards(const Situation& situation, Doing doing);
 Finding laggard_finding(Cause cause, const Situation& situation,
                         const std::vector<Laggard>& laggards);
 
+// "rank 1 is DOING while ranks 0, 2 wait for it." DOING is said only of the ranks that it is true
+// of.
+std::string laggard_summary(const Situation& situation, const std::vector<Laggard>& laggards,
+                            std::string (*doing)(const Laggard&));
+
 // "Its last call was all_reduce #12 in group 0, at train.py:61." Returns its site.
 Stack add_last_call(Finding& finding, const Member& member);
 

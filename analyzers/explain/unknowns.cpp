@@ -70,12 +70,6 @@ std::vector<std::string> unknowns_of(const Situation& situation, const JobDiagno
     unknowns.push_back(fmt::format(
         "Without the shim the cause may be {}. `ddpdiag run` tells them apart.", possible));
   }
-  if (diagnosis.verdict == Verdict::stalled && !situation.graph.cycle.empty() &&
-      first.has_history()) {
-    unknowns.emplace_back(
-        "It is not a proven deadlock: another thread could still make the missing call, or a wait "
-        "may time out.");
-  }
   if (first.snapshot->interrupted)
     unknowns.emplace_back("The command was interrupted, so how its ranks ended is no evidence.");
   add_gaps(unknowns, job);

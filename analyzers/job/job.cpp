@@ -68,6 +68,18 @@ const Member* Job::member(Rank rank) const {
   return found != members.end() && found->rank == rank ? &*found : nullptr;
 }
 
+std::optional<PlacedCall> Job::call(Rank rank, std::uint64_t order) const {
+  for (const Group& group : groups) {
+    const End* end = group.end_of(rank);
+    if (end == nullptr) continue;
+    for (const auto* calls : {&end->communicator->collectives, &end->communicator->transfers}) {
+      const auto found = std::ranges::find(*calls, order, &Call::order);
+      if (found != calls->end()) return PlacedCall{&group, end, &*found};
+    }
+  }
+  return std::nullopt;
+}
+
 RankSet Job::ranks() const {
   RankSet all;
   for (const Member& seen : members) all.insert(seen.rank);

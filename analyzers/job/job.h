@@ -82,6 +82,12 @@ struct Group {
   [[nodiscard]] std::string title() const;
 };
 
+struct PlacedCall {
+  const Group* group = nullptr;
+  const End* end = nullptr;
+  const Call* call = nullptr;
+};
+
 // Its parts point at each other, so it can be moved but not copied.
 struct Job {
   std::vector<Member> members;  // In order of rank.
@@ -95,6 +101,8 @@ struct Job {
   Job& operator=(Job&&) = default;
 
   [[nodiscard]] const Member* member(Rank rank) const;
+  // By Call::order.
+  [[nodiscard]] std::optional<PlacedCall> call(Rank rank, std::uint64_t order) const;
   [[nodiscard]] RankSet ranks() const;
   [[nodiscard]] RankSet unseen_ranks() const;
   [[nodiscard]] bool spans_hosts() const;

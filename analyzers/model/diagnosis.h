@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzers/model/proof.h"
 #include "analyzers/model/snapshot.h"
 
 namespace ddpdiag {
@@ -89,8 +90,10 @@ struct JobDiagnosis {
   std::vector<RankProcess> ranks;  // Those that were seen, in order.
   std::string backend;
   std::string torch_version;
-  std::string test;  // The pytest test that started the job.
-  std::optional<Seconds> idle;
+  std::string test;              // The pytest test that started the job.
+  std::optional<Seconds> idle;   // Of the part of the job that has gone longest without progress.
+  std::optional<Proof> proof;    // Every deadlock has one, and nothing else does.
+  bool likely_deadlock = false;  // It is stalled, and only what is unknown could end that.
   std::vector<WaitEdge> waits;
   std::vector<std::string> unknowns;  // Sentences: what was not seen, and what that leaves open.
 

@@ -1,6 +1,7 @@
 #include "analyzers/model/trace.h"
 
 #include <algorithm>
+#include <map>
 
 namespace ddpdiag {
 
@@ -25,6 +26,9 @@ void forget_old_starts(Trace& trace) {
       }
     }
   }
+  std::map<int, std::uint64_t> latest_of_thread;
+  for (const CallStart& start : trace.starts) latest_of_thread[start.thread] = start.order;
+  for (const auto& [thread, order] : latest_of_thread) needed.push_back(order);
   std::ranges::sort(needed);
   const std::uint64_t recent = trace.starts[trace.starts.size() - latest].order;
   std::erase_if(trace.starts, [&](const CallStart& start) {

@@ -246,8 +246,8 @@ struct Trace {
   [[nodiscard]] CallStart start_of(const Call& call) const;
 };
 
-// Keeps only the starts of unfinished calls, of each communicator's first, and of the latest few,
-// if the job is so large that the rest would outweigh everything else.
+// Keeps only the starts of unfinished calls, of each communicator's first, of each thread's last
+// and of the latest few, if the job is so large that the rest would outweigh everything else.
 void forget_old_starts(Trace& trace);
 
 }  // namespace ddpdiag

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analyzers/job/stack_evidence.h"
 #include "analyzers/progress/thread_states.h"
 
 namespace ddpdiag {
@@ -45,16 +44,6 @@ bool is_shutting_down(const Member& member) {
 bool holds_up_rank(const Member& member, const Blocked& blocked, bool listens) {
   return !listens || blocked.thread == member.main_thread() ||
          blocked.thread == leading_thread(member) || !can_act(member, thread_states(member));
-}
-
-bool is_computing(const Member& member) {
-  const auto works = [](const Process* process) {
-    return std::ranges::any_of(process->threads, [&](const Thread& thread) {
-      const bool on_gpu = thread.wait && thread.wait->kind == WaitKind::device;
-      return process->state != RunState::gone && (!is_asleep(thread) || on_gpu);
-    });
-  };
-  return works(member.process) || std::ranges::any_of(member.descendants, works);
 }
 
 const Thread* leading_thread(const Member& member) {

@@ -14,9 +14,6 @@ bool is_shutting_down(const Member& member);
 // Whether the wait holds up the rank's program. A background thread that listens does not.
 bool holds_up_rank(const Member& member, const Blocked& blocked, bool listens);
 
-// The rank, a process that it started, or its GPU is working.
-bool is_computing(const Member& member);
-
 // The thread that runs the rank's training: the main one, unless that only waits for another.
 const Thread* leading_thread(const Member& member);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzers/job/stack_evidence.h"
+#include "analyzers/libraries/cpython.h"
 #include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
@@ -130,7 +131,7 @@ std::string describe_holdup(const Snapshot& snapshot, const Link& link) {
     return "stopped";
   if (link.thread == nullptr) return "doing something that could not be read";
   const Thread& thread = *link.thread;
-  if (find_frame(thread.python, "/bdb.py") != nullptr) return "at a debugger's prompt";
+  if (is_at_debugger(thread)) return "at a debugger's prompt";
   if (thread.wait && thread.wait->kind == WaitKind::store_key) {
     return fmt::format("waiting for the key \"{}\" in the store", thread.wait->detail);
   }

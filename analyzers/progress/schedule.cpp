@@ -10,6 +10,13 @@
 namespace ddpdiag {
 namespace {
 
+// It will not take part in this group again.
+bool is_closed(const End* end) {
+  return end != nullptr && end->communicator->state == CommunicatorState::closed;
+}
+
+}  // namespace
+
 // Another reduction gives a wrong sum, and on NCCL a barrier is a one-element all_reduce. Neither
 // hangs.
 bool hang_together(const Group& group, Operation one, Operation other) {
@@ -21,13 +28,6 @@ bool hang_together(const Group& group, Operation one, Operation other) {
   }
   return !agree(one, other);
 }
-
-// It will not take part in this group again.
-bool is_closed(const End* end) {
-  return end != nullptr && end->communicator->state == CommunicatorState::closed;
-}
-
-}  // namespace
 
 Schedule::Schedule(const Job& job) : job_{job}, pending_(job.members.size()) {
   never_ = unaided_.any_of();

@@ -14,6 +14,9 @@
 
 namespace ddpdiag {
 
+// The two calls differ in a way that neither can finish.
+bool hang_together(const Group& group, Operation one, Operation other);
+
 class Schedule {
  public:
   using Node = Dependencies::Node;
@@ -60,6 +63,7 @@ class Schedule {
 
   // It needs nobody to do anything more.
   [[nodiscard]] bool is_under_way(Node node) const { return unaided_.happens(node); }
+  [[nodiscard]] bool can_happen(Node node) const { return aided_.happens(node); }
   [[nodiscard]] bool can_end(const Blocked& blocked) const;
   [[nodiscard]] bool can_move(const Member& member) const;
 

@@ -2,29 +2,20 @@
 
 #include <algorithm>
 
-#include "analyzers/diagnose.h"
 #include "analyzers/divergence/alignment.h"
+#include "analyzers/job/stack_evidence.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/failures.h"
 #include "analyzers/progress/forks.h"
+#include "analyzers/progress/idle_time.h"
+#include "analyzers/progress/idle_workers.h"
 
 namespace ddpdiag {
 namespace {
 
+// Exit handlers and destructors make no call, and take their time.
 constexpr Seconds longest_exit = 30;
-
-// A rank without a trace counts only while it waits: its stacks may change as it spins.
-std::optional<Seconds> idle_time(const Job& job, const WaitGraph& graph) {
-  std::optional<Seconds> idle;
-  for (const Member& member : job.members) {
-    const auto own = member.process->idle;
-    const bool counts =
-        member.has_history() || graph.waiting.empty() || graph.waiting.contains(member.rank);
-    if (own && counts) idle = std::min(*own, idle.value_or(*own));
-  }
-  return idle;
-}
 
 bool was_read(const Member& member) {
   const Process& process = *member.process;
@@ -37,7 +28,7 @@ bool waits_for_doomed_child(const Member& member) {
   return trouble && trouble->kind == ForkTrouble::Kind::uses_group;
 }
 
-// Its threads may be blocked in a library that no hook sees.
+// The job was ended in a mismatch that no rank had got past.
 bool has_stuck_stream(const Job& job) {
   return std::ranges::any_of(job.groups, [](const Group& group) {
     const auto seq = first_mismatch(group);
@@ -50,7 +41,7 @@ bool has_stuck_stream(const Job& job) {
 
 Verdict verdict_of_imported(const Job& job, const WaitGraph& graph) {
   if (std::ranges::any_of(job.members, &Member::ended_badly)) return Verdict::failed;
-  if (!graph.needs.empty()) return graph.proven ? Verdict::deadlock : Verdict::stalled;
+  if (!graph.needs.empty()) return graph.proof ? Verdict::deadlock : Verdict::stalled;
   const bool saw_all =
       job.unseen_ranks().empty() && std::ranges::all_of(job.members, [](const Member& member) {
         return member.has_history() && member.trace().source != TraceSource::log;
@@ -78,6 +69,121 @@ Verdict verdict_of_ended(const Job& job, const WaitGraph& graph) {
   return failed ? Verdict::failed : Verdict::healthy;
 }
 
+// Nothing while one of its threads has only just come to its wait.
+std::optional<Seconds> age_of(const Proof& proof, const Job& job) {
+  std::optional<Seconds> age;
+  for (const StuckThread& claim : proof.threads) {
+    if (claim.state != ThreadState::in_call) continue;
+    const Member& member = *job.member(claim.rank);
+    const Snapshot& snapshot = *member.snapshot;
+    const Seconds idle = idle_time(member).value_or(0);
+    const bool is_settled =
+        claim.since == 0
+            ? idle >= inferred_proof_after
+            : std::min(idle, without_pauses(snapshot, snapshot.taken_at - claim.since)) >=
+                  proof_after;
+    if (!is_settled) return std::nullopt;
+    age = std::min(idle, age.value_or(idle));
+  }
+  return age;
+}
+
+// A rank whose own work goes on beside a blocked thread will most likely come to the missing call.
+bool is_likely_deadlock(const Job& job, const WaitGraph& graph, const Need& need) {
+  if (need.mismatch) return true;
+  if (graph.cycle.empty() || need.member->rank != graph.cycle.front()) return false;
+  return std::ranges::all_of(graph.cycle, [&](Rank rank) {
+    const Thread* leader = leading_thread(*job.member(rank));
+    const Blocked* blocked = graph.need_of(rank)->blocked;
+    return blocked == nullptr || leader == nullptr || is_asleep(*leader) ||
+           std::ranges::count(job.member(rank)->blocked, leader, &Blocked::thread) > 0;
+  });
+}
+
+Condition condition_of_waits(const Job& job, const WaitGraph& graph,
+                             std::span<const Need* const> needs) {
+  const Seconds stall_after = job.members.front().snapshot->stall_after;
+  const std::unordered_map<Rank, Seconds> times = wait_times(job, needs);
+  Condition condition;
+  for (const Need* need : needs) {
+    const auto time = times.find(need->member->rank);
+    if (time == times.end()) continue;
+    condition.idle = std::max(time->second, condition.idle.value_or(0));
+    condition.likely_deadlock |= time->second >= std::min(likely_deadlock_after, stall_after) &&
+                                 is_likely_deadlock(job, graph, *need);
+  }
+  const bool is_stalled = condition.likely_deadlock || condition.idle >= stall_after;
+  condition.verdict = is_stalled       ? Verdict::stalled
+                      : condition.idle ? Verdict::healthy
+                                       : Verdict::unknown;
+  return condition;
+}
+
+// Work that makes no call shows only in repeated looks, so none is missed for half a stall's time.
+Condition condition_without_waits(const Job& job) {
+  const Snapshot& snapshot = *job.members.front().snapshot;
+  std::optional<Seconds> idle;
+  std::optional<Seconds> known_idle;
+  for (const Member& member : job.members) {
+    const auto standstill = member.is_gone() ? std::nullopt : standstill_of(member);
+    if (!standstill) continue;
+    Seconds known =
+        std::min(standstill->length, 2 * standstill->watched.value_or(standstill->length));
+    if (is_shutting_down(member) && standstill->length < longest_exit) known = 0;
+    idle = std::min(standstill->length, idle.value_or(standstill->length));
+    known_idle = std::min(known, known_idle.value_or(known));
+  }
+  if (!idle) return {Verdict::unknown};
+  if (known_idle < snapshot.stall_after || job.world_size < 2)
+    return {Verdict::healthy, known_idle};
+
+  const IdleWorkers workers = sort_idle_workers(job);
+  if (workers.may_be_server && snapshot.allow_idle) return {Verdict::healthy, idle};
+  Condition condition{Verdict::stalled, idle};
+  condition.may_be_idle = workers.may_be_server;
+  const bool all_at_one_place = workers.elsewhere.empty();
+  condition.standing = all_at_one_place ? workers.at_one_place : workers.elsewhere;
+  if (!all_at_one_place) condition.idle_workers = workers.at_one_place;
+  return condition;
+}
+
+// A forked child's call can never finish, but nothing proves that its rank must wait for it.
+std::optional<Condition> condition_of_forks(const Job& job, const WaitGraph& graph,
+                                            bool someone_waits) {
+  Condition condition{.verdict = Verdict::stalled, .likely_deadlock = true};
+  for (const Member& member : job.members) {
+    if (member.descendants.empty() && !member.process->forked) continue;
+    if ((someone_waits && !graph.roots.contains(member.rank)) || !waits_for_doomed_child(member))
+      continue;
+    const Seconds idle = idle_time(member).value_or(0);
+    if (idle < std::min(likely_deadlock_after, member.snapshot->stall_after)) continue;
+    condition.idle = std::max(idle, condition.idle.value_or(0));
+    if (!someone_waits) condition.standing.insert(member.rank);
+  }
+  return condition.idle ? std::optional{condition} : std::nullopt;
+}
+
+Condition condition_of_living(const Job& job, const WaitGraph& graph) {
+  if (const auto age = graph.proof ? age_of(*graph.proof, job) : std::nullopt)
+    return {Verdict::deadlock, age};
+  std::vector<const Need*> needs;
+  for (const Need& need : graph.needs) {
+    if (!need.member->is_gone()) needs.push_back(&need);
+  }
+  if (auto condition = condition_of_forks(job, graph, !needs.empty())) return *condition;
+  if (needs.empty()) return condition_without_waits(job);
+
+  const auto is_for_request = [&](const Need* need) {
+    return waits_for_request(job, graph, *need);
+  };
+  const bool may_be_idle = std::ranges::all_of(needs, is_for_request);
+  if (job.members.front().snapshot->allow_idle) std::erase_if(needs, is_for_request);
+  if (needs.empty()) return {Verdict::healthy};
+  Condition condition = condition_of_waits(job, graph, needs);
+  condition.may_be_idle = may_be_idle;
+  return condition;
+}
+
 }  // namespace
 
 Condition condition_of(const Job& job, const WaitGraph& graph) {
@@ -86,32 +192,14 @@ Condition condition_of(const Job& job, const WaitGraph& graph) {
   if (std::ranges::all_of(members, &Member::is_gone)) return {verdict_of_ended(job, graph)};
   if (std::ranges::none_of(members, was_read)) return {Verdict::unknown};
 
-  const std::optional<Seconds> idle = idle_time(job, graph);
-  const bool settled = idle >= deadlock_idle;
-  const bool overdue = idle >= members.front().snapshot->stall_after;
-  const bool someone_waits =
-      std::ranges::any_of(graph.needs, [](const Need& need) { return !need.member->is_gone(); });
-  if (settled && graph.proven) return {Verdict::deadlock, idle};
-  const auto is_doomed = [&](const Member& member) {
-    return (!someone_waits || graph.roots.contains(member.rank)) && waits_for_doomed_child(member);
-  };
-  if (overdue && std::ranges::any_of(members, is_doomed))
-    return {Verdict::stalled, idle, !someone_waits};
-  if (overdue && (someone_waits || has_stuck_stream(job))) return {Verdict::stalled, idle};
-
+  Condition condition = condition_of_living(job, graph);
   const bool has_failed = std::ranges::any_of(
       members, [](const Member& member) { return member.is_gone() && member.ended_badly(); });
-  if (has_failed && !members.front().snapshot->interrupted) return {Verdict::failed, idle};
-  // A rank that has left may do other work for as long as it likes, but not sleep on its way out.
-  const bool exit_is_overdue =
-      idle >= longest_exit && std::ranges::any_of(members, is_shutting_down);
-  const auto is_active = [&](const Member& member) {
-    const bool is_done = exit_is_overdue && (member.is_gone() || is_shutting_down(member));
-    return is_computing(member) || (has_left(member) && !is_done);
-  };
-  if (overdue && job.world_size > 1 && std::ranges::none_of(members, is_active))
-    return {Verdict::stalled, idle, true};
-  return {idle ? Verdict::healthy : Verdict::unknown, idle};
+  const bool hangs_in_wait = condition.verdict == Verdict::deadlock ||
+                             (condition.verdict == Verdict::stalled && condition.standing.empty());
+  if (has_failed && !hangs_in_wait && !members.front().snapshot->interrupted)
+    return {Verdict::failed, condition.idle};
+  return condition;
 }
 
 }  // namespace ddpdiag

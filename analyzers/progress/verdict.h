@@ -6,10 +6,21 @@
 
 namespace ddpdiag {
 
+// A snapshot is not taken at one moment, so a proof counts only once its waits are this old. Where
+// only stacks show a wait, its age is unknown and the rank's idle time stands in for it.
+inline constexpr Seconds proof_after = 0.25;
+inline constexpr Seconds inferred_proof_after = 1.5;
+// A cycle that is not proven is told after this, whatever the stall limit.
+inline constexpr Seconds likely_deadlock_after = 6;
+
 struct Condition {
   Verdict verdict = Verdict::unknown;
   std::optional<Seconds> idle;
-  bool all_idle = false;  // It is stalled although no rank waits for another.
+  bool likely_deadlock = false;
+  // Stalled although no rank waits for another: those to explain, and those that wait at one place.
+  RankSet standing;
+  RankSet idle_workers;
+  bool may_be_idle = false;  // It may be a server that has no request.
 };
 
 Condition condition_of(const Job& job, const WaitGraph& graph);

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "analyzers/job/stack_evidence.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/cycles.h"
-#include "analyzers/progress/schedule.h"
+#include "analyzers/progress/idle_time.h"
+#include "analyzers/progress/prove.h"
 
 namespace ddpdiag {
 namespace {
@@ -142,14 +144,52 @@ void fill_store_needs(const Job& job, std::vector<Need>& needs) {
   }
 }
 
-bool is_proven(const Schedule& schedule, const std::vector<Need>& needs) {
-  return std::ranges::any_of(needs, [&](const Need& need) {
-    const Member& member = *need.member;
-    if (member.is_gone()) return false;
-    if (member.is_imported()) return !schedule.can_move(member);
-    if (need.blocked == nullptr || schedule.can_end(*need.blocked)) return false;
-    return need.blocked->thread == member.main_thread() || !schedule.can_move(member);
-  });
+void sort_by_rank(std::vector<Need>& needs) {
+  std::ranges::stable_sort(needs, {}, [](const Need& need) { return need.member->rank; });
+}
+
+// A thread that waits for a GPU spins, and does so where no hook is when a library launches for it.
+bool may_spin_behind(const Need& need) {
+  const Thread* thread = leading_thread(*need.member);
+  return need.call->launch.ticket != 0 && thread != nullptr && !is_asleep(*thread);
+}
+
+// A collective that a member has not joined is a wait, whatever its caller does meanwhile. A
+// receive may have been posted only to listen, so it counts only while nothing else explains its
+// rank.
+void add_unseen_waits(const Job& job, const NeedFinder& finder, std::vector<Need>& needs) {
+  const RankSet waiting = ranks_with_needs(needs);
+  const RankSet awaited = all_awaited(needs);
+  for (const Member& member : job.members) {
+    if (waiting.contains(member.rank) || member.is_imported() || member.is_stopped()) continue;
+    const std::optional<Need> need = finder.first_held_call(member);
+    if (!need || has_left(member)) continue;
+    if (need->mismatch || !is_transfer(need->call->op.kind) || may_spin_behind(*need) ||
+        (!awaited.contains(member.rank) && !is_getting_on(member)))
+      needs.push_back(*need);
+  }
+  sort_by_rank(needs);
+}
+
+// Such a wait is too weak to close a cycle in which its rank may as well be what the others wait
+// for.
+RankSet cycle_without_weak_waits(std::vector<Need>& needs) {
+  constexpr int max_rounds = 8;
+  for (int round = 0; round < max_rounds; ++round) {
+    const RankSet cycle = closed_cycle(needs);
+    const auto is_in_cycle = [&](const Need& need) { return cycle.contains(need.member->rank); };
+    const bool some_are_seen = std::ranges::any_of(
+        needs, [&](const Need& need) { return need.blocked != nullptr && is_in_cycle(need); });
+    const auto is_weak = [&](const Need& need) {
+      const Member& member = *need.member;
+      if (need.blocked != nullptr || member.is_imported() || member.is_gone() || !is_in_cycle(need))
+        return false;
+      return !need.mismatch && !may_spin_behind(need) &&
+             (some_are_seen || is_transfer(need.call->op.kind));
+    };
+    if (std::erase_if(needs, is_weak) == 0) return cycle;
+  }
+  return {};
 }
 
 }  // namespace
@@ -167,41 +207,16 @@ const Need* WaitGraph::need_of(Rank rank) const {
   return found != needs.end() && found->member->rank == rank ? &*found : nullptr;
 }
 
-RankSet ranks_ahead(const Job& job, const RankSet& ranks) {
-  std::vector<Rank> ahead;
-  for (const Group& group : job.groups) {
-    const auto counts = [&](const End& end) {
-      return ranks.contains(end.rank()) && end.member->has_history();
-    };
-    std::uint64_t fewest = UINT64_MAX;
-    for (const End& end : group.ends) {
-      if (counts(end)) fewest = std::min(fewest, end.communicator->collective_count);
-    }
-    for (const End& end : group.ends) {
-      const Call* next = counts(end) ? end.collective(fewest + 1) : nullptr;
-      if (next != nullptr && next->state == CallState::pending) ahead.push_back(end.rank());
-    }
-  }
-  return RankSet{std::move(ahead)};
-}
-
 WaitGraph build_wait_graph(const Job& job) {
   const Schedule schedule{job};
   const NeedFinder finder{schedule};
   WaitGraph graph;
   for (const Member& member : job.members) finder.add_needs_of(member, graph.needs);
-  graph.waiting = ranks_with_needs(graph.needs);
-  graph.proven = is_proven(schedule, graph.needs);
-
-  // A rank whose threads run on may still hold others up through its stream.
-  for (const Rank rank : all_awaited(graph.needs).without(graph.waiting)) {
-    const Member* member = job.member(rank);
-    auto need =
-        member != nullptr && !has_left(*member) ? finder.first_held_call(*member) : std::nullopt;
-    if (need && need->call->launch.ticket != 0 && need->mismatch) graph.needs.push_back(*need);
-  }
-  std::ranges::stable_sort(graph.needs, {}, [](const Need& need) { return need.member->rank; });
+  graph.proof = prove_deadlock(job, schedule, graph.needs);
   fill_store_needs(job, graph.needs);
+  add_unseen_waits(job, finder, graph.needs);
+  graph.cycle = cycle_without_weak_waits(graph.needs);
+  graph.waiting = ranks_with_needs(graph.needs);
 
   // A rank that is stopped, closing down, or waiting for a key that nobody will set ends a chain.
   std::vector<Rank> passing_on;
@@ -211,7 +226,6 @@ WaitGraph build_wait_graph(const Job& job) {
     if (!ends_chain) passing_on.push_back(need.member->rank);
   }
   graph.roots = all_awaited(graph.needs).without(RankSet{std::move(passing_on)});
-  graph.cycle = closed_cycle(graph.needs);
   return graph;
 }
 

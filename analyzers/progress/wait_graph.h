@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzers/job/job.h"
+#include "analyzers/model/proof.h"
 
 namespace ddpdiag {
 
@@ -23,16 +24,13 @@ struct Need {
 struct WaitGraph {
   std::vector<Need> needs;  // In order of rank.
   RankSet waiting;
-  RankSet roots;        // Awaited, and waiting for nobody. They may be gone, or unseen.
-  RankSet cycle;        // Ranks that wait for each other, and for nobody else.
-  bool proven = false;  // Some rank's program can never go on.
+  RankSet roots;               // Awaited, and waiting for nobody. They may be gone, or unseen.
+  RankSet cycle;               // Ranks that wait for each other, and for nobody else.
+  std::optional<Proof> proof;  // That some rank's program can never go on.
 
   // The rank's first need, or null.
   [[nodiscard]] const Need* need_of(Rank rank) const;
 };
-
-// Those of `ranks` with an unfinished collective that another of them has not made.
-RankSet ranks_ahead(const Job& job, const RankSet& ranks);
 
 WaitGraph build_wait_graph(const Job& job);
 

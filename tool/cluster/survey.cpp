@@ -48,7 +48,8 @@ class Survey {
       : route_{find_route(options)},
         programs_{programs_to_try(options)},
         watch_{watch},
-        patience_{watch + options.timeout},
+        // A job that stops late in the watch is watched for as long again.
+        patience_{2 * watch + options.timeout},
         most_at_once_{most_at_once(options.parallel)},
         answers_(route_.hosts.size()) {}
 

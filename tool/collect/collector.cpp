@@ -185,15 +185,16 @@ class Round {
     for (Thread& thread : process.threads) {
       if (sleeps(thread)) thread.system_call = read_system_call(process, thread.tid, files_);
     }
-    known_.python.read(process);
+    rereaders_[key] = known_.python.read(process);
     ProcessHistory& history = known_.histories.at(key);
     history.entries.fill(process);
-    process.idle = history.stacks.idle(process, monotonic_now());
+    history.activity.add_look(process, monotonic_now());
   }
 
   void add_native_stacks() {
     for (auto& [key, process] : processes_) {
-      if (process.state != RunState::gone && key.pid != getpid()) known_.native.read(process);
+      if (process.state != RunState::gone && key.pid != getpid())
+        known_.native.read(process, rereaders_[key]);
     }
   }
 
@@ -274,6 +275,7 @@ class Round {
   std::optional<ProcessTable> table_;
   std::map<ProcessKey, Process> processes_;
   std::map<ProcessKey, int> present_parents_;
+  std::map<ProcessKey, StackRereader> rereaders_;
   std::map<std::string, std::vector<std::string>> addresses_;
   std::vector<std::string> gaps_;
 };

@@ -8,6 +8,7 @@
 
 #include "tool/collect/native/thread_entry.h"
 #include "tool/collect/proc/live_process.h"
+#include "tool/collect/thread_activity.h"
 
 namespace ddpdiag {
 
@@ -17,19 +18,6 @@ struct ProcessKey {
   std::uint64_t start_ticks = 0;
 
   auto operator<=>(const ProcessKey&) const = default;  // NOLINT(modernize-use-nullptr)
-};
-
-// Tells how long a process without the shim has been idle, by how long its Python stacks and their
-// locals have been seen unchanged.
-class StackClock {
- public:
-  std::optional<Seconds> idle(const Process& process, Seconds now);
-
- private:
-  std::vector<Stack> stacks_;
-  std::uint64_t transfer_sleeps_ = 0;
-  bool makes_transfers_ = false;
-  std::optional<Seconds> since_;
 };
 
 // The OOM kills of control groups, at this snapshot and at the one before.
@@ -55,7 +43,7 @@ struct ProcessHistory {
   Cgroups cgroups;
   std::uint64_t oom_kills_at_first = 0;
   CpuMeter cpu;
-  StackClock stacks;
+  ProcessActivity activity;
   ThreadEntries entries;
 };
 

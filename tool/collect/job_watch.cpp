@@ -7,6 +7,7 @@
 #include <set>
 #include <thread>
 
+#include "analyzers/diagnose.h"
 #include "tool/collect/discovery/census.h"
 #include "tool/collect/proc/process_tree.h"
 #include "tool/collect/relay.h"
@@ -44,6 +45,16 @@ void explain_blindness(Snapshot& snapshot) {
   }
 }
 
+// A job seems healthy, but has not moved in the `overtime` since the watch was due to end.
+bool has_stopped(const Snapshot& snapshot, Seconds overtime) {
+  const auto is_undecided = [&](const JobDiagnosis& job) {
+    return job.verdict == Verdict::healthy && job.idle > overtime &&
+           job.idle < snapshot.stall_after;
+  };
+  const Diagnosis diagnosis = diagnose({&snapshot, 1});
+  return is_undecided(diagnosis.job) || std::ranges::any_of(diagnosis.other_jobs, is_undecided);
+}
+
 }  // namespace
 
 JobWatch::JobWatch(const JobQuery& query, Seconds duration)
@@ -51,7 +62,7 @@ JobWatch::JobWatch(const JobQuery& query, Seconds duration)
 
 bool JobWatch::is_over() const {
   const bool has_nothing = request_.pids.empty() && request_.ring_folders.empty();
-  return has_nothing || (first_look_ && monotonic_now() - *first_look_ >= duration_);
+  return has_nothing || is_decided_;
 }
 
 // Loader workers and restarted ranks appear while we watch.
@@ -82,6 +93,9 @@ Snapshot JobWatch::take(bool native_stacks) {
   if (!first_look_) first_look_ = last_look_;
   snapshot.stall_after = duration_;
   explain_blindness(snapshot);
+  const Seconds overtime = last_look_ - *first_look_ - duration_;
+  if (!is_decided_ && overtime >= 0)
+    is_decided_ = overtime > duration_ + interval || !has_stopped(snapshot, overtime);
   return snapshot;
 }
 

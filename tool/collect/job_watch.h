@@ -21,6 +21,8 @@ class JobWatch {
   // Adds native stacks. What we may not read is asked of the job's `run`, if it has one.
   Snapshot look_closely();
 
+  // A job that stopped during the watch is watched on, until it moves or has been idle for the
+  // whole duration.
   [[nodiscard]] bool is_over() const;
 
  private:
@@ -32,6 +34,7 @@ class JobWatch {
   Seconds duration_;
   std::optional<Seconds> first_look_;
   Seconds last_look_ = 0;
+  bool is_decided_ = false;
 };
 
 }  // namespace ddpdiag

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analyzers/diagnose.h"
+#include "analyzers/progress/proof_check.h"
 #include "tool/bundle/redact.h"
 #include "tool/cluster/survey.h"
 #include "tool/collect/discovery/find_job.h"
@@ -42,9 +43,13 @@ Snapshot watch_job(const AttachOptions& options, const std::vector<int>& pids) {
     return diagnose_for({&snapshot, 1}, pids).job.verdict;
   };
   for (bool doubted = false; !watch.is_over();) {
-    if (verdict(watch.look()) != Verdict::deadlock || doubted) continue;
+    const Snapshot first = watch.look();
+    require_something_left(first, pids.front());
+    const Diagnosis diagnosis = diagnose_for({&first, 1}, pids);
+    if (!diagnosis.job.proof || doubted) continue;
     Snapshot closer = watch.look_closely();
-    if (verdict(closer) == Verdict::deadlock) return closer;
+    if (verdict(closer) == Verdict::deadlock && proof_holds(diagnosis.job, {&closer, 1}))
+      return closer;
     doubted = true;
   }
   // A job that moves is not stopped for stacks that nobody will read. One that only seems healthy

@@ -14,9 +14,15 @@
 namespace ddpdiag {
 namespace {
 
-constexpr Seconds tick_length = 0.25;
 constexpr Seconds default_notice = 60;
 constexpr Seconds default_kill = 30 * 60;
+
+WatchLimits limits_of(const RunOptions& options) {
+  WatchLimits limits{.stall = options.stall.value_or(default_notice),
+                     .allow_idle = options.allow_idle};
+  if (options.kill) limits.kill_stall = options.stall.value_or(default_kill);
+  return limits;
+}
 
 // Empty if recording cannot be set up. The job then runs all the same.
 std::map<std::string, std::string> set_up_recording(std::optional<RingFolder>& rings,
@@ -37,14 +43,15 @@ class Run {
         announcer_{options.out, options.verbose},
         variables_{set_up_recording(rings_, announcer_)},
         cohort_{options.out, [this](bool native_stacks) { return watcher_.take(native_stacks); }},
-        watcher_{rings_ ? rings_->path() : "", options.stall.value_or(default_notice),
+        watcher_{rings_ ? rings_->path() : "", limits_of(options),
                  [this] { return command_.processes(); }, cohort_},
         blind_spots_{rings_ ? rings_->path() : "", [this] { return command_.processes(); }},
         command_{options.command, variables_, signals_} {}
 
   int follow() {
+    watcher_.start();
     for (;;) {
-      if (const auto signal = signals_.wait(tick_length)) pass_on(*signal);
+      if (const auto signal = signals_.wait(watcher_.time_to_next_tick())) pass_on(*signal);
       command_.reap();
       if (const auto status = command_.exit_status()) return conclude(*status);
       if (watch() || is_killed_by_cohort()) return kill_job();
@@ -80,10 +87,6 @@ class Run {
 
   [[nodiscard]] bool is_killed_by_cohort() const { return options_.kill && cohort_.is_to_kill(); }
 
-  [[nodiscard]] bool is_fatal(const Sighting& hang) const {
-    return options_.kill && (options_.stall || hang.diagnosis.job.verdict == Verdict::deadlock);
-  }
-
   // True when the job is to be killed.
   bool watch() {
     bool fatal = false;
@@ -93,11 +96,8 @@ class Run {
       if (const auto sentence = blind_spots_.tick()) announcer_.blind_spot(*sentence);
       const Watcher::News news = watcher_.tick();
       if (news == Watcher::News::moved_again) announcer_.withdraw();
-      if (watcher_.hang() == nullptr) return;
-      const bool timed_out = options_.kill && !tried_late_kill_ && watcher_.idle() >= default_kill;
-      tried_late_kill_ = watcher_.idle() >= default_kill;
-      if (news != Watcher::News::hang && !(timed_out && watcher_.confirm_hang())) return;
-      fatal = timed_out || is_fatal(*watcher_.hang());
+      if (news != Watcher::News::hang) return;
+      fatal = watcher_.is_fatal();
       report_hang(fatal ? "Ending the job." : "The job is still running.");
     });
     return fatal;
@@ -165,7 +165,6 @@ class Run {
   UserCommand command_;
   bool has_warned_ = false;
   bool has_finding_ = false;
-  bool tried_late_kill_ = false;
 };
 
 }  // namespace

@@ -13,6 +13,7 @@ struct RunOptions {
   std::vector<std::string> command;
   std::optional<Seconds> stall;
   bool kill = false;
+  bool allow_idle = false;
   bool strict = false;
   bool verbose = false;
   std::string out;

@@ -84,6 +84,9 @@ Json job_json(const JobDiagnosis& job) {
             {"waits", array_of(job.waits, wait_json)},
             {"unknowns", job.unknowns}};
   if (!job.test.empty()) json["test"] = job.test;
+  if (job.proof)
+    json["proof"] = {{"steps", job.proof->steps}, {"assumptions", job.proof->assumptions}};
+  if (job.likely_deadlock) json["likely_deadlock"] = true;
   if (job.idle) json["idle_seconds"] = std::round(*job.idle * 10) / 10;
   return json;
 }

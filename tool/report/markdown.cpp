@@ -53,6 +53,7 @@ std::string job_section(const JobDiagnosis& job, std::string_view title) {
   if (!job.test.empty()) out += "In the test " + code(job.test) + "\n\n";
   if (job.findings.empty()) out += fmt::format("{}\n\n", verdict_sentence(job.verdict));
   for (const Finding& finding : job.findings) out += finding_section(finding);
+  if (job.proof) out += "Proof:\n\n" + bullets(proof_lines(job));
   if (!job.unknowns.empty()) out += "Not seen:\n\n" + bullets(job.unknowns);
   return out;
 }

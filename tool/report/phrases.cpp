@@ -24,11 +24,18 @@ std::string job_makeup(const JobDiagnosis& job) {
 }
 
 std::string job_facts(const JobDiagnosis& job) {
-  std::string facts = job_makeup(job);
+  std::string facts = job_makeup(job) + (job.likely_deadlock ? ", likely a deadlock" : "");
   if (job.idle && (job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled)) {
     facts += ", no progress for " + duration_text(*job.idle);
   }
   return facts;
+}
+
+std::vector<std::string> proof_lines(const JobDiagnosis& job) {
+  if (!job.proof) return {};
+  std::vector<std::string> lines = job.proof->steps;
+  lines.push_back(fmt::format("This assumes that {}.", fmt::join(job.proof->assumptions, "; ")));
+  return lines;
 }
 
 std::string_view verdict_sentence(Verdict verdict) {

@@ -19,6 +19,9 @@ std::string job_makeup(const JobDiagnosis& job);
 // "4 ranks, nccl, torch 2.10.0, no progress for 3 s".
 std::string job_facts(const JobDiagnosis& job);
 
+// The steps of a deadlock's proof, and last its assumptions. Empty without a proof.
+std::vector<std::string> proof_lines(const JobDiagnosis& job);
+
 // What a verdict means for a job that has no finding.
 std::string_view verdict_sentence(Verdict verdict);
 

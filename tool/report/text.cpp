@@ -86,6 +86,7 @@ class Page {
     }
     for (const Finding& one : job.findings)
       finding(one, style_.verbose || &one == &job.root_cause());
+    proof(job);
     if (!job.unknowns.empty()) text_ += '\n';
     const std::size_t shown = shown_of(job.unknowns.size(), max_short_list);
     for (std::size_t index = 0; index < shown; ++index)
@@ -147,6 +148,18 @@ class Page {
     }
   }
 
+  void proof(const JobDiagnosis& job) {
+    constexpr std::size_t max_steps = 4;
+    const std::vector<std::string> lines = proof_lines(job);
+    if (lines.empty()) return;
+    const std::size_t shown = shown_of(lines.size() - 1, max_steps);
+    std::string words = "Proof:";
+    for (const std::string& step : std::span{lines}.first(shown)) words += ' ' + step;
+    if (shown + 1 < lines.size()) words += " ... (--verbose).";
+    text_ += '\n';
+    paragraph(words + ' ' + lines.back(), "", "       ");
+  }
+
   void headline(const JobDiagnosis& job) {
     std::string verdict{name_of(job.verdict)};
     std::ranges::transform(verdict, verdict.begin(),
@@ -154,6 +167,7 @@ class Page {
     const bool mild = job.verdict == Verdict::stalled || !went_wrong(job);
     const bool clean = job.verdict == Verdict::healthy && job.findings.empty();
     text_ += "ddpdiag: " + painted(clean ? bold_green : mild ? bold_yellow : bold_red, verdict);
+    if (job.likely_deadlock) text_ += ", likely a deadlock";
     if (job.idle && (job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled)) {
       text_ += ", no progress for " + duration_text(*job.idle);
     }

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "analyzers/diagnose.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/ring/ring_trace.h"
 #include "tool/run/ring_upkeep.h"
@@ -15,10 +14,47 @@
 namespace ddpdiag {
 namespace {
 
-struct JobPulse {
-  Seconds progress_at = 0;
-  bool waiting = false;
-  std::uint64_t fingerprint = 0;
+std::uint64_t lull_id(Lull::Kind kind, std::uint64_t subject, std::uint64_t since) {
+  return (subject * 4 + static_cast<std::uint64_t>(kind)) * 0x9e3779b97f4a7c15 + since;
+}
+
+class JobPulse {
+ public:
+  void add(std::uint64_t inode, const RingPulse& ring) {
+    const ring::Header& header = ring.header;
+    progress_at_ = std::max(progress_at_, header.progress_at);
+    state_ += inode + header.progress_at + header.exited.time;
+    // A forked child's call on what it inherited never finishes.
+    is_waiting_ |= ring.has_unfinished_call || header.inherited_use.time != 0;
+    if (header.exited.time != 0) return;
+    std::uint64_t waits_since = UINT64_MAX;
+    for (const RingPulse::Thread& thread : ring.threads) {
+      threads_.push_back(thread);
+      is_waiting_ |= thread.waits;
+      if (thread.waits) waits_since = std::min(waits_since, thread.since);
+    }
+    all_wait_since_ = std::max(all_wait_since_, header.call_count > 0 ? waits_since : UINT64_MAX);
+  }
+
+  void report(Pulse& pulse, Seconds now) const {
+    const auto add_lull = [&](Lull::Kind kind, std::uint64_t subject, std::uint64_t since) {
+      pulse.lulls.push_back({kind, lull_id(kind, subject, since), now - seconds_of(since)});
+    };
+    const auto kind_of = [](bool waits) { return waits ? Lull::Kind::wait : Lull::Kind::silence; };
+    pulse.idle = std::max(pulse.idle, now - seconds_of(progress_at_));
+    add_lull(kind_of(is_waiting_), state_, progress_at_);
+    for (const RingPulse::Thread& thread : threads_)
+      add_lull(kind_of(thread.waits), thread.tid, thread.since);
+    if (all_wait_since_ != 0 && all_wait_since_ != UINT64_MAX)
+      add_lull(Lull::Kind::all_wait, 0, all_wait_since_);
+  }
+
+ private:
+  std::uint64_t progress_at_ = 0;
+  std::uint64_t state_ = 0;  // Changes with each call, and when a rank ends.
+  std::uint64_t all_wait_since_ = 0;
+  bool is_waiting_ = false;
+  std::vector<RingPulse::Thread> threads_;
 };
 
 }  // namespace
@@ -76,22 +112,14 @@ Pulse PulseMonitor::take() {
       pulse.progress_at = std::max(pulse.progress_at, seconds_of(header.progress_at));
     pulse.has_called |= header.call_count > 0;
     if (!watched.file || (header.flags & ring::replaced_by_exec) != 0) continue;
-    if (is_launcher && !watched.last.waiting && !may_poll_for_nodes(watched)) continue;
-    JobPulse& job = (is_launcher ? waiting_launchers : jobs)[header.store.port];
-    job.progress_at = std::max(job.progress_at, seconds_of(header.progress_at));
-    job.waiting |= watched.last.waiting || is_stuck_child;
-    job.fingerprint += inode * 0x9e3779b97f4a7c15 + header.progress_at + watched.last.waits_hash +
-                       header.exited.time;
+    const bool waits = std::ranges::any_of(watched.last.threads, &RingPulse::Thread::waits);
+    if (is_launcher && !waits && !may_poll_for_nodes(watched)) continue;
+    (is_launcher ? waiting_launchers : jobs)[header.store.port].add(inode, watched.last);
   }
   // torchrun waits for the other nodes before it starts any rank.
   if (pulse.progress_at == 0) jobs.merge(waiting_launchers);
   const Seconds now = monotonic_now();
-  for (const auto& [port, job] : jobs) {
-    const Seconds idle = now - job.progress_at;
-    pulse.idle = std::max(pulse.idle, idle);
-    if (job.waiting) pulse.idle_waiting = std::max(pulse.idle_waiting, idle);
-    if (idle >= deadlock_idle) pulse.fingerprint += job.fingerprint;
-  }
+  for (const auto& [port, job] : jobs) job.report(pulse, now);
   return pulse;
 }
 

@@ -5,18 +5,29 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "analyzers/model/trace.h"
 #include "tool/collect/ring/ring_image.h"
 
 namespace ddpdiag {
 
+// Something that has not moved for a while.
+struct Lull {
+  enum class Kind : std::uint8_t {
+    all_wait,  // Each rank of a job has a thread in a wait.
+    wait,      // A thread in one wait, or a job with an unfinished call.
+    silence,   // A thread, or a job, that makes no call.
+  };
+
+  Kind kind = Kind::silence;
+  std::uint64_t id = 0;  // The same for as long as it lasts.
+  Seconds length = 0;
+};
+
 struct Pulse {
-  // Of the job that has gone longest without progress, and of the one that has while a rank waits.
-  Seconds idle = 0;
-  Seconds idle_waiting = 0;
-  // Changes when an idle job's ranks enter or leave a wait, or end.
-  std::uint64_t fingerprint = 0;
+  Seconds idle = 0;  // Of the job that has gone longest without any call.
+  std::vector<Lull> lulls;
   Seconds progress_at = 0;  // The latest of any rank.
   bool has_called = false;
 };

@@ -1,46 +1,26 @@
 #include "tool/run/watcher.h"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
-#include "analyzers/diagnose.h"
-#include "analyzers/job/stack_evidence.h"
+#include "analyzers/progress/proof_check.h"
+#include "analyzers/progress/verdict.h"
+#include "tool/run/launcher_grace.h"
 #include "tool/system/clock.h"
 
 namespace ddpdiag {
 namespace {
 
-constexpr Seconds shortest_pause = 0.7;
-constexpr Seconds longest_pause = 30;
-// torchrun and mp.spawn notice a death within seconds, and give a signalled rank 30 s to end.
-constexpr Seconds time_to_notice_death = 6;
-constexpr Seconds time_to_end_ranks = 40;
-constexpr Seconds time_for_destructors = 15;
+constexpr Seconds tick_length = 0.2;
 constexpr Seconds idle_worth_telling = 3;
+// Whether a rank computes is judged over the time between two snapshots.
+constexpr Seconds between_looks_at_stall = 0.3;
+constexpr Seconds between_looks_at_proof = 0.1;
 
-// PyTorch's destructors take seconds, and only then is the exit status known.
-bool is_busy_exiting(const Process& process) {
-  if (!process.python_stacks_read || process.threads.empty()) return false;
-  const Thread& main = process.threads.front();
-  return main.python.empty() && !is_asleep(main) && process.idle < time_for_destructors;
-}
-
-bool launcher_may_act(const Sighting& sighting) {
-  return std::ranges::any_of(sighting.diagnosis.job.ranks, [](const RankProcess& rank) {
-    const Seconds now = rank.snapshot->taken_at;
-    const Process& process = *rank.process;
-    const auto& ending = process.ending;
-    if (is_busy_exiting(process)) return true;
-    if (ending && ending->exit_code != 0 && now - ending->time < time_to_notice_death) return true;
-    return process.state != RunState::gone && process.sent_signal &&
-           now - process.sent_signal->time < time_to_end_ranks;
-  });
-}
-
-bool is_same_hang(const JobDiagnosis& one, const JobDiagnosis& other) {
-  const bool worse = one.verdict == Verdict::stalled && other.verdict == Verdict::deadlock;
-  return !worse && one.ranks.front().process->pid == other.ranks.front().process->pid;
+bool is_suspended(const Process& process) {
+  return process.state == RunState::stopped || process.state == RunState::frozen ||
+         process.state == RunState::gone;
 }
 
 bool all_ended_well(const Sighting& hang, const Snapshot& at_end) {
@@ -53,95 +33,139 @@ bool all_ended_well(const Sighting& hang, const Snapshot& at_end) {
 
 }  // namespace
 
-Watcher::Watcher(std::string ring_folder, Seconds stall,
+Watcher::Watcher(std::string ring_folder, const WatchLimits& limits,
                  std::function<std::vector<int>()> processes, Cohort& cohort)
     : ring_folder_{std::move(ring_folder)},
-      stall_{stall},
+      limits_{limits},
       processes_{std::move(processes)},
       cohort_{cohort},
-      monitor_{ring_folder_} {}
+      monitor_{ring_folder_},
+      schedule_{limits.stall,
+                {proof_after, likely_deadlock_after, limits.stall, limits.kill_stall.value_or(0)}} {
+}
 
 Snapshot Watcher::take(bool native_stacks) {
   CollectRequest request{processes_(), {}, native_stacks};
   if (!ring_folder_.empty()) request.ring_folders.push_back(ring_folder_);
   Snapshot snapshot = collector_.take(request);
-  snapshot.stall_after = stall_;
+  if (suspended_since_) clock_.add({*suspended_since_, snapshot.taken_at});
+  snapshot.stall_after = limits_.stall;
+  snapshot.allow_idle = limits_.allow_idle;
+  snapshot.pauses = clock_.pauses();
   snapshot.interrupted = interrupted_at_.has_value();
   return snapshot;
 }
 
-std::unique_ptr<Sighting> Watcher::sight(bool native_stacks) {
-  return cohort_.complete(std::make_unique<Sighting>(take(native_stacks)), native_stacks);
+Seconds Watcher::time_to_next_tick() const {
+  const auto event = schedule_.next_event();
+  return event ? std::clamp(*event - monotonic_now(), 0.01, tick_length) : tick_length;
 }
 
-// While nothing changes the pauses double, so that a long, harmless wait costs little.
-bool Watcher::is_time_to_look(Seconds now) {
-  const Seconds since = now - looked_at_;
-  const bool overdue = pulse_.idle >= stall_;
-  if ((pulse_.idle_waiting < deadlock_idle && !overdue) || since < shortest_pause) return false;
-  const bool just_overdue = overdue && pulse_.idle - since < stall_;
-  if (pulse_.fingerprint != looked_at_fingerprint_ || just_overdue) {
-    pause_ = shortest_pause;
-    return true;
-  }
-  if (since < pause_) return false;
-  pause_ = std::min(2 * pause_, longest_pause);
-  return true;
-}
-
+// Ranks that made calls during the hang, as a heartbeat does, prove nothing by making more.
 bool Watcher::hung_job_moved() const {
-  return std::ranges::any_of(hang_->diagnosis.job.ranks, [&](const RankProcess& rank) {
-    const Seconds idle_since = hang_->own().taken_at - rank.process->idle.value_or(0) / 2;
-    return hang_->is_own(rank) && monitor_.last_progress_of(rank.process->pid) > idle_since;
+  const JobDiagnosis& job = hang_->diagnosis.job;
+  return std::ranges::any_of(job.ranks, [&](const RankProcess& rank) {
+    const Seconds idle = rank.process->idle.value_or(0);
+    return hang_->is_own(rank) && idle >= 0.9 * job.idle.value_or(0) &&
+           monitor_.last_progress_of(rank.process->pid) > hang_->own().taken_at - idle / 2;
   });
 }
 
 Watcher::News Watcher::tick() {
-  pulse_ = monitor_.take();
+  clock_.beat();
+  Pulse pulse = monitor_.take();
+  const Seconds now = monotonic_now();
+  schedule_.add_pulse(pulse, now);
   // A command that runs on has handled the signal.
-  if (interrupted_at_ && monotonic_now() - *interrupted_at_ > 2 * time_to_end_ranks)
-    interrupted_at_.reset();
+  if (interrupted_at_ && now - *interrupted_at_ > 2 * time_to_end_ranks) interrupted_at_.reset();
   // Clean-up after a signal makes calls too.
   if (hang_ && !interrupted_at_ && hung_job_moved()) {
     hang_.reset();
     return News::moved_again;
   }
-  if (interrupted_at_) pulse_.progress_at = 0;
-  cohort_.tick(pulse_);
-  if (!hang_ && cohort_.answered_at() > looked_at_) defer_to_cohort();
-  if ((!hang_ && cohort_.is_reported()) || !is_time_to_look(monotonic_now())) return News::none;
-  const News news = look();
-  looked_at_ = monotonic_now();
-  looked_at_fingerprint_ = pulse_.fingerprint;
-  return news;
+  if (interrupted_at_) pulse.progress_at = 0;
+  cohort_.tick(pulse);
+  // Another instance's look counts as ours. Being later next time leaves the next one to it too.
+  if (!hang_ && cohort_.answered_at() > deferred_at_) {
+    constexpr Seconds head_start = 2;
+    deferred_at_ = cohort_.answered_at();
+    schedule_.add_look(pulse.idle, deferred_at_ + head_start);
+    last_look_.reset();
+  }
+  const bool may_have_moved = hang_ && schedule_.has_ended_lull();
+  if ((!hang_ && cohort_.is_reported()) || (!schedule_.is_due(now) && !may_have_moved))
+    return News::none;
+  return look();
 }
 
-// Another instance's look counts as ours. Being later next time leaves the next one to it too.
-void Watcher::defer_to_cohort() {
-  constexpr Seconds head_start = 2;
-  looked_at_ = cohort_.answered_at() + head_start;
-  looked_at_fingerprint_ = pulse_.fingerprint;
-  pause_ = std::min(std::max(2 * pause_, shortest_pause), longest_pause);
-  last_look_.reset();
+bool Watcher::is_past_limit(const JobDiagnosis& job) const {
+  return limits_.kill_stall && job.idle >= limits_.kill_stall;
+}
+
+bool Watcher::is_news(const JobDiagnosis& job) const {
+  if (!hang_) return true;
+  const JobDiagnosis& told = hang_->diagnosis.job;
+  return job.ranks.front().process->pid != told.ranks.front().process->pid ||
+         (job.proof && !told.proof) || (is_past_limit(job) && !is_fatal_);
+}
+
+// A scheduler may stop all that the command started, and leave ddpdiag running. Nothing shows when
+// it did, so none of the time since the job's last call counts.
+bool Watcher::discount_suspension(const Sighting& sighting) {
+  const Snapshot& own = sighting.own();
+  const bool is_whole = !sighting.is_partial() && sighting.senders.empty();
+  if (!is_whole || !std::ranges::all_of(own.processes, is_suspended)) {
+    suspended_since_.reset();
+    return false;
+  }
+  if (!suspended_since_) suspended_since_ = own.taken_at - sighting.diagnosis.job.idle.value_or(0);
+  return true;
 }
 
 Watcher::News Watcher::look() {
-  last_look_ = sight(false);
-  if (!last_look_ || !last_look_->shows_hang() ||
-      (hang_ && is_same_hang(hang_->diagnosis.job, last_look_->diagnosis.job)))
-    return News::none;
-  if (launcher_may_act(*last_look_)) {
-    pause_ = shortest_pause;
-    return News::none;
+  last_look_ = std::make_unique<Sighting>(take(false));
+  // Other hosts are not asked about a wait that is short, or beside which our ranks work.
+  if (last_look_->shows_hang() || !(last_look_->diagnosis.job.idle < inferred_proof_after))
+    last_look_ = cohort_.complete(std::move(last_look_), false);
+  schedule_.add_look(last_look_ ? last_look_->diagnosis.job.idle : std::nullopt, monotonic_now());
+  if (!last_look_ || discount_suspension(*last_look_)) return News::none;
+  const JobDiagnosis& job = last_look_->diagnosis.job;
+  if (!last_look_->shows_hang()) {
+    const bool has_moved = hang_ && !interrupted_at_ && job.verdict == Verdict::healthy &&
+                           job.idle > 0 && job.idle < hang_->diagnosis.job.idle.value_or(0) / 2;
+    if (has_moved) hang_.reset();
+    return has_moved ? News::moved_again : News::none;
   }
-  return confirm_hang() ? News::hang : News::none;
+  if (!is_news(job)) return News::none;
+  if (!launcher_may_act(job) && confirm_hang(*last_look_)) return News::hang;
+  schedule_.hurry(monotonic_now());
+  return News::none;
 }
 
-bool Watcher::confirm_hang() {
-  // Whether a rank computes is judged over the time between two snapshots.
-  if (!last_look_ || last_look_->diagnosis.job.verdict != Verdict::deadlock) usleep(300'000);
-  auto closer = sight(true);
-  if (!closer || !closer->shows_hang()) return false;
+std::unique_ptr<Sighting> Watcher::look_closely_after(const Sighting& earlier) {
+  const Seconds gap = earlier.diagnosis.job.proof ? between_looks_at_proof : between_looks_at_stall;
+  std::this_thread::sleep_for(
+      std::chrono::duration<Seconds>{earlier.own().taken_at + gap - monotonic_now()});
+  auto sighting = cohort_.complete(std::make_unique<Sighting>(take(true)), true);
+  return sighting && sighting->shows_hang() ? std::move(sighting) : nullptr;
+}
+
+bool Watcher::confirm_hang(const Sighting& first) {
+  std::unique_ptr<Sighting> closer = look_closely_after(first);
+  if (!closer) return false;
+  bool is_checked = proof_holds(first.diagnosis.job, closer->snapshots);
+  // Native stacks may have shown what the first look lacked.
+  if (!is_checked && closer->diagnosis.job.proof) {
+    std::unique_ptr<Sighting> third = look_closely_after(*closer);
+    if (!third) return false;
+    is_checked = proof_holds(closer->diagnosis.job, third->snapshots);
+    closer = std::move(third);
+  }
+  const JobDiagnosis& job = closer->diagnosis.job;
+  is_checked &= job.proof.has_value();
+  // A proof that fails its check has no more weight than a stall.
+  if (!is_news(job) || (job.proof && !is_checked && job.idle < limits_.stall)) return false;
+  is_fatal_ = limits_.kill_stall && (is_checked || is_past_limit(job));
   hang_ = std::move(closer);
   return true;
 }
@@ -150,9 +174,9 @@ Watcher::News Watcher::interrupt() {
   const Seconds now = monotonic_now();
   interrupted_at_ = now;
   cohort_.check_mail();
-  const bool look_is_current =
-      !cohort_.is_reported() && last_look_ && pulse_.fingerprint == looked_at_fingerprint_;
-  if (hang_ || !look_is_current || pulse_.idle_waiting < idle_worth_telling) return News::none;
+  if (hang_ || cohort_.is_reported() || !last_look_ || !schedule_.is_unchanged()) return News::none;
+  const JobDiagnosis& job = last_look_->diagnosis.job;
+  if (!(job.idle >= inferred_proof_after / 2)) return News::none;
   std::vector<Snapshot> snapshots = last_look_->snapshots;
   const Seconds since = now - last_look_->own().taken_at;
   for (Snapshot& snapshot : snapshots) {
@@ -162,16 +186,19 @@ Watcher::News Watcher::interrupt() {
     snapshot.taken_at += since;
     snapshot.stall_after = idle_worth_telling;
   }
+  snapshots[0].pauses = clock_.pauses();
   auto sighting = std::make_unique<Sighting>(
       snapshots[0], PeerSnapshots{{snapshots.begin() + 1, snapshots.end()}, last_look_->senders});
-  if (!sighting->shows_hang()) return News::none;
+  // Ranks that wait for nobody may well have been at work.
+  if (!sighting->shows_hang() || sighting->diagnosis.job.waits.empty()) return News::none;
   hang_ = std::move(sighting);
+  is_fatal_ = false;
   return News::hang;
 }
 
 std::unique_ptr<Sighting> Watcher::finish() {
-  pulse_ = monitor_.take();
-  if (!interrupted_at_) cohort_.tick(pulse_);
+  const Pulse pulse = monitor_.take();
+  if (!interrupted_at_) cohort_.tick(pulse);
   cohort_.check_mail();
   auto at_end = std::make_unique<Sighting>(take(false));
   if (!hang_ || all_ended_well(*hang_, at_end->own())) return at_end;

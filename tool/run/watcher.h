@@ -1,4 +1,5 @@
-// Decides, while the command runs, when a job has hung and when it has moved again.
+// Decides, while the command runs, when a job has hung, when it is to be ended, and when it has
+// moved again.
 #pragma once
 
 #include <functional>
@@ -6,18 +7,29 @@
 
 #include "tool/collect/collector.h"
 #include "tool/run/cohort.h"
+#include "tool/run/look_schedule.h"
+#include "tool/run/pause_clock.h"
 
 namespace ddpdiag {
 
+struct WatchLimits {
+  Seconds stall = 0;
+  std::optional<Seconds> kill_stall;  // Nothing if no hang is to be ended.
+  bool allow_idle = false;
+};
+
 class Watcher {
  public:
-  Watcher(std::string ring_folder, Seconds stall, std::function<std::vector<int>()> processes,
-          Cohort& cohort);
+  Watcher(std::string ring_folder, const WatchLimits& limits,
+          std::function<std::vector<int>()> processes, Cohort& cohort);
+
+  // Once the command has been forked.
+  void start() { clock_.start(); }
 
   enum class News : std::uint8_t { none, hang, moved_again };
 
-  // To be called a few times a second.
   News tick();
+  [[nodiscard]] Seconds time_to_next_tick() const;
 
   // The command is being signalled. A job that was idle is reported as it was last seen, since
   // its ranks may be dying already.
@@ -25,10 +37,8 @@ class Watcher {
 
   // The hang that was last reported and not withdrawn, or null.
   [[nodiscard]] const Sighting* hang() const { return hang_.get(); }
-  [[nodiscard]] Seconds idle() const { return pulse_.idle; }
-
-  // Looks again, and returns whether the hang is still there.
-  bool confirm_hang();
+  // It is a deadlock whose proof was checked, or a stall past its limit, and hangs are to be ended.
+  [[nodiscard]] bool is_fatal() const { return hang_ && is_fatal_; }
 
   // After the command has ended: the hang that it ended in, or else what the rings say.
   std::unique_ptr<Sighting> finish();
@@ -36,24 +46,27 @@ class Watcher {
   Snapshot take(bool native_stacks);
 
  private:
-  [[nodiscard]] bool is_time_to_look(Seconds now);
   [[nodiscard]] bool hung_job_moved() const;
-  void defer_to_cohort();
+  [[nodiscard]] bool is_past_limit(const JobDiagnosis& job) const;
+  [[nodiscard]] bool is_news(const JobDiagnosis& job) const;
+  bool discount_suspension(const Sighting& sighting);
   News look();
-  std::unique_ptr<Sighting> sight(bool native_stacks);
+  bool confirm_hang(const Sighting& first);
+  std::unique_ptr<Sighting> look_closely_after(const Sighting& earlier);
 
   std::string ring_folder_;
-  Seconds stall_;
+  WatchLimits limits_;
   std::function<std::vector<int>()> processes_;
   Cohort& cohort_;
   Collector collector_;
   PulseMonitor monitor_;
-  Pulse pulse_;
+  LookSchedule schedule_;
+  PauseClock clock_;
   std::unique_ptr<Sighting> hang_;
+  bool is_fatal_ = false;
   std::unique_ptr<Sighting> last_look_;
-  std::uint64_t looked_at_fingerprint_ = 0;
-  Seconds looked_at_ = 0;
-  Seconds pause_ = 0;
+  Seconds deferred_at_ = 0;
+  std::optional<Seconds> suspended_since_;
   std::optional<Seconds> interrupted_at_;
 };
 

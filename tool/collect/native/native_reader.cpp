@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "analyzers/model/words.h"
@@ -22,14 +23,14 @@ class ThreadWalker {
  public:
   ThreadWalker(int pid, AddressSpace& memory) : pid_{pid}, unwinder_{memory} {}
 
-  std::vector<std::uint64_t> addresses(const Thread& thread) {
+  std::vector<std::uint64_t> addresses(const Thread& thread, const Meanwhile& meanwhile) {
     Unwound unwound{.lacked_registers = true};
-    if (const auto image = image_without_stopping(pid_, thread.tid)) {
+    if (const auto image = image_without_stopping(pid_, thread.tid, meanwhile)) {
       unwound = unwinder_.unwind(*image);
     }
     if (!unwound.lacked_registers) return unwound.addresses;
     if (failures_ < max_failed_stops && can_stop_unnoticed(pid_, thread)) {
-      if (const auto image = image_by_stopping(pid_, thread.tid)) {
+      if (const auto image = image_by_stopping(pid_, thread.tid, meanwhile)) {
         return unwinder_.unwind(*image).addresses;
       }
       if (errno != ESRCH) ++failures_;
@@ -48,6 +49,17 @@ class ThreadWalker {
   int refusal_ = 0;
 };
 
+// What was read of the thread where it stood before says nothing of where it is now.
+void follow_move(Thread& thread, Stack python) {
+  const auto same_line = [](const Frame& one, const Frame& other) {
+    return one.line == other.line && one.function == other.function;
+  };
+  if (std::ranges::equal(thread.python, python, same_line)) return;
+  thread.python = std::move(python);
+  thread.system_call.reset();
+  thread.joins = 0;
+}
+
 NativeFrame::Role role_of(const Library& library, const Frame& frame) {
   if (!library.is_interpreter()) return NativeFrame::Role::other;
   return frame.function.starts_with(interpreter_loop_name) ? NativeFrame::Role::interpreter_loop
@@ -64,14 +76,18 @@ Library& NativeReader::library(int pid, const std::string& name) {
   return libraries_.try_emplace({name, status.st_dev, status.st_ino}, name, path).first->second;
 }
 
-void NativeReader::read(Process& process) {
+void NativeReader::read(Process& process, const PythonNow& python_now) {
   AddressSpace memory{process.pid};
   ThreadWalker walker{process.pid, memory};
   std::map<const Module*, Library*> libraries;
   const std::size_t count = std::min(process.threads.size(), max_threads);
   for (Thread& thread : std::span{process.threads}.first(count)) {
     std::vector<NativeFrame> frames;
-    for (const std::uint64_t address : walker.addresses(thread)) {
+    std::optional<Stack> python = thread.python;
+    const auto read_python = [&] {
+      if (python_now && !thread.python.empty()) python = python_now(thread.tid);
+    };
+    for (const std::uint64_t address : walker.addresses(thread, read_python)) {
       const Module* module = memory.module_at(address);
       if (module == nullptr) {
         frames.push_back({{.function = "(generated code)", .native = true}});
@@ -83,7 +99,9 @@ void NativeReader::read(Process& process) {
         frames.push_back({frame, role_of(*found, frame)});
       }
     }
-    if (!frames.empty()) thread.native = merge_stacks(frames, thread.python);
+    if (frames.empty() || !python) continue;
+    follow_move(thread, std::move(*python));
+    thread.native = merge_stacks(frames, thread.python);
   }
   // A process that cannot be read at all has that gap already.
   if (walker.refusal() != 0 && (process.python_stacks_read || process.gaps.empty())) {

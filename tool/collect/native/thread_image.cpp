@@ -92,7 +92,7 @@ std::optional<SleepPoint> sleep_point(int pid, int tid) {
 }
 
 // Returns an errno.
-int stop_and_copy(int pid, int tid, ThreadImage& image) {
+int stop_and_copy(int pid, int tid, ThreadImage& image, const Meanwhile& meanwhile) {
   if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return errno;
   if (ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr) != 0) return errno;
   // Requests fail until the thread has stopped.
@@ -110,6 +110,7 @@ int stop_and_copy(int pid, int tid, ThreadImage& image) {
   if (for_us && cause.si_signo == SIGTRAP) undo_interruption(tid, registers);
   image.registers = numbered(registers);
   copy_stack(pid, image);
+  meanwhile();
   // Otherwise it stopped on the way to a signal, which is passed on.
   ptrace(PTRACE_DETACH, tid, nullptr, for_us ? 0L : static_cast<long>(cause.si_signo));
   return 0;
@@ -117,14 +118,18 @@ int stop_and_copy(int pid, int tid, ThreadImage& image) {
 
 }  // namespace
 
-std::optional<ThreadImage> image_without_stopping(int pid, int tid) {
+std::optional<ThreadImage> image_without_stopping(int pid, int tid, const Meanwhile& meanwhile) {
+  const std::uint64_t sleeps = times_slept(pid, tid);
   const auto point = sleep_point(pid, tid);
   if (!point) return std::nullopt;
   ThreadImage image{
       .registers = {{UNW_TDEP_SP, point->stack_pointer}, {program_counter, point->program_counter}},
       .stack = std::vector<char>(max_stack_bytes)};
   copy_stack(pid, image);
-  if (image.stack.empty() || sleep_point(pid, tid) != point) return std::nullopt;
+  meanwhile();
+  // It may have run, and come back to the same sleep.
+  if (image.stack.empty() || sleep_point(pid, tid) != point || times_slept(pid, tid) != sleeps)
+    return std::nullopt;
   return image;
 }
 
@@ -146,11 +151,11 @@ bool can_stop_unnoticed(int pid, const Thread& thread) {
                    SYS_wait4, SYS_waitid, SYS_flock, SYS_rt_sigsuspend, SYS_restart_syscall});
 }
 
-std::optional<ThreadImage> image_by_stopping(int pid, int tid) {
+std::optional<ThreadImage> image_by_stopping(int pid, int tid, const Meanwhile& meanwhile) {
   ThreadImage image{.stack = std::vector<char>(max_stack_bytes)};
   int error = EAGAIN;
   try {
-    std::thread{[&] { error = stop_and_copy(pid, tid, image); }}.join();
+    std::thread{[&] { error = stop_and_copy(pid, tid, image, meanwhile); }}.join();
   } catch (const std::system_error&) {
     // The job may have used up the limit of threads.
   }

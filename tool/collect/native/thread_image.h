@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -17,8 +18,12 @@ struct ThreadImage {
   std::vector<char> stack;
 };
 
+// Called while the thread is where its image shows it. What it reads is of the same moment.
+using Meanwhile = std::function<void()>;
+
 // For a thread that is not running: /proc shows two of its registers, which often suffice.
-std::optional<ThreadImage> image_without_stopping(int pid, int tid);
+std::optional<ThreadImage> image_without_stopping(
+    int pid, int tid, const Meanwhile& meanwhile = [] {});
 
 // A running thread may enter a system call just as it is stopped, and the call must then be
 // repeated. On aarch64 it cannot be: its result has overwritten its first argument.
@@ -34,6 +39,7 @@ bool can_stop_unnoticed(int pid, const Thread& thread);
 
 // Stops the one thread through ptrace, for as long as the copy takes. Nothing, with errno set, if
 // that is denied or the thread does not stop soon.
-std::optional<ThreadImage> image_by_stopping(int pid, int tid);
+std::optional<ThreadImage> image_by_stopping(
+    int pid, int tid, const Meanwhile& meanwhile = [] {});
 
 }  // namespace ddpdiag

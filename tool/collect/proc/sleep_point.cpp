@@ -20,4 +20,9 @@ std::optional<SleepPoint> parse_sleep_point(std::string_view text) {
   return point;
 }
 
+std::uint64_t times_slept(int pid, int tid) {
+  const std::string status = read_or_empty(task_path(pid, tid, "status"));
+  return leading_number<std::uint64_t>(value_after(status, "voluntary_ctxt_switches:"));
+}
+
 }  // namespace ddpdiag

@@ -20,4 +20,7 @@ struct SleepPoint {
 // Nothing for a running thread.
 std::optional<SleepPoint> parse_sleep_point(std::string_view text);
 
+// It rises each time that the thread goes to sleep.
+std::uint64_t times_slept(int pid, int tid);
+
 }  // namespace ddpdiag

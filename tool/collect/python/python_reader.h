@@ -1,11 +1,15 @@
 // Reads a live process's CPython and PyTorch state from its memory, without stopping it.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "analyzers/model/snapshot.h"
 
 namespace ddpdiag {
+
+// Reads one thread's frames again, without their locals. Empty if the process had none.
+using StackRereader = std::function<std::optional<Stack>(int tid)>;
 
 // Keeps what it learns about binaries, so that ranks of one job share the work.
 class PythonReader {
@@ -17,7 +21,7 @@ class PythonReader {
   // each thread's python, holds_gil and exception, and adds the allow-listed variables of
   // os.environ to `environment`. If the process has no trace, it fills `trace` and `idle` from
   // PyTorch's Flight Recorder. What fails becomes a gap.
-  void read(Process& process);
+  StackRereader read(Process& process);
 
  private:
   struct Cache;

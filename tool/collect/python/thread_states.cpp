@@ -35,19 +35,6 @@ bool has_been_left(const PythonHeap& heap, const cpython::CodeFrame& frame) {
   return freed || (heap.load<std::uint32_t>(frame.code + at.code.flags) & resumable) != 0;
 }
 
-FrameChain read_frames(const PythonHeap& heap, const ThreadState& thread) {
-  heap.memory().refresh();
-  require(heap.load(thread.address + heap.layout().thread.pthread) == thread.pthread);
-  FrameChain frames;
-  const auto keep = [&](const cpython::CodeFrame& frame) {
-    frames.push_back(frame);
-    return true;
-  };
-  require(heap.walk(heap.innermost_frame(thread.address), keep) == cpython::WalkEnd::outermost);
-  require(frames.empty() || !has_been_left(heap, frames.back()));
-  return frames;
-}
-
 // A link that was torn may still cut a reading short. Keeps the readings that end at the commonest
 // frame of those never seen to have a caller.
 void keep_whole_readings(std::vector<FrameChain>& readings) {
@@ -100,6 +87,19 @@ std::vector<ThreadState> read_thread_states(const PythonHeap& heap) {
     }
   }
   return found;
+}
+
+FrameChain read_frames(const PythonHeap& heap, const ThreadState& thread) {
+  heap.memory().refresh();
+  require(heap.load(thread.address + heap.layout().thread.pthread) == thread.pthread);
+  FrameChain frames;
+  const auto keep = [&](const cpython::CodeFrame& frame) {
+    frames.push_back(frame);
+    return true;
+  };
+  require(heap.walk(heap.innermost_frame(thread.address), keep) == cpython::WalkEnd::outermost);
+  require(frames.empty() || !has_been_left(heap, frames.back()));
+  return frames;
 }
 
 std::optional<FrameChain> read_settled_frames(const PythonHeap& heap, const ThreadState& thread) {

@@ -22,6 +22,9 @@ std::vector<Address> read_interpreters(const PythonHeap& heap);
 
 std::vector<ThreadState> read_thread_states(const PythonHeap& heap);
 
+// One reading, which is enough for a thread that stands still. Throws BadMemory.
+FrameChain read_frames(const PythonHeap& heap, const ThreadState& thread);
+
 // A thread that runs may change its frames while they are read, so they are read several times.
 // Nothing if no two readings fit together.
 std::optional<FrameChain> read_settled_frames(const PythonHeap& heap, const ThreadState& thread);

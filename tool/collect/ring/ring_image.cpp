@@ -151,9 +151,10 @@ RingImage RingFile::image() const {
 RingPulse RingFile::pulse() const {
   RingPulse pulse{read_header()};
   for (const auto& thread : read<ring::Thread>(offsetof(File, threads), ring::thread_capacity)) {
-    if (thread.tid == 0 || thread.wait.kind == ring::WaitKind::none) continue;
-    pulse.waiting = true;
-    if (thread.wait.kind != ring::WaitKind::device) pulse.waits_hash += thread.wait.since;
+    const ring::WaitKind kind = thread.wait.kind;
+    const bool waits = kind != ring::WaitKind::none && kind != ring::WaitKind::backward;
+    if (thread.tid != 0 && (waits || is_set(thread.communicates)))
+      pulse.threads.push_back({thread.tid, waits, thread.wait.since});
   }
   const std::size_t slot = pulse.header.call_count % ring::call_capacity;
   const ring::Call last = read<ring::Call>(offsetof(File, calls) + slot * sizeof last, 1).front();
@@ -161,7 +162,7 @@ RingPulse RingFile::pulse() const {
   const bool observed =
       launch.ticket != 0 &&
       launch.ticket <= pulse.header.finished_tickets[launch.lane % ring::lane_capacity];
-  pulse.waiting |= ring::state_of(last.stamp) == ring::State::pending && !observed;
+  pulse.has_unfinished_call = ring::state_of(last.stamp) == ring::State::pending && !observed;
   return pulse;
 }
 

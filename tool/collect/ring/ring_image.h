@@ -34,8 +34,13 @@ struct RingImage {
 // What the watcher polls: a few kilobytes.
 struct RingPulse {
   ring::Header header{};
-  bool waiting = false;  // A thread is in a blocking call, or the last call is unfinished.
-  std::uint64_t waits_hash = 0;
+  struct Thread {
+    int tid = 0;
+    bool waits = false;
+    std::uint64_t since = 0;  // When it last entered a call or a wait.
+  };
+  std::vector<Thread> threads;       // Those that wait, or have communicated.
+  bool has_unfinished_call = false;  // Only the last call is looked at.
 };
 
 class RingFile {
@@ -62,6 +67,9 @@ class RingFile {
   std::string path_;
   Descriptor file_;
 };
+
+// A bool with another value than 0 or 1 is undefined behaviour to read.
+inline bool is_set(const bool& flag) { return *reinterpret_cast<const unsigned char*>(&flag) != 0; }
 
 // The text of a fixed-size field, whether or not it is terminated.
 template <std::size_t Size>

@@ -19,9 +19,6 @@ constexpr std::size_t max_frame_text = 1024;
 constexpr std::int64_t max_group_size = 1 << 20;
 constexpr std::int64_t max_members_in_all = 1 << 24;
 
-// A bool with another value than 0 or 1 is undefined behaviour to read.
-bool is_set(const bool& flag) { return *reinterpret_cast<const unsigned char*>(&flag) != 0; }
-
 OpKind kind_of(ring::Kind kind) {
   return kind <= ring::Kind::recv ? static_cast<OpKind>(kind) : OpKind::unknown;
 }

@@ -167,7 +167,8 @@ std::string render_html(const Report& report) {
   const JobDiagnosis& job = report.diagnosis.job;
   const std::string body =
       job_overview(job, "h1") + section("Timeline", html::timeline(job)) +
-      section("Who waits for whom", html::wait_graph(job)) + section("Source", excerpts(job)) +
+      section("Who waits for whom", html::wait_graph(job)) +
+      section("Proof", bullets(proof_lines(job))) + section("Source", excerpts(job)) +
       section("Stacks", html::stack_tree(job)) + section("Not seen", bullets(job.unknowns)) +
       section("Hosts", hosts(job)) + section("Other jobs", other_jobs(report.diagnosis.other_jobs));
   return fmt::format(R"(<!DOCTYPE html>

@@ -1,0 +1,11 @@
+// A proof's steps and assumptions, as the report gives them.
+#pragma once
+
+#include "analyzers/causes/causes.h"
+
+namespace ddpdiag {
+
+// The situation's proof with its sentences, if it has one.
+std::optional<Proof> proof_in_words(const Situation& situation);
+
+}  // namespace ddpdiag

@@ -1,0 +1,82 @@
+#include "analyzers/explain/ways_out.h"
+
+#include <algorithm>
+
+#include "analyzers/explain/evidence.h"
+#include "analyzers/progress/thread_states.h"
+
+namespace ddpdiag {
+namespace {
+
+// `thread "saver" (4243) of rank 0, at train.py:12,`.
+std::string name_thread(const Member& member, const Thread& thread) {
+  std::string name =
+      thread.tid == member.process->pid
+          ? fmt::format("the main thread of rank {}", member.rank)
+          : fmt::format("thread \"{}\" ({}) of rank {}",
+                        thread.python_name.empty() ? thread.name : thread.python_name, thread.tid,
+                        member.rank);
+  const Stack own = user_frames(thread.python);
+  if (!own.empty()) return fmt::format("{}, at {},", name, short_place(own.front()));
+  if (!thread.python.empty())
+    return fmt::format("{}, in {},", name, short_place(thread.python.front()));
+  if (!thread.entry) return name;
+  const std::string& library = thread.entry->file;
+  return fmt::format("{}, started in {},", name, library.substr(library.rfind('/') + 1));
+}
+
+std::string way_out(const Member& member, const ThreadStatus& status) {
+  const std::string name = name_thread(member, *status.thread);
+  if (status.signal)
+    return fmt::format("{} has a handler for {}", name, signal_name(*status.signal));
+  if (status.blocked == nullptr) return name + " could still make a call";
+  if (status.blocked->doubt == Doubt::timeout)
+    return name + " waits with a timeout, which it may handle";
+  if (status.blocked->doubt == Doubt::inferred)
+    return name + " only seems to wait, going by its stack";
+  const std::string& function = status.blocked->wait.detail;
+  return fmt::format("{} is in {}, which need not wait for other ranks", name,
+                     function.empty() ? "a function" : function);
+}
+
+void add_ways_out_of(const Member& member, const Need& need, std::vector<std::string>& ways) {
+  if (need.call != nullptr && need.call->timed) {
+    ways.push_back(
+        fmt::format("the call of rank {} has a short timeout, which it may handle", member.rank));
+  } else if (const std::string_view unseen = unseen_threads(member); !unseen.empty()) {
+    ways.push_back(fmt::format("rank {} may act, since {}", member.rank, unseen));
+  } else {
+    for (const ThreadStatus& status : thread_states(member)) {
+      if (status.state == ThreadState::free) ways.push_back(way_out(member, status));
+    }
+  }
+}
+
+}  // namespace
+
+void add_ways_out(Finding& finding, const Situation& situation) {
+  constexpr std::size_t max_ways = 3;
+  const Condition& condition = situation.condition;
+  if (condition.verdict != Verdict::stalled) return;
+  if (condition.may_be_idle) {
+    finding.evidence.emplace_back(
+        "The job may only be idle, waiting for its next request. For a server, use `ddpdiag run "
+        "--allow-idle`.");
+  }
+  if (!condition.likely_deadlock) return;
+  std::vector<std::string> ways;
+  const WaitGraph& graph = situation.graph;
+  for (const Need& need : graph.needs) {
+    const Rank rank = need.member->rank;
+    if (ways.size() <= max_ways && &need == graph.need_of(rank) &&
+        (need.mismatch || graph.cycle.contains(rank)))
+      add_ways_out_of(*need.member, need, ways);
+  }
+  if (ways.empty()) return;
+  std::string sentence = "It is not a proven deadlock: " + ways.front();
+  for (std::size_t index = 1; index < std::min(ways.size(), max_ways); ++index)
+    sentence += "; " + ways[index];
+  finding.evidence.push_back(sentence + (ways.size() > max_ways ? "; and more." : "."));
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,33 @@
+// How long ranks have made no progress. Progress is a call that starts or finishes, and belongs to
+// the thread that made it: a heartbeat does not speak for the training beside it. CPU time is no
+// progress, and time in which ddpdiag itself did not run is not counted.
+#pragma once
+
+#include <unordered_map>
+
+#include "analyzers/progress/wait_graph.h"
+
+namespace ddpdiag {
+
+// The part of the last `duration` before the snapshot in which ddpdiag ran.
+Seconds without_pauses(const Snapshot& snapshot, Seconds duration);
+
+// Since the last progress of the rank's own work. Unknown for what was imported.
+std::optional<Seconds> idle_time(const Member& member);
+
+// For each rank that waits: how long neither it, nor any rank that it waits for through any chain,
+// has made progress. So a rank may wait for as long as the others work.
+std::unordered_map<Rank, Seconds> wait_times(const Job& job, std::span<const Need* const> needs);
+
+// How long a rank that nobody waits for has neither made a call nor been seen to get on with other
+// work, and for how long it has been watched for that.
+struct Standstill {
+  Seconds length = 0;
+  std::optional<Seconds> watched;
+};
+std::optional<Standstill> standstill_of(const Member& member);
+
+// Within the time that makes a stall, it was seen to get on with work that makes no call.
+bool is_getting_on(const Member& member);
+
+}  // namespace ddpdiag

@@ -1,0 +1,13 @@
+// Reads a proof out of the solver's answer: one reason for each thing that can never happen,
+// starting from one thread whose program cannot go on.
+#pragma once
+
+#include "analyzers/progress/schedule.h"
+
+namespace ddpdiag {
+
+// Without its sentences. Nothing if every rank's program could still go on.
+std::optional<Proof> prove_deadlock(const Job& job, const Schedule& schedule,
+                                    const std::vector<Need>& needs);
+
+}  // namespace ddpdiag
