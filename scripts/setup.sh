@@ -7,6 +7,10 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build/release
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ddpdiag
 
+# tests/device/real_nccl knows one build of NCCL, the one that this PyTorch comes with.
+tested_torch=torch==2.16.0
+tested_nccl=nvidia-nccl-cu13==2.32.3
+
 say() { printf '==> %s\n' "$*" >&2; }
 
 die() {
@@ -69,7 +73,7 @@ find_torch() {
     [[ $python == /* ]] || python=$PWD/$python
     has_torch "$python" || die "$python has no PyTorch. Unset DDPDIAG_PYTHON to have one installed."
   else
-    torch_venv "$cache/venv" torch
+    torch_venv "$cache/venv" "$tested_torch"
     python=$cache/venv/bin/python
   fi
 }
@@ -121,11 +125,12 @@ ensure_built() {
   fi
 }
 
-# Needs `python`.
+# Needs `python` from find_torch_with, and so leaves the user's own as it is.
 configure_with_tests() {
-  install_system_packages doctest-dev
+  install_system_packages doctest-dev gdb
   "$python" -c 'import nvidia.cu13' 2>/dev/null ||
     die "the tests need PyPI's CUDA 13 build of PyTorch. Unset DDPDIAG_PYTHON to have it installed."
+  pip_install "$python" "$tested_nccl"
   configure -DDDPDIAG_TESTS=ON "-DDDPDIAG_PYTHON=$python" "$@"
 }
 

@@ -1,4 +1,5 @@
 # The simulated device: stand-ins for NVIDIA's libraries, and `on-device`, which preloads them.
+# real_nccl/ puts NVIDIA's own NCCL on top of the others.
 # See docs/simulated-device.md.
 
 find_package(Threads REQUIRED)
@@ -24,7 +25,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
 # Streams, events, graphs and memory. The stand-ins share them through this library and never call
 # each other's exported functions, so a hook sees only the application's calls, as on a GPU.
 add_library(device_core SHARED
-  core/event.cpp core/graph.cpp core/memory.cpp core/process.cpp core/stream.cpp)
+  core/event.cpp core/fault.cpp core/graph.cpp core/memory.cpp core/process.cpp core/stream.cpp)
 target_link_libraries(device_core PRIVATE device_settings)
 
 add_custom_target(simulated_device)
@@ -76,19 +77,27 @@ add_stand_in(device_nccl NAME nccl SOVERSION 2 DEFAULT_RESULT ${nccl_invalid_usa
   SOURCES nccl/api_communicators.cpp nccl/api_library.cpp nccl/api_operations.cpp
           nccl/communicator.cpp nccl/fault.cpp nccl/group.cpp nccl/links.cpp nccl/operation.cpp
           nccl/reduction.cpp)
-add_stand_in(device_driver NAME cuda SOVERSION 1 SOURCES driver/driver.cpp)
+add_stand_in(device_driver NAME cuda SOVERSION 1 SOURCES driver/driver.cpp driver/virtual_memory.cpp)
 add_stand_in(device_cublas NAME cublas SOVERSION 13 DEFAULT_RESULT 0 SOURCES math/cublas.cpp)
 add_stand_in(device_cublas_lt NAME cublasLt SOVERSION 13 DEFAULT_RESULT 0
   SOURCES math/cublas_lt.cpp)
 add_stand_in(device_cudnn NAME cudnn SOVERSION 9 DEFAULT_RESULT 0 SOURCES math/cudnn.cpp)
 
-list(JOIN stand_ins : STAND_INS)
-file(READ on-device.in wrapper)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS on-device.in)
-string(CONFIGURE "${wrapper}" wrapper @ONLY)
-set(on_device ${CMAKE_CURRENT_BINARY_DIR}/on-device)
-file(GENERATE OUTPUT ${on_device} CONTENT "${wrapper}"
-  FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
-                   WORLD_READ WORLD_EXECUTE)
+# add_wrapper(name library...) turns name.in into a script, here, that preloads the libraries.
+set(wrapper_folder ${CMAKE_CURRENT_BINARY_DIR})
+function(add_wrapper name)
+  list(JOIN ARGN : LIBRARIES)
+  file(READ ${name}.in wrapper)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.in)
+  string(CONFIGURE "${wrapper}" wrapper @ONLY)
+  file(GENERATE OUTPUT ${wrapper_folder}/${name} CONTENT "${wrapper}"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
+                     WORLD_READ WORLD_EXECUTE)
+endfunction()
 
+add_wrapper(on-device ${stand_ins})
+set(on_device ${wrapper_folder}/on-device)
+set(on_nccl ${wrapper_folder}/on-nccl)
+
+add_subdirectory(real_nccl)
 add_subdirectory(tests)

@@ -19,6 +19,13 @@ struct Allocations {
 
 uintptr_t number(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
+bool on_device(const void* address) {
+  const auto allocation = find_allocation(address);
+  return allocation && allocation->kind == Allocation::Kind::device;
+}
+
+}  // namespace
+
 bool remember(const void* address, Allocation::Kind kind, size_t size) {
   auto& all = immortal<Allocations>();
   const std::lock_guard lock{all.mutex};
@@ -33,13 +40,6 @@ Allocation forget(const void* address, Allocation::Kind kind) {
   require(found != all.by_address.end() && found->second.kind == kind, cudaErrorInvalidValue);
   return all.by_address.extract(found).mapped();
 }
-
-bool on_device(const void* address) {
-  const auto allocation = find_allocation(address);
-  return allocation && allocation->kind == Allocation::Kind::device;
-}
-
-}  // namespace
 
 void* allocate(Allocation::Kind kind, size_t size) {
   if (size == 0) return nullptr;

@@ -23,6 +23,10 @@ void* allocate(Allocation::Kind kind, size_t size);
 void release(Allocation::Kind kind, void* address);
 void register_host_memory(void* address, size_t size);
 
+// For memory that the caller maps and unmaps itself. False if the address is known already.
+bool remember(const void* address, Allocation::Kind kind, size_t size);
+Allocation forget(const void* address, Allocation::Kind kind);
+
 // The allocation that holds the address; none for pageable host memory.
 std::optional<Allocation> find_allocation(const void* address);
 size_t bytes_in_use(int device);

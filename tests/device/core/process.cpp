@@ -1,6 +1,7 @@
 #include "core/process.h"
 
 #include <pthread.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include <array>
@@ -29,7 +30,7 @@ int number_or(std::string_view text, int fallback) {
 }
 
 std::vector<int> find_visible_devices() {
-  const int installed = number_or(environment("SIMULATED_DEVICE_COUNT"), kDefaultDevices);
+  const int installed = installed_devices();
   require(installed >= 0 && installed <= kMaxDevices, cudaErrorInitializationError);
   std::vector<int> devices;
   const char* listed = std::getenv("CUDA_VISIBLE_DEVICES");
@@ -63,6 +64,20 @@ void initialize() {
 }
 
 bool forked_after_initialize() { return forked; }
+
+int installed_devices() {
+  return number_or(environment("SIMULATED_DEVICE_COUNT"), kDefaultDevices);
+}
+
+std::string pci_bus_id(int physical_device) {
+  std::array<char, 32> text{};
+  std::snprintf(text.data(), text.size(), "%04x:%02x:00.0", kPciDomain, pci_bus(physical_device));
+  return text.data();
+}
+
+bool is_pci_bus_id_of(int physical_device, const char* text) {
+  return strcasecmp(pci_bus_id(physical_device).c_str(), text) == 0;
+}
 
 int device_count() { return static_cast<int>(visible_devices().size()); }
 

@@ -5,6 +5,7 @@
 
 #include <driver_types.h>
 
+#include <string>
 #include <string_view>
 
 namespace device {
@@ -21,6 +22,16 @@ inline void require(bool condition, cudaError_t otherwise) {
 // Starts the driver. Fails in a child that was forked after its parent had done so.
 void initialize();
 bool forked_after_initialize();
+
+constexpr int kComputeCapabilityMajor = 8;
+// NCCL looks each device up in /sys, where it must not find one of the host's own.
+constexpr int kPciDomain = 0x51d;
+
+// These take no notice of CUDA_VISIBLE_DEVICES.
+int installed_devices();
+constexpr int pci_bus(int physical_device) { return 1 + physical_device; }
+std::string pci_bus_id(int physical_device);
+bool is_pci_bus_id_of(int physical_device, const char* text);
 
 int device_count();
 void check_device(int device);

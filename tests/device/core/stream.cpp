@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <map>
 #include <thread>
 #include <utility>
@@ -14,6 +15,9 @@ namespace {
 
 // A GPU holds about this many launches before the host has to wait.
 constexpr uint64_t kLaunchQueueDepth = 1024;
+
+std::atomic<uint64_t> streams_created{0};
+thread_local bool is_stream_thread = false;
 
 struct Registry {
   std::mutex mutex;
@@ -70,7 +74,23 @@ bool Marker::reached() const {
 void Marker::wait() const {
   if (!stream) return;
   std::unique_lock lock{stream->mutex_};
-  stream->work_finished_.wait(lock, [&] { return stream->finished_ >= position; });
+  stream->await_finished(lock, position);
+}
+
+Stream::Stream(int device, Kind kind, int priority)
+    : id_{++streams_created}, device_{device}, kind_{kind}, priority_{priority} {}
+
+void Stream::await_finished(std::unique_lock<std::mutex>& lock, uint64_t position) {
+  static const bool hosts_spin = environment("SIMULATED_DEVICE_SPIN") == "1";
+  while (finished_ < position) {
+    if (hosts_spin && !is_stream_thread) {
+      lock.unlock();
+      std::this_thread::yield();
+      lock.lock();
+    } else {
+      work_finished_.wait(lock);
+    }
+  }
 }
 
 std::shared_ptr<Stream> Stream::create(Kind kind, int priority) {
@@ -105,7 +125,7 @@ Marker Stream::enqueue(Task task, std::vector<Marker> after) {
   std::unique_lock lock{mutex_};
   const bool nothing_to_do = !task && after.empty() && finished_ == enqueued_;
   if (nothing_to_do) return {};  // most kernels: spare them a switch of threads
-  work_finished_.wait(lock, [&] { return enqueued_ - finished_ < kLaunchQueueDepth; });
+  while (enqueued_ - finished_ >= kLaunchQueueDepth) await_finished(lock, finished_ + 1);
   queue_.push_back({std::move(task), std::move(after)});
   if (!std::exchange(running_, true)) std::thread{&Stream::run, shared_from_this()}.detach();
   work_arrived_.notify_one();
@@ -114,6 +134,7 @@ Marker Stream::enqueue(Task task, std::vector<Marker> after) {
 
 void Stream::run() {
   pthread_setname_np(pthread_self(), "device-stream");
+  is_stream_thread = true;
   std::unique_lock lock{mutex_};
   while (true) {
     work_arrived_.wait(lock, [&] { return closed_ || !queue_.empty(); });

@@ -37,7 +37,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Accepts the default handles too, which mean a stream of the current device.
   static std::shared_ptr<Stream> from_handle(cudaStream_t handle);
 
-  Stream(int device, Kind kind, int priority) : device_{device}, kind_{kind}, priority_{priority} {}
+  Stream(int device, Kind kind, int priority);
 
   // Returns the position after the task. Blocks only while the launch queue is full.
   Marker enqueue(Task task, std::vector<Marker> after = {});
@@ -46,6 +46,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // The stream's thread ends once the queued work is done.
   void close();
 
+  [[nodiscard]] uint64_t id() const { return id_; }
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] Kind kind() const { return kind_; }
   [[nodiscard]] int priority() const { return priority_; }
@@ -65,7 +66,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::vector<Marker> implicit_dependencies() const;
   void refuse_while_capturing();
   void run();
+  void await_finished(std::unique_lock<std::mutex>& lock, uint64_t position);
 
+  const uint64_t id_;
   const int device_;
   const Kind kind_;
   const int priority_;

@@ -33,6 +33,34 @@ cudaError_t cudaHostUnregister(void* address) {
   return runtime_call([&] { release(Kind::registered, address); });
 }
 
+cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /*flags*/) {
+  return runtime_call([&] {
+    require(find_allocation(on_host).has_value(), cudaErrorInvalidValue);
+    required(on_device) = on_host;
+  });
+}
+
+// A pool keeps nothing: its memory is allocated at once, and freed with cudaFree.
+struct CUmemPoolHandle_st {};
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* /*properties*/) {
+  return runtime_call([&] { required(pool) = &immortal<CUmemPoolHandle_st>(); });
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr /*attribute*/,
+                                    void* /*value*/) {
+  return runtime_call([&] { required(pool); });
+}
+
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) {
+  return runtime_call([&] { required(pool); });
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** address, size_t size, cudaMemPool_t /*pool*/,
+                                    cudaStream_t /*stream*/) {
+  return runtime_call([&] { required(address) = allocate(Kind::device, size); });
+}
+
 cudaError_t cudaMemGetInfo(size_t* available, size_t* total) {
   return runtime_call([&] {
     required(available) = kMemoryPerDevice - bytes_in_use(use_current_device());

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <string>
 
 #include "core/memory.h"
 #include "cudart/api.h"
@@ -13,9 +14,10 @@ namespace {
 cudaDeviceProp properties_of(int device) {
   cudaDeviceProp card{};
   std::snprintf(card.name, sizeof card.name, "Simulated device");
-  card.pciBusID = 1 + physical_device(device);
+  card.pciDomainID = kPciDomain;
+  card.pciBusID = pci_bus(physical_device(device));
   card.uuid.bytes[0] = static_cast<char>(card.pciBusID);
-  card.major = 8;
+  card.major = kComputeCapabilityMajor;
   card.totalGlobalMem = kMemoryPerDevice;
   card.multiProcessorCount = 16;
   card.warpSize = 32;
@@ -65,6 +67,14 @@ cudaError_t report_version(int* version) {
 // The driver's CUDA_ERROR_NOT_SUPPORTED has the same number.
 cudaError_t unsupported_driver_function() { return cudaErrorNotSupported; }
 
+// cuda.h renames some functions to their second version.
+void* driver_function(const std::string& name) {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (driver == nullptr) return nullptr;
+  void* function = dlsym(driver, name.c_str());
+  return function != nullptr ? function : dlsym(driver, (name + "_v2").c_str());
+}
+
 }  // namespace
 
 cudaError_t cudaRuntimeGetVersion(int* version) { return report_version(version); }
@@ -100,16 +110,33 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
 cudaError_t cudaDeviceGetPCIBusId(char* text, int size, int device) {
   return runtime_call([&] {
     require(text != nullptr && size > 0, cudaErrorInvalidValue);
-    std::snprintf(text, static_cast<size_t>(size), "0000:%02x:00.0",
-                  properties_of(device).pciBusID);
+    std::snprintf(text, static_cast<size_t>(size), "%s",
+                  pci_bus_id(physical_device(device)).c_str());
   });
+}
+
+cudaError_t cudaDeviceGetByPCIBusId(int* device, const char* text) {
+  return runtime_call([&] {
+    require(text != nullptr, cudaErrorInvalidValue);
+    int found = 0;
+    while (!is_pci_bus_id_of(physical_device(found), text)) ++found;  // throws past the last one
+    required(device) = found;
+  });
+}
+
+cudaError_t cudaDeviceSetLimit(cudaLimit /*limit*/, size_t /*value*/) {
+  return runtime_call([] {});
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned /*flags*/) {
+  return runtime_call([&] { check_device(peer); });
 }
 
 cudaError_t cudaDeviceCanAccessPeer(int* can_access, int device, int peer) {
   return runtime_call([&] {
     check_device(device);
     check_device(peer);
-    required(can_access) = 0;
+    required(can_access) = device != peer ? 1 : 0;
   });
 }
 
@@ -125,8 +152,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function
                                              unsigned /*version*/, unsigned long long /*flags*/,
                                              cudaDriverEntryPointQueryResult* status) {
   return runtime_call([&] {
-    static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    void* found = driver != nullptr ? dlsym(driver, symbol) : nullptr;
+    void* found = driver_function(symbol);
     required(function) =
         found != nullptr ? found : reinterpret_cast<void*>(unsupported_driver_function);
     if (status != nullptr) *status = cudaDriverEntryPointSuccess;

@@ -100,6 +100,17 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t*
   });
 }
 
+// The node comes after all that the graph holds so far, which satisfies any dependency on those.
+cudaError_t cudaGraphAddEventRecordNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                        const cudaGraphNode_t* /*dependencies*/, size_t /*count*/,
+                                        cudaEvent_t event) {
+  return runtime_call([&] {
+    required(node) = nullptr;
+    required(graph).launches.emplace_back(
+        [held = event_of(event)](Stream& target) { held->record(target); });
+  });
+}
+
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* exec, cudaGraph_t graph,
                                  unsigned long long /*flags*/) {
   return runtime_call([&] { instantiate(exec, graph); });

@@ -84,6 +84,11 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared,
 
 }  // extern "C"
 
+cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* kernel) {
+  return runtime_call(
+      [&] { required(function) = static_cast<cudaFunction_t>(const_cast<void*>(kernel)); });
+}
+
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {
   return runtime_call([&] {
     cudaFuncAttributes& result = required(attributes) = {};

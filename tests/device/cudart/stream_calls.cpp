@@ -50,6 +50,10 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
   return runtime_call([&] { required(priority) = stream_of(stream)->priority(); });
 }
 
+cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
+  return runtime_call([&] { required(id) = stream_of(stream)->id(); });
+}
+
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return runtime_call([&] { event_of(event)->record(*stream_of(stream)); });
 }
@@ -153,6 +157,14 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
     if (edges != nullptr) *edges = nullptr;
     if (dependency_count != nullptr) *dependency_count = 0;
   });
+}
+
+// A graph runs in the order of capture, so it has no use for dependencies.
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t* /*nodes*/,
+                                                const cudaGraphEdgeData* /*edges*/,
+                                                size_t /*count*/, unsigned /*flags*/) {
+  return runtime_call(
+      [&] { require(stream_of(stream)->capture() != nullptr, cudaErrorIllegalState); });
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t exec, cudaStream_t stream) {

@@ -1,26 +1,11 @@
-// The few functions of libcuda that PyTorch calls itself: contexts, and kernels compiled at run
-// time. A context is its device's number plus one.
-#include <cuda.h>
-
+// The few functions of libcuda that PyTorch and NCCL call themselves: devices, contexts, and
+// kernels compiled at run time. A context is its device's number plus one.
 #include "core/graph.h"
-#include "core/process.h"
+#include "driver/api.h"
 
 using namespace device;
 
 namespace {
-
-// The driver and the runtime give their common errors the same numbers.
-template <typename Body>
-CUresult driver_call(Body body, const char* function = __builtin_FUNCTION()) {
-  trace(function);
-  try {
-    initialize();
-    body();
-    return CUDA_SUCCESS;
-  } catch (const Error& error) {
-    return static_cast<CUresult>(error.code);
-  }
-}
 
 template <typename Handle>
 Handle handle_numbered(int number) {
@@ -43,6 +28,11 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  *name = error == CUDA_SUCCESS ? "CUDA_SUCCESS" : "CUDA_ERROR_ON_SIMULATED_DEVICE";
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetCount(int* count) {
   return driver_call([&] { *count = device_count(); });
 }
@@ -52,6 +42,18 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
     check_device(ordinal);
     *device = ordinal;
   });
+}
+
+// The other optional features are absent.
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return driver_call([&] {
+    check_device(device);
+    *value = attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED ? 1 : 0;
+  });
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  return driver_call([&] { *uuid = {{static_cast<char>(pci_bus(physical_device(device)))}}; });
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
@@ -73,6 +75,10 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
     const int device = current_device();
     *context = has_context(device) ? handle_numbered<CUcontext>(device) : nullptr;
   });
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return driver_call([&] { *device = current_device(); });
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) {

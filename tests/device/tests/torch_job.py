@@ -1,6 +1,7 @@
 """A healthy job for two ranks that uses what the simulated device promises to PyTorch.
 
-Run it with `on-device python torch_job.py [--eager]`. It exits with 0 if every check holds.
+Run it with `on-device python torch_job.py [--eager]`, or under `on-nccl`. It exits with 0 if every
+check holds.
 """
 
 from __future__ import annotations
@@ -136,6 +137,21 @@ def check_graph(rank: int) -> None:
     assert value.item() == WORLD**6
 
 
+def check_abort(rank: int) -> None:
+    group, on_host = dist.new_group(), dist.new_group(backend="gloo")
+    assert isinstance(group, dist.ProcessGroup)
+    dist.all_reduce(on_device(1), group=group)
+    torch.cuda.synchronize()
+    if rank == 0:
+        dist.all_reduce(on_device(1), group=group)
+        assert not torch.cuda.current_stream().query()
+        dist.distributed_c10d._abort_process_group(group)
+        torch.cuda.synchronize()
+    dist.all_reduce(torch.zeros(1), group=on_host)  # rank 0 must not see its peer leave first
+    if rank == 1:
+        dist.distributed_c10d._abort_process_group(group)
+
+
 def run_rank(rank: int, store: str, eager: bool) -> None:
     torch.cuda.set_device(rank)
     dist.init_process_group(
@@ -155,6 +171,7 @@ def run_rank(rank: int, store: str, eager: bool) -> None:
         check_convolution,
         check_join,
         check_graph,
+        check_abort,
     ):
         check(rank)
     dist.destroy_process_group()
@@ -164,6 +181,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--eager", action="store_true", help="pass device_id")
     eager = parser.parse_args().eager
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory() as folder:
         store = os.path.join(folder, "store")
         mp.start_processes(run_rank, (store, eager), nprocs=WORLD, start_method="fork")
