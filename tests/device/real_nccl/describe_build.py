@@ -84,7 +84,9 @@ def definition(name: str) -> Iterator[str]:
 
 
 def table(element: str, name: str, rows: list[str]) -> str:
-    return f"inline constexpr {element} {name}[] = {{\n" + "".join(f"{{{r}}},\n" for r in rows) + "};"
+    return (
+        f"inline constexpr {element} {name}[] = {{\n" + "".join(f"{{{r}}},\n" for r in rows) + "};"
+    )
 
 
 def symbol_tables(library: str) -> Iterator[str]:
@@ -109,7 +111,9 @@ def ring_kernels() -> Iterator[str]:
     kernels = {}
     for collective, reduces, algorithms in KERNEL_ROWS:
         arithmetic = (range(OPERATORS), range(DATA_TYPES)) if reduces else ([0], [1])
-        for operator, kind, *method in itertools.product(*arithmetic, algorithms.split(), PROTOCOLS):
+        for operator, kind, *method in itertools.product(
+            *arithmetic, algorithms.split(), PROTOCOLS
+        ):
             number = int(ids[next(rows)])
             if method == ["Ring", "Simple"] and number >= 0:
                 kernels[number] = f"ncclFunc{collective}, ncclDevRedOp_t({operator}), {kind}"

@@ -43,6 +43,14 @@ list(PREPEND torch_job ${CMAKE_CURRENT_SOURCE_DIR}/each-pytorch)
 add_real_nccl_test(sockets torch e2e ${torch_job})
 add_real_nccl_test(p2p torch_eager e2e ${torch_job} --eager)
 
+# A short pass of the check for real GPUs.
+add_test(NAME device/gpu_check
+  COMMAND ${PROJECT_SOURCE_DIR}/tests/gpu/check-without-gpu ${PROJECT_BINARY_DIR}
+          --samples order_cycle --rounds 1 --steps 20 --stall 60)
+set_tests_properties(device/gpu_check PROPERTIES
+  LABELS e2e TIMEOUT 900 RUN_SERIAL ON
+  ENVIRONMENT "DDPDIAG_PYTHON=${DDPDIAG_PYTHON};TMPDIR=${CMAKE_CURRENT_BINARY_DIR}")
+
 # The stand-in serves as a build that the bridge does not know.
 add_test(NAME device/real_nccl/unknown_when_configuring
   COMMAND ${GDB} -nx -batch -x ${CMAKE_CURRENT_SOURCE_DIR}/../real_nccl/describe_build.py
