@@ -15,8 +15,8 @@ function(ddpdiag_unit_tests folder)
   ddpdiag_compile_by_folder(${name})
   target_link_libraries(${name} PRIVATE test_main ${ARGN})
   if(DDPDIAG_SANITIZE)
-    # These two would take minutes, and the other tests reach the same code.
-    set(filter "--source-file-exclude=*/sudden_death_test.cpp,*/property_test.cpp")
+    # These would take minutes, and the other tests reach the same code.
+    set(filter "--source-file-exclude=*/sudden_death_test.cpp,*/property/*_test.cpp")
   endif()
   add_test(NAME unit/${folder} COMMAND ${name} ${filter}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
@@ -34,6 +34,4 @@ else()
   foreach(folder device programs e2e bench)
     add_subdirectory(${folder})
   endforeach()
-  # Its threads stand for the driver's, which ddpdiag knows by their library's name.
-  set_target_properties(device_core PROPERTIES OUTPUT_NAME cuda_core)
 endif()

@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "analyzers/job/stack_evidence.h"
 #include "analyzers/libraries/pytorch.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/holdup.h"
@@ -193,8 +194,12 @@ std::optional<Standstill> standstill_of(const Member& member) {
   for (const Thread& thread : member.process->threads) {
     if (is_at_pytorch_work(thread.python) && !thread.communicates) add(thread);
   }
-  if (const Thread* leader = leading_thread(member); leader != nullptr && leader->activity)
+  const Thread* leader = leading_thread(member);
+  if (leader != nullptr && leader->activity) {
     standstill.watched = without_pauses(*member.snapshot, leader->activity->watched);
+  } else if (leader != nullptr && !is_asleep(*leader)) {
+    standstill.watched = 0;  // One look cannot tell its work from a spin.
+  }
   return standstill;
 }
 

@@ -89,14 +89,18 @@ std::optional<Seconds> age_of(const Proof& proof, const Job& job) {
 }
 
 // A rank whose own work goes on beside a blocked thread will most likely come to the missing call.
-bool is_likely_deadlock(const Job& job, const WaitGraph& graph, const Need& need) {
+bool is_likely_deadlock(const WaitGraph& graph, const Need& need) {
   if (need.mismatch) return true;
   if (graph.cycle.empty() || need.member->rank != graph.cycle.front()) return false;
   return std::ranges::all_of(graph.cycle, [&](Rank rank) {
-    const Thread* leader = leading_thread(*job.member(rank));
-    const Blocked* blocked = graph.need_of(rank)->blocked;
+    const Need& own = *graph.need_of(rank);
+    // A transfer with several possible peers needs only one of them.
+    if (own.call != nullptr && is_transfer(own.call->op.kind) && own.awaited.size() > 1)
+      return false;
+    const Thread* leader = leading_thread(*own.member);
+    const Blocked* blocked = own.blocked;
     return blocked == nullptr || leader == nullptr || is_asleep(*leader) ||
-           std::ranges::count(job.member(rank)->blocked, leader, &Blocked::thread) > 0;
+           std::ranges::count(own.member->blocked, leader, &Blocked::thread) > 0;
   });
 }
 
@@ -110,7 +114,7 @@ Condition condition_of_waits(const Job& job, const WaitGraph& graph,
     if (time == times.end()) continue;
     condition.idle = std::max(time->second, condition.idle.value_or(0));
     condition.likely_deadlock |= time->second >= std::min(likely_deadlock_after, stall_after) &&
-                                 is_likely_deadlock(job, graph, *need);
+                                 is_likely_deadlock(graph, *need);
   }
   const bool is_stalled = condition.likely_deadlock || condition.idle >= stall_after;
   condition.verdict = is_stalled       ? Verdict::stalled

@@ -37,9 +37,16 @@ class NeedFinder {
     }
   }
 
+  // Of those that no thread was seen to wait for.
   [[nodiscard]] std::optional<Need> first_held_call(const Member& member) const {
+    const auto is_awaited = [&](std::uint64_t order) {
+      return std::ranges::any_of(member.blocked, [&](const Blocked& blocked) {
+        return std::ranges::count(blocked.wait.calls, order) > 0;
+      });
+    };
     for (const auto& [order, pending] : schedule_.pending_of(member)) {
-      if (is_held(*pending.batch)) return need_of_call(member, first_obstacle(pending));
+      if (is_held(*pending.batch) && !is_awaited(order))
+        return need_of_call(member, first_obstacle(pending));
     }
     return std::nullopt;
   }

@@ -1,17 +1,13 @@
-"""The shim's memory, what it adds to a process's start, and the watcher's CPU time."""
+"""The shim's memory, and what it adds to a process's start."""
 
 import os
 import re
 import statistics
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
-from harness import BUILD, DDPDIAG, ON_DEVICE, Command
 from measuring import PROGRAMS, environment
-
-WATCHED_SECONDS = 20
 
 
 def memory_of(pid, rings):
@@ -50,19 +46,6 @@ def start():
     print(f"/bin/true takes {without:.2f} ms, and {with_it - without:.2f} ms more with the shim")
 
 
-def watcher():
-    job = [BUILD / "tests/programs/scripted_job/scripted_job", *["ap" * 10_000] * 8]
-    with tempfile.TemporaryDirectory() as folder:
-        with Command([ON_DEVICE, DDPDIAG, "run", "--out", "out", "--", *job], folder) as run:
-            time.sleep(3)
-            cpu_clock = (~run.pid << 3) | 2  # As clock_getcpuclockid makes it.
-            before = time.clock_gettime(cpu_clock)
-            time.sleep(WATCHED_SECONDS)
-            share = (time.clock_gettime(cpu_clock) - before) / WATCHED_SECONDS
-    print(f"the watcher of 8 ranks takes {share:.3%} of a core")
-
-
 if __name__ == "__main__":
     memory()
     start()
-    watcher()

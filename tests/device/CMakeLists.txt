@@ -27,6 +27,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
 add_library(device_core SHARED
   core/event.cpp core/fault.cpp core/graph.cpp core/memory.cpp core/process.cpp core/stream.cpp)
 target_link_libraries(device_core PRIVATE device_settings)
+# Its threads stand for the driver's, which ddpdiag knows by their library's name.
+set_target_properties(device_core PROPERTIES OUTPUT_NAME cuda_core)
 
 add_custom_target(simulated_device)
 

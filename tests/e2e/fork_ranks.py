@@ -53,12 +53,25 @@ def main():
     )
     parser.add_argument("--port", type=int)
     parser.add_argument("--only", type=int, nargs="+", help="this node's ranks")
+    parser.add_argument("--together", action="store_true", help="run the jobs side by side")
     options = parser.parse_args()
-    for size, command in options.job:
+
+    def launch(size, command):
         port = options.port or free_port()
         environments = [environment(rank, size, port) for rank in options.only or range(int(size))]
         if not run_job(shlex.split(command), environments or [{}]):
             sys.exit(f"failed: {command}")
+
+    if not options.together:
+        for job in options.job:
+            launch(*job)
+        return
+    launchers = [FORK.Process(target=launch, args=job) for job in options.job]
+    for launcher in launchers:
+        launcher.start()
+    for launcher in launchers:
+        launcher.join()
+    sys.exit(any(launcher.exitcode for launcher in launchers))
 
 
 if __name__ == "__main__":

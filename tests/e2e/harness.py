@@ -16,6 +16,16 @@ BUILD = Path(os.environ.get("DDPDIAG_BUILD", ROOT / "build/release"))
 DDPDIAG = BUILD / "ddpdiag"
 SHIM = BUILD / "libddpdiag.so"
 ON_DEVICE = BUILD / "tests/device/on-device"
+# Trackers and frameworks look for updates and cloud services. Under this they find only loopback.
+LOOPBACK_ONLY = [
+    "unshare",
+    "--map-root-user",
+    "--net",
+    "sh",
+    "-c",
+    'ip link set lo up && exec "$@"',
+    "-",
+]
 SAMPLES = ROOT / "samples"
 # This interpreter, which has PyTorch, and others without it.
 PYTHONS = [sys.executable, *filter(None, os.environ.get("DDPDIAG_TEST_PYTHONS", "").split(":"))]

@@ -101,6 +101,15 @@ class Recorded:
         return SimpleNamespace(**{**group, **decoded})
 
 
+def read_rings(folder):
+    """The recorded processes by pid, oldest first."""
+    command = [PROGRAMS / "read_rings/read_rings", folder]
+    document = json.loads(subprocess.check_output(command, timeout=PATIENCE))
+    (snapshot,) = document["snapshots"]
+    assert "gaps" not in snapshot, snapshot["gaps"]
+    return {item["pid"]: Recorded(document, item) for item in snapshot.get("processes", [])}
+
+
 class Shimmed(Command):
     """A command with the shim preloaded, and no ddpdiag watching it."""
 
@@ -113,12 +122,7 @@ class Shimmed(Command):
         super().__init__([*wrapper, *arguments], folder, {**shim, **(env or {})})
 
     def read(self):
-        """The recorded processes by pid, oldest first."""
-        command = [PROGRAMS / "read_rings/read_rings", self.rings]
-        document = json.loads(subprocess.check_output(command, timeout=PATIENCE))
-        (snapshot,) = document["snapshots"]
-        assert "gaps" not in snapshot, snapshot["gaps"]
-        return {item["pid"]: Recorded(document, item) for item in snapshot.get("processes", [])}
+        return read_rings(self.rings)
 
     def files(self):
         return sorted(os.listdir(self.rings))

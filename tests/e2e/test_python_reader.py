@@ -57,6 +57,20 @@ def test_stacks_equal_the_interpreters_own_traceback(python, scene, tmp_path):
 
 
 @each_python
+def test_threads_have_their_names_and_the_threads_that_they_wait_for(python, tmp_path):
+    with parked(python, "joins", tmp_path) as facts:
+
+        def joins():
+            threads = read_at_rest(facts)["threads"]
+            names = {int(tid): thread["python_name"] for tid, thread in threads.items()}
+            waiting = [thread for thread in threads.values() if thread["joins"]]
+            found = {thread["python_name"]: names[thread["joins"]] for thread in waiting}
+            return len(found) == 2 and found
+
+        assert wait_until(joins, "both waits") == {"MainThread": "saver", "waiter": "pool_0"}
+
+
+@each_python
 def test_only_listed_variables_are_read(python, tmp_path):
     with parked(python, "variables", tmp_path) as facts:
         seen = read_at_rest(facts)

@@ -11,6 +11,7 @@ import shutil
 import tarfile
 
 import pytest
+from rings import read_rings
 from saved_jobs import (
     DATA,
     LOGS,
@@ -263,6 +264,18 @@ def test_a_bundle_of_format_version_1_still_opens():
 
     assert found["verdict"] == "deadlock"
     assert root_cause(found) == ("uneven-steps", [3])
+
+
+def test_rings_of_format_version_1_still_open(tmp_path):
+    """Three ranks made two all-reduces together, and rank 2 gave the third another size."""
+    subprocess.run(["tar", "-xf", DATA / "rings-version-1.tar.zst", "-C", tmp_path], check=True)
+    calls = {
+        rank.groups[0].group_rank: [(call.count, call.state) for call in rank.groups[0].collectives]
+        for rank in read_rings(tmp_path).values()
+    }
+
+    together = [(1, "finished")] * 2
+    assert calls == {rank: [*together, (count, "pending")] for rank, count in enumerate((1, 1, 2))}
 
 
 def test_a_snapshot_with_sorted_keys_is_still_one(tmp_path):

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import DDPDIAG, Command
+from harness import DDPDIAG, LOOPBACK_ONLY, Command
 from saved_jobs import line_marked
 
 JOBS = Path(__file__).parent / "jobs"
@@ -29,9 +29,6 @@ HANGS = [
     ("deepspeed", "uneven", UNEVEN, [1], ["engine.step()"]),
     ("ray", "report", "rank-blocked", [0], ["ray.train.report()"]),
 ]
-# Frameworks look for updates and cloud services. Here they find only loopback.
-OFFLINE = ["unshare", "--user", "--map-root-user", "--net"]
-OFFLINE += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def run(folder, framework, case, *options):
@@ -47,7 +44,7 @@ def run(folder, framework, case, *options):
         "RAY_USAGE_STATS_ENABLED": "0",
     }
     watched = [DDPDIAG, "run", "--kill", *options, "--out", "out", "--", *launcher, script, case]
-    with Command([*OFFLINE, *watched], folder, env) as job:
+    with Command([*LOOPBACK_ONLY, *watched], folder, env) as job:
         status = job.wait(900)
         print(job.output()[-5000:])
     return status, json.loads((folder / "out/report.json").read_text())

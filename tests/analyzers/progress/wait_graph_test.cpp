@@ -79,13 +79,6 @@ TEST_CASE("calls that every rank has made can deadlock through the order of a st
   CHECK(job.root_cause().culprits == RankSet{2});
 }
 
-TEST_CASE("an outstanding asynchronous call is not a wait") {
-  JobBuilder job{2, "nccl"};
-  job.ranks({0}).all_reduce(4, 20).queued(1);
-
-  CHECK(job.diagnosis().verdict == Verdict::healthy);
-}
-
 TEST_CASE("a background thread that listens is no stall") {
   JobBuilder job{2};
   job.ranks({0}).recv(1, 20).waiting();

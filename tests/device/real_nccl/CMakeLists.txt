@@ -24,6 +24,8 @@ add_library(device_nccl_bridge SHARED
   arithmetic.cpp bridge.cpp collectives.cpp connection.cpp launch.cpp library.cpp link_faults.cpp
   nvml.cpp transfers.cpp)
 ddpdiag_compile_by_folder(device_nccl_bridge)
+# Its threads stand for a GPU's, and so are named like the driver's.
+set_target_properties(device_nccl_bridge PROPERTIES OUTPUT_NAME cuda_nccl_bridge)
 target_include_directories(device_nccl_bridge SYSTEM PRIVATE ${header_folder})
 # The dependency on NCCL, none of whose symbols is used, orders the two libraries' constructors.
 target_link_options(device_nccl_bridge PRIVATE LINKER:--no-as-needed)

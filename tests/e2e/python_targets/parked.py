@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 expected = {}
 
@@ -72,6 +73,18 @@ def stacks():
         threading.Thread(target=place).start()
     announce_when_parked(len(places) + 1)
     stay()
+
+
+def joins():
+    def park():
+        announce_when_parked(2)
+        stay()
+
+    saver = threading.Thread(target=stay, name="saver")
+    saver.start()
+    upload = ThreadPoolExecutor(1, "pool").submit(park)
+    threading.Thread(target=upload.result, name="waiter").start()
+    saver.join()
 
 
 def forked():

@@ -64,10 +64,10 @@ json describe(const Trace& trace) {
 json describe(const Process& process) {
   json threads = json::object();
   for (const Thread& thread : process.threads) {
-    threads[std::to_string(thread.tid)] = {{"name", thread.name},
-                                           {"stack", thread.python},
-                                           {"holds_gil", thread.holds_gil},
-                                           {"exception", or_null(thread.exception)}};
+    threads[std::to_string(thread.tid)] = {
+        {"name", thread.name},           {"python_name", thread.python_name},
+        {"joins", thread.joins},         {"stack", thread.python},
+        {"holds_gil", thread.holds_gil}, {"exception", or_null(thread.exception)}};
   }
   return {{"python_version", process.python_version},
           {"torch_version", process.torch_version},

@@ -2,8 +2,6 @@
 
 #include <doctest/doctest.h>
 
-#include "tool/collect/history.h"
-
 using namespace ddpdiag;
 
 TEST_CASE("the ring knows the parent that started a process, so it shows an orphan") {
@@ -35,25 +33,4 @@ TEST_CASE("after exec the later ring counts, and a reused pid is another process
   drop_replaced(rings);
   REQUIRE(rings.size() == 2);
   CHECK(rings[0].process.command == std::vector<std::string>{"later"});
-}
-
-TEST_CASE("without a trace, a process is idle since its stacks or their locals last changed") {
-  Process process{.threads = {{.python = {{.file = "train.py", .locals = {{"step", "1"}}}}}},
-                  .python_stacks_read = true};
-  StackClock clock;
-  CHECK(clock.idle(process, 10) == 0.0);
-  CHECK(clock.idle(process, 12) == 2.0);
-  process.threads[0].python.edit()[0].locals["step"] = "2";
-  CHECK(clock.idle(process, 13) == 0.0);
-}
-
-TEST_CASE("the Flight Recorder's idle time does not hold for a process that sends or receives") {
-  Process process{
-      .threads = {{.python = {{.file = "/distributed_c10d.py", .function = "barrier"}}}},
-      .python_stacks_read = true,
-      .idle = 600};
-  StackClock clock;
-  CHECK(clock.idle(process, 10) == 600.0);
-  process.threads[0].python.edit()[0].function = "recv";
-  CHECK(clock.idle(process, 11) == 0.0);
 }

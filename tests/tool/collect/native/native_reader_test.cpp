@@ -73,6 +73,23 @@ TEST_CASE("the native stack of a sleeping or a running thread reaches main") {
   }
 }
 
+TEST_CASE("a native stack is joined only to the Python stack of its own moment") {
+  const Child sleeper{sleep_here};
+  wait_until([&] { return state_of(sleeper.pid()) == RunState::sleeping; });
+  Process process = with_native_stacks(sleeper.pid());
+  Thread& thread = process.threads.at(0);
+  thread.native.clear();
+  thread.python = {{"train.py", 5, "backward"}};
+
+  NativeReader{}.read(process, [](int) { return std::nullopt; });
+  CHECK(thread.native.empty());
+
+  NativeReader{}.read(process, [](int) { return Stack{{"train.py", 9, "pause"}}; });
+  CHECK(thread.python.front().function == "pause");
+  CHECK(has_function(process, "::sleep_here"));
+  CHECK_FALSE(has_function(process, "backward"));
+}
+
 TEST_CASE("a stopped process stays stopped, and goes on when it is continued") {
   std::atomic<int>& counter = shared_counter();
   const Child child{[&] { spin_here(counter); }};

@@ -1,0 +1,59 @@
+"""How soon `run` names a deadlock of 8 Gloo ranks, and the CPU time that it takes until then."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import DDPDIAG, ROOT, Command
+
+RUNS = 5
+JOB = """
+import os, sys, time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+other = dist.new_group()
+step, steps = map(float, sys.argv[1:])
+for index in range(int(steps)):
+    time.sleep(step)
+    dist.all_reduce(torch.ones(4))
+    if index == 0 and dist.get_rank() == 0:
+        os.write(2, b"under way\\n")
+os.write(2, f"entering {time.monotonic()}\\n".encode())
+dist.barrier(other if dist.get_rank() == 0 else None)
+"""
+
+
+def cpu_seconds(pid):
+    return time.clock_gettime((~pid << 3) | 2)  # As clock_getcpuclockid makes it.
+
+
+def watch(step, seconds):
+    """The watcher's share of a core while the job trains, and its delay after the last rank."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "job.py").write_text(JOB)
+        launcher = [sys.executable, ROOT / "tests/e2e/fork_ranks.py"]
+        job = [*launcher, "--job", 8, f"job.py {step} {seconds / step}"]
+        with Command([DDPDIAG, "run", "--", *job], folder, stderr=subprocess.PIPE) as run:
+            marks, formed = {}, 0
+            for line in run.process.stderr:
+                if b"DEADLOCK" in line:
+                    delay = time.monotonic() - formed
+                    (began, before), (ended, after) = marks[b"under"], marks[b"entering"]
+                    return (after - before) / (ended - began), delay
+                word = line.partition(b" ")[0]
+                marks.setdefault(word, (time.monotonic(), cpu_seconds(run.pid)))
+                if word == b"entering":
+                    formed = max(formed, float(line.split()[1]))
+    sys.exit("no deadlock was reported")
+
+
+if __name__ == "__main__":
+    for step in (0.05, 2):
+        share, _ = watch(step, 30)
+        print(f"with steps of {step} s, the watcher takes {share:.2%} of a core")
+    delays = [watch(0.05, 2 + run / 20)[1] for run in range(RUNS)]
+    print(
+        f"a deadlock is named after {statistics.median(delays):.2f} s, at most {max(delays):.2f} s"
+    )
