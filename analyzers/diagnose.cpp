@@ -8,11 +8,13 @@
 
 #include "analyzers/explain/evidence.h"
 #include "analyzers/explain/frameworks.h"
+#include "analyzers/explain/gpu_waits.h"
 #include "analyzers/explain/hosts.h"
 #include "analyzers/explain/proof_words.h"
 #include "analyzers/explain/unknowns.h"
 #include "analyzers/explain/ways_out.h"
 #include "analyzers/job/agent.h"
+#include "analyzers/progress/schedule.h"
 #include "analyzers/progress/verdict.h"
 
 namespace ddpdiag {
@@ -37,6 +39,21 @@ Explanation first_of(std::span<const Explain> causes, const Situation& situation
   return std::nullopt;
 }
 
+// Calls of different sizes or kinds that returned all the same.
+bool gave_wrong_data(const Split& split) {
+  const Side& odd = split.odd();
+  const Side& usual = split.usual();
+  return odd.call != nullptr && usual.call != nullptr &&
+         hang_together(*odd.group, odd.call->op, usual.call->op);
+}
+
+void add_consequence(std::vector<Finding>& findings, Finding failure) {
+  findings.front().evidence.push_back(
+      "These calls returned all the same, with wrong data. Later, " + failure.summary);
+  failure.fix = "fix the calls above first: this may only follow from their wrong data.";
+  findings.push_back(std::move(failure));
+}
+
 std::vector<Finding> findings_of_trouble(const Situation& situation) {
   std::vector<Finding> findings;
   const auto add = [&](Explanation finding) {
@@ -51,6 +68,12 @@ std::vector<Finding> findings_of_trouble(const Situation& situation) {
       situation.split ? !situation.split->unfinished && !situation.is_deadlocked() : false;
   if (divergence && !got_past) {
     add(std::move(divergence));
+    return findings;
+  }
+  if (divergence && gave_wrong_data(*situation.split) && !situation.failures.empty()) {
+    add(std::move(divergence));
+    if (Explanation failure = first_of(of_failure, situation))
+      add_consequence(findings, std::move(*failure));
     return findings;
   }
   // A cycle holds whatever the ranks outside it do.
@@ -107,7 +130,10 @@ JobDiagnosis diagnose_job(const Job& job) {
     diagnosis.findings = findings_of_healthy(situation);
   } else if (condition.verdict != Verdict::unknown) {
     diagnosis.findings = findings_of_trouble(situation);
-    if (!diagnosis.findings.empty()) add_ways_out(diagnosis.findings.front(), situation);
+    if (!diagnosis.findings.empty()) {
+      add_gpu_waits(diagnosis.findings.front(), situation);
+      add_ways_out(diagnosis.findings.front(), situation);
+    }
     for (const auto& [ranks, awaited, need] : join_alike(situation.graph.needs)) {
       diagnosis.waits.push_back({ranks, awaited, describe(*need)});
     }

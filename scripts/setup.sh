@@ -7,7 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build/release
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ddpdiag
 
-# tests/device/real_nccl knows one build of NCCL, the one that this PyTorch comes with.
+# tests/device/nccl knows one build of NCCL, the one that this PyTorch comes with.
 tested_torch=torch==2.16.0
 tested_nccl=nvidia-nccl-cu13==2.32.3
 

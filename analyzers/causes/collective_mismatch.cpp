@@ -1,6 +1,7 @@
 // Ranks reached the same place in the program with another operation, size, type or root.
 #include "analyzers/divergence/alignment.h"
 #include "analyzers/explain/split_finding.h"
+#include "analyzers/libraries/nccl.h"
 
 namespace ddpdiag {
 namespace {
@@ -10,7 +11,13 @@ struct Difference {
   const char* fix;
 };
 
-Difference difference(const Operation& one, const Operation& other, bool transfer) {
+Difference difference(const Call& one_call, const Call& other_call, bool transfer) {
+  if (routes_differ(one_call, other_call)) {
+    return {"communicator: only one is in a batch, and PyTorch gives the other one of its own",
+            "use batch_isend_irecv on both sides or on neither."};
+  }
+  const Operation& one = one_call.op;
+  const Operation& other = other_call.op;
   if (!transfer && one.kind != other.kind) {
     return {"operation", "make every rank call the same collective here, in the same order."};
   }
@@ -60,7 +67,7 @@ Explanation collective_mismatch(const Situation& situation) {
                         situation.graph.cycle.empty();
   if (situation.reading.kind != Reading::Kind::same_place && !transfer) return std::nullopt;
 
-  const auto [what, fix] = difference(odd.call->op, usual.call->op, transfer);
+  const auto [what, fix] = difference(*odd.call, *usual.call, transfer);
   Finding finding = split_finding(Cause::collective_mismatch, situation, nullptr);
   if (transfer) {
     finding.summary =

@@ -2,11 +2,21 @@
 #include <algorithm>
 
 #include "analyzers/explain/failure.h"
+#include "analyzers/libraries/cuda.h"
 
 namespace ddpdiag {
 namespace {
 
 constexpr int nccl_remote_error = 6;
+
+// Programs try CUDA calls that may fail, as autotuning does. Such an error stopped the rank only if
+// the rank then failed, and for no other stated reason.
+bool was_survived(const Situation& situation, const Member& member, const Incident& error) {
+  if (error.function.starts_with("nccl") || is_sticky_cuda_error(error.code)) return false;
+  const auto failure = std::ranges::find(situation.failures, &member, &Failure::member);
+  if (failure == situation.failures.end()) return true;
+  return failure->exception && failure->exception->message.find(error.message) == std::string::npos;
+}
 
 // An error that the rank got over, or that only reports a peer's, is no cause.
 bool stopped_by_own_error(const Situation& situation, const Member& member) {
@@ -19,7 +29,7 @@ bool stopped_by_own_error(const Situation& situation, const Member& member) {
                member.trace().start_of(one.collectives.back()).time > error->time &&
                error->time > 0;
       });
-  if (called_since) return false;
+  if (called_since || was_survived(situation, member, *error)) return false;
   if (!situation.failures.empty()) return situation.failures.front().member == &member;
   const Need* need = situation.graph.need_of(member.rank);
   return situation.graph.roots.contains(member.rank) ||
@@ -47,10 +57,10 @@ Explanation device_error(const Situation& situation) {
   finding.summary =
       fmt::format("{} failed on rank {}: {}.", error.function, first->rank, error.message);
   add_lines(finding, *first, site);
-  finding.evidence.push_back(fmt::format(
-      "It is that rank's first error (code {}), on {}{}.", error.code, first->snapshot->host,
-      user_frames(site).empty() ? "" : ", at " + place_of(site)));
-  if (!is_nccl)
+  finding.evidence.push_back(
+      fmt::format("It returned error {}, on {}{}.", error.code, first->snapshot->host,
+                  user_frames(site).empty() ? "" : ", at " + place_of(site)));
+  if (!is_nccl && is_sticky_cuda_error(error.code))
     finding.evidence.emplace_back(
         "CUDA reports a kernel's fault at a later call, so the faulty line may be an earlier one.");
   if (const auto xids = kernel_lines(*first, "Xid"); !xids.empty())

@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "analyzers/libraries/nccl.h"
 #include "analyzers/program/origin.h"
 
 namespace ddpdiag {
@@ -187,7 +188,7 @@ Partner partner_of(const Group& group, const End& end, const Call& transfer) {
 bool transfer_mismatch(const Group& group, const Call& one, const Call& other) {
   const Operation& sent = one.op.kind == OpKind::send ? one.op : other.op;
   const Operation& received = one.op.kind == OpKind::send ? other.op : one.op;
-  if (!match(sent.type, received.type)) return true;
+  if (!match(sent.type, received.type) || routes_differ(one, other)) return true;
   // Gloo lets a receive be larger than its send.
   return !match(sent.count, received.count) &&
          (group.backend != "gloo" || sent.count > received.count);

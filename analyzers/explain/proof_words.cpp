@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analyzers/explain/evidence.h"
+#include "analyzers/libraries/nccl.h"
 #include "analyzers/libraries/service_threads.h"
 
 namespace ddpdiag {
@@ -26,10 +27,13 @@ std::string call_text(const Job& job, Rank rank, std::uint64_t order) {
 }
 
 std::string reason_text(const Job& job, const StuckCall& claim) {
+  const auto own = job.call(claim.rank, claim.call);
   const auto theirs = job.call(claim.peer, claim.peer_call);
   switch (claim.reason) {
     case StuckCall::Reason::absent:
-      return "has not made it";
+      return own && own->call->route == CallRoute::new_group
+                 ? "has not joined the group's communicator"
+                 : "has not made it";
     case StuckCall::Reason::closed:
       return "closed the group without making it";
     case StuckCall::Reason::died:
@@ -40,6 +44,8 @@ std::string reason_text(const Job& job, const StuckCall& claim) {
       break;
   }
   if (!theirs) return "made another call in its place";
+  if (own && routes_differ(*own->call, *theirs->call))
+    return "made its half on another communicator";
   const std::string arguments = arguments_of(*theirs->group, theirs->call->op);
   return fmt::format("made {}{} in its place", name_of(theirs->call->op.kind),
                      arguments.empty() ? "" : " of " + arguments);

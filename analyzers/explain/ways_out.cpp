@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzers/explain/evidence.h"
+#include "analyzers/libraries/nccl.h"
 #include "analyzers/progress/thread_states.h"
 
 namespace ddpdiag {
@@ -43,6 +44,10 @@ void add_ways_out_of(const Member& member, const Need& need, std::vector<std::st
   if (need.call != nullptr && need.call->timed) {
     ways.push_back(
         fmt::format("the call of rank {} has a short timeout, which it may handle", member.rank));
+  } else if (need.call != nullptr && need.call->launch.ticket != 0 &&
+             may_finish_alone(*need.end->communicator, *need.call)) {
+    ways.push_back(fmt::format("NCCL may have buffered the {} of rank {}",
+                               name_of(need.call->op.kind), member.rank));
   } else if (const std::string_view unseen = unseen_threads(member); !unseen.empty()) {
     ways.push_back(fmt::format("rank {} may act, since {}", member.rank, unseen));
   } else {

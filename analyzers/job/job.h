@@ -16,6 +16,7 @@ enum class Doubt : std::uint8_t {
   none,
   timeout,    // One that is shorter than the default, and so may be handled.
   may_block,  // The function need not wait: a launch, an allocation, the start of a call.
+  loading,    // A launch on a free stream, which may wait for the whole device to load its kernel.
   inferred,   // Only a stack suggests what it waits for.
 };
 

@@ -69,7 +69,7 @@ class StackReader {
 
   void read(const Thread& thread) {
     if (thread.wait && thread.wait->kind != WaitKind::backward) {
-      member_.blocked.push_back(judge_recorded_wait(*member_.process, thread, *thread.wait));
+      member_.blocked.push_back(judge_recorded_wait(member_, thread, *thread.wait));
       return;
     }
     if (member_.is_gone()) return;

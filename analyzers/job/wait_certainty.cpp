@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzers/libraries/cuda.h"
+#include "analyzers/libraries/nccl.h"
 #include "analyzers/libraries/pytorch.h"
 #include "analyzers/program/origin.h"
 
@@ -37,7 +38,7 @@ std::vector<AwaitedCall> awaited_calls(const Trace& trace, std::vector<std::uint
 bool holds_host(const Process& process, const AwaitedCall& awaited, bool entering) {
   if (!awaited.on_gpu) return !entering;
   if (awaited.call->op.kind == OpKind::barrier) return true;
-  return entering ? awaited.call->seq == 1 : waits_block_on_nccl(process);
+  return entering ? connects_first(*awaited.call) : waits_block_on_nccl(process);
 }
 
 bool is_synchronising(const Thread& thread) {
@@ -46,9 +47,31 @@ bool is_synchronising(const Thread& thread) {
                      [](const Frame& frame) { return must_wait_for_gpu(frame.function); });
 }
 
+bool may_be_loading(const Member& member, const Wait& wait) {
+  constexpr Seconds longest_launch = 1;
+  return wait.kind == WaitKind::device && wait.calls.empty() && is_launch(wait.detail) &&
+         member.snapshot->taken_at - wait.since > longest_launch &&
+         loads_kernels_lazily(*member.process);
+}
+
+Wait on_whole_device(Wait wait, const Trace& trace) {
+  for (const Communicator& communicator : trace.communicators) {
+    for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
+      for (const Call& call : *calls) {
+        if (call.state == CallState::pending && call.launch.ticket != 0)
+          wait.calls.push_back(call.order);
+      }
+    }
+  }
+  return wait;
+}
+
 }  // namespace
 
-Blocked judge_recorded_wait(const Process& process, const Thread& thread, const Wait& wait) {
+Blocked judge_recorded_wait(const Member& member, const Thread& thread, const Wait& wait) {
+  const Process& process = *member.process;
+  if (may_be_loading(member, wait))
+    return {&thread, on_whole_device(wait, process.trace), Doubt::loading};
   Blocked blocked{&thread, wait, Doubt::none};
   if (wait.kind == WaitKind::device && must_wait_for_gpu(wait.detail)) {
     blocked.must_finish = wait.calls;

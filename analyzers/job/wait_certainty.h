@@ -7,7 +7,7 @@
 namespace ddpdiag {
 
 // For the wait that a hook shows.
-Blocked judge_recorded_wait(const Process& process, const Thread& thread, const Wait& wait);
+Blocked judge_recorded_wait(const Member& member, const Thread& thread, const Wait& wait);
 
 // For a wait that only the thread's stacks show. `wait` lists the calls that it may be for.
 Blocked judge_inferred_wait(const Process& process, const Thread& thread, Wait wait);

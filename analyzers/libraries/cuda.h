@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "analyzers/model/stack.h"
+#include "analyzers/model/snapshot.h"
 
 namespace ddpdiag {
 
@@ -13,5 +13,12 @@ bool is_gpu_frame(const Frame& frame);
 // It returns only when the work before it has finished. A launch, an allocation or an asynchronous
 // copy can take seconds for other reasons, and then return with that work unfinished.
 bool must_wait_for_gpu(std::string_view function);
+
+// It launches a kernel. At a kernel's first use that may wait for the whole device, to load it.
+bool is_launch(std::string_view function);
+bool loads_kernels_lazily(const Process& process);
+
+// A kernel's fault or the hardware's, after which every call in the context fails.
+bool is_sticky_cuda_error(int code);
 
 }  // namespace ddpdiag

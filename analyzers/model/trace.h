@@ -99,6 +99,14 @@ struct Launch {
   bool operator==(const Launch&) const = default;
 };
 
+// Which NCCL communicator a transfer uses, where its backend has several for one group.
+enum class CallRoute : std::uint8_t {
+  unknown,
+  group,
+  new_group,  // The group's, which the call is making. That needs every member.
+  pair,       // One for these two ranks alone.
+};
+
 struct Call {
   // From 1: a collective's position in its communicator, or a transfer's in its Channel (0 if
   // lost).
@@ -111,6 +119,7 @@ struct Call {
   std::uint32_t step = 0;  // With a model: the step, from 1, that the call belongs to.
   CallState state = CallState::pending;
   bool timed = false;  // It times out sooner than by default, which its caller may handle.
+  CallRoute route = CallRoute::unknown;
   Launch launch;
 
   bool operator==(const Call&) const = default;
@@ -237,7 +246,7 @@ struct Trace {
   std::optional<Store> store;
   std::vector<Fork> forks;                // The latest ones.
   std::optional<Incident> inherited_use;  // The first one.
-  std::optional<Incident> device_error;   // The first one.
+  std::optional<Incident> device_error;   // The first that ruined its context, else the latest.
   std::optional<int> cuda_device;
   std::uint64_t nccl_calls = 0;  // Collectives and transfers seen in NCCL's own API.
 

@@ -134,6 +134,7 @@ std::string listed(std::span<const std::string> names) {
 
 std::string duration_text(Seconds duration) {
   const long seconds = std::isnan(duration) ? 0 : std::lround(std::clamp(duration, 0.0, 1e12));
+  if (duration >= 0.05 && duration < 0.95) return fmt::format("{:.1f} s", duration);
   if (seconds < 120) return fmt::format("{} s", seconds);
   if (seconds < 7200) return fmt::format("{} min", seconds / 60);
   return fmt::format("{} h {} min", seconds / 3600, seconds % 3600 / 60);

@@ -6,6 +6,7 @@
 
 #include "analyzers/job/job.h"
 #include "analyzers/libraries/cpython.h"
+#include "analyzers/libraries/nccl.h"
 #include "analyzers/libraries/pytorch.h"
 #include "analyzers/libraries/service_threads.h"
 
@@ -55,8 +56,23 @@ bool arguments_differ(const Operation& one, const Operation& other) {
   return !is_transfer(one.kind) && (one.kind != other.kind || differ(one.peer, other.peer));
 }
 
+bool is_being_made(const PlacedCall& placed) {
+  return std::ranges::any_of(placed.end->member->blocked, [&](const Blocked& blocked) {
+    return blocked.wait.entering && std::ranges::count(blocked.wait.calls, placed.call->order) > 0;
+  });
+}
+
+bool lacks_communicator(const Group& group, Rank peer) {
+  const End* end = group.end_of(peer);
+  if (end == nullptr) return group.members.contains(peer);
+  const auto& transfers = end->communicator->transfers;
+  return end->communicator->collective_count == 0 &&
+         std::ranges::count(transfers, CallRoute::pair, &Call::route) == std::ssize(transfers);
+}
+
 bool has_yet_to_join(const PlacedCall& own, Rank peer) {
   const Call& call = *own.call;
+  if (call.route == CallRoute::new_group && lacks_communicator(*own.group, peer)) return true;
   const bool is_needed = is_transfer(call.op.kind) ? own.group->rank_at(call.op.peer) == peer
                                                    : own.group->members.contains(peer);
   const End* end = own.group->end_of(peer);
@@ -89,13 +105,18 @@ class ProofChecker {
   [[nodiscard]] bool is_held(Rank rank, std::uint64_t later, std::uint64_t stuck) const {
     const auto waiting = job_.call(rank, later);
     const auto first = job_.call(rank, stuck);
-    return waiting && first && !waiting->call->timed && calls_.contains({rank, stuck}) &&
-           is_queued_behind(job_.member(rank)->trace(), *waiting->call, *first->call);
+    if (!waiting || !first || waiting->call->timed || !calls_.contains({rank, stuck})) return false;
+    const Trace& trace = job_.member(rank)->trace();
+    const bool in_one_batch =
+        is_being_made(*waiting) && is_being_made(*first) &&
+        trace.start_of(*waiting->call).thread == trace.start_of(*first->call).thread;
+    return in_one_batch || is_queued_behind(trace, *waiting->call, *first->call);
   }
 
   [[nodiscard]] bool holds(const StuckCall& claim) const {
     const auto own = job_.call(claim.rank, claim.call);
     if (!own || own->call->state == CallState::finished || own->call->timed) return false;
+    if (may_finish_alone(*own->end->communicator, *own->call) && !is_being_made(*own)) return false;
     const auto other = job_.call(claim.peer, claim.peer_call);
     const bool is_paired = other && pair_up(*own, *other);
     const End* end = own->group->end_of(claim.peer);
@@ -109,7 +130,8 @@ class ProofChecker {
         return is_paired && other->call->state != CallState::finished &&
                other->end->member->is_gone();
       case StuckCall::Reason::mismatch:
-        return is_paired && arguments_differ(own->call->op, other->call->op);
+        return is_paired && (arguments_differ(own->call->op, other->call->op) ||
+                             routes_differ(*own->call, *other->call));
       case StuckCall::Reason::held_back: {
         const auto first = job_.call(claim.peer, claim.behind);
         return is_paired && first && first->call->launch.ticket < other->call->launch.ticket &&

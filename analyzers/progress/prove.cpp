@@ -42,13 +42,11 @@ class Prover {
   // The batch never finishes. Claims the first call that holds it, and returns that call's order.
   std::uint64_t claim_first_obstacle(const Batch* batch) {
     while (const Batch* earlier = stuck_before(*batch)) batch = earlier;
-    for (const Pending* pending : batch->calls) {
-      if (schedule_.can_happen(pending->meeting->finishes)) continue;
-      if (calls_.insert(pending).second) claimed_calls_.push_back(pending);
-      return pending->call->order;
-    }
-    is_complete_ = false;
-    return 0;
+    const Pending* pending = schedule_.first_held(*batch, &Schedule::can_happen);
+    is_complete_ &= pending != nullptr;
+    if (pending == nullptr) return 0;
+    if (calls_.insert(pending).second) claimed_calls_.push_back(pending);
+    return pending->call->order;
   }
 
   bool claim_rank(const Member& member) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analyzers/divergence/alignment.h"
+#include "analyzers/libraries/nccl.h"
 #include "analyzers/progress/thread_states.h"
 
 namespace ddpdiag {
@@ -13,6 +14,12 @@ namespace {
 // It will not take part in this group again.
 bool is_closed(const End* end) {
   return end != nullptr && end->communicator->state == CommunicatorState::closed;
+}
+
+bool has_begun_communicator(const End* end) {
+  const auto is_on_it = [](const Call& call) { return call.route != CallRoute::pair; };
+  return end != nullptr && (end->communicator->collective_count > 0 ||
+                            std::ranges::any_of(end->communicator->transfers, is_on_it));
 }
 
 }  // namespace
@@ -39,6 +46,7 @@ Schedule::Schedule(const Job& job) : job_{job}, pending_(job.members.size()) {
   for (const Group& group : job.groups) {
     for (const End& end : group.ends) add_pending(group, end);
   }
+  for (const Member& member : job.members) hold_unlaunched(member);
   for (auto& calls : pending_) order_streams(calls);
   for (const Group& group : job.groups) meet(group);
   // A damaged trace may hold a call that fits no position. It meets nobody.
@@ -74,6 +82,8 @@ void Schedule::add_ways_to_move(const Member& member, std::vector<Node>& given) 
   }
   for (const auto& [order, pending] : pending_of(member)) {
     if (pending.call->timed) given.push_back(pending.batch->finishes);
+    if (!pending.is_entering && may_finish_alone(*pending.end->communicator, *pending.call))
+      aided_.need(pending.finishes, pending.batch->starts);
     // Gloo's own threads run a collective's callbacks, which may make further calls.
     const bool calls_back = pending.group->backend == "gloo" && !is_transfer(pending.call->op.kind);
     if (calls_back && !member.process->ending) aided_.need(moves, pending.batch->finishes);
@@ -101,16 +111,36 @@ void Schedule::note_delays() {
   }
 }
 
+// The calls of an NCCL group are launched together, once the host has connected to all their peers.
+void Schedule::hold_unlaunched(const Member& member) {
+  auto& calls = pending_[index_of(member)];
+  for (const Blocked& blocked : member.blocked) {
+    Batch* batch = nullptr;
+    for (const std::uint64_t order : blocked.wait.calls) {
+      const auto found = calls.find(order);
+      if (found == calls.end() || !blocked.wait.entering) continue;
+      Pending& pending = found->second;
+      if (pending.group->backend != "nccl" || pending.call->launch.ticket != 0) continue;
+      if (batch == nullptr) batch = new_batch();
+      pending.batch = batch;
+      pending.is_entering = true;
+    }
+  }
+}
+
+Schedule::Batch* Schedule::new_batch() {
+  Batch& batch = batches_.emplace_back(Batch{unaided_.all_of(), unaided_.all_of()});
+  unaided_.need(batch.finishes, batch.starts);
+  return &batch;
+}
+
 void Schedule::order_streams(std::map<std::uint64_t, Pending>& calls) {
   std::map<std::uint32_t, Batch*> by_ticket;
   for (auto& [order, pending] : calls) {
     const std::uint32_t ticket = pending.call->launch.ticket;
-    pending.batch = ticket != 0 ? by_ticket[ticket] : nullptr;
-    if (pending.batch == nullptr) {
-      pending.batch = &batches_.emplace_back(Batch{unaided_.all_of(), unaided_.all_of()});
-      unaided_.need(pending.batch->finishes, pending.batch->starts);
-      if (ticket != 0) by_ticket[ticket] = pending.batch;
-    }
+    if (ticket != 0) pending.batch = by_ticket[ticket];
+    if (pending.batch == nullptr) pending.batch = new_batch();
+    if (ticket != 0) by_ticket[ticket] = pending.batch;
     pending.batch->calls.push_back(&pending);
   }
   std::map<std::uint8_t, const Batch*> last_on_stream;
@@ -132,6 +162,11 @@ void Schedule::meet(const Group& group) {
       if (pending.end != &end) continue;
       if (is_transfer(pending.call->op.kind)) {
         meet_transfer(pending);
+        if (pending.is_entering && pending.call->route == CallRoute::new_group) {
+          for (const Rank rank : group.members) {
+            if (!has_begun_communicator(group.end_of(rank))) await_connection(pending, rank);
+          }
+        }
       } else {
         positions.insert(pending.call->seq);
       }
@@ -178,6 +213,8 @@ void Schedule::meet_transfer(Pending& pending) {
     if (meeting.mismatch) unaided_.need(meeting.finishes, never_);
     join(meeting, *partner.end, *partner.call);
   } else if (partner.was_made == false) {
+    if (pending.is_entering && connects_first(*pending.call))
+      return await_connection(pending, partner.rank);
     await(meeting, group, partner.rank);
   } else if (!partner.was_made) {
     // Nothing is proven.
@@ -191,7 +228,9 @@ void Schedule::join(Meeting& meeting, const End& end, const Call& call) {
   if (pending == nullptr) return;
   if (pending->meeting == nullptr) {
     pending->meeting = &meeting;
-    unaided_.need(pending->batch->finishes, meeting.finishes);
+    pending->finishes = unaided_.any_of();
+    unaided_.need(pending->finishes, meeting.finishes);
+    unaided_.need(pending->batch->finishes, pending->finishes);
   }
   meeting.present.push_back(pending);
   unaided_.need(meeting.finishes, pending->batch->starts);
@@ -204,11 +243,17 @@ void Schedule::join(Meeting& meeting, const End& end, const Call& call) {
   }
 }
 
-void Schedule::await(Meeting& meeting, const Group& group, Rank rank) {
+Schedule::Node Schedule::await(Meeting& meeting, const Group& group, Rank rank) {
   meeting.absent.insert(rank);
   const Member* member = job_.member(rank);
-  const Node joins = member == nullptr ? unknown_rank_ : moves_[index_of(*member)];
-  unaided_.need(meeting.finishes, is_closed(group.end_of(rank)) ? never_ : joins);
+  Node joins = member == nullptr ? unknown_rank_ : moves_[index_of(*member)];
+  if (is_closed(group.end_of(rank))) joins = never_;
+  unaided_.need(meeting.finishes, joins);
+  return joins;
+}
+
+void Schedule::await_connection(const Pending& pending, Rank rank) {
+  unaided_.need(pending.batch->starts, await(*pending.meeting, *pending.group, rank));
 }
 
 void Schedule::add_thread(const Member& member, const Blocked& blocked) {
@@ -259,6 +304,18 @@ RankSet Schedule::yet_to(WaitKind kind, const Group& group) const {
 
 const std::map<std::uint64_t, Schedule::Pending>& Schedule::pending_of(const Member& member) const {
   return pending_[index_of(member)];
+}
+
+// Until a batch is launched all of its calls are held, but only those that lack a peer hold it.
+const Schedule::Pending* Schedule::first_held(const Batch& batch,
+                                              bool (Schedule::*happens)(Node) const) const {
+  const Pending* first = nullptr;
+  for (const Pending* one : batch.calls) {
+    if ((this->*happens)(one->finishes)) continue;
+    if (!one->is_entering || !one->meeting->absent.empty()) return one;
+    if (first == nullptr) first = one;
+  }
+  return first;
 }
 
 bool Schedule::can_end(const Blocked& blocked) const {

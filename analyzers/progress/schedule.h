@@ -45,6 +45,8 @@ class Schedule {
     const Call* call = nullptr;
     Batch* batch = nullptr;
     Meeting* meeting = nullptr;
+    Node finishes = 0;         // With its meeting, unless NCCL may buffer it.
+    bool is_entering = false;  // A thread is still making it, so its batch has not been launched.
   };
 
   explicit Schedule(const Job& job);
@@ -64,21 +66,28 @@ class Schedule {
   // It needs nobody to do anything more.
   [[nodiscard]] bool is_under_way(Node node) const { return unaided_.happens(node); }
   [[nodiscard]] bool can_happen(Node node) const { return aided_.happens(node); }
+  // The call that keeps the batch from finishing in one of those two solutions, or null.
+  [[nodiscard]] const Pending* first_held(const Batch& batch,
+                                          bool (Schedule::*happens)(Node) const) const;
   [[nodiscard]] bool can_end(const Blocked& blocked) const;
   [[nodiscard]] bool can_move(const Member& member) const;
 
  private:
   void add_pending(const Group& group, const End& end);
+  void hold_unlaunched(const Member& member);
   void order_streams(std::map<std::uint64_t, Pending>& calls);
   void meet(const Group& group);
   void meet_collective(const Group& group, std::uint64_t seq);
   void meet_transfer(Pending& pending);
   void join(Meeting& meeting, const End& end, const Call& call);
-  void await(Meeting& meeting, const Group& group, Rank rank);
+  // Returns that rank's coming.
+  Node await(Meeting& meeting, const Group& group, Rank rank);
+  void await_connection(const Pending& pending, Rank rank);
   void add_ways_to_move(const Member& member, std::vector<Node>& given);
   void add_thread(const Member& member, const Blocked& blocked);
   void note_delays();
   [[nodiscard]] RankSet yet_to(WaitKind kind, const Group& group) const;
+  Batch* new_batch();
   Meeting& new_meeting();
   Pending* find(const Member& member, const Call& call);
   [[nodiscard]] std::size_t index_of(const Member& member) const {

@@ -25,7 +25,9 @@ class NeedFinder {
       if (!need) continue;
       const bool listens = need->kind == WaitKind::store_key ||
                            (need->call != nullptr && need->call->op.kind == OpKind::recv);
-      if (holds_up_rank(member, blocked, listens)) needs.push_back(*need);
+      if (!holds_up_rank(member, blocked, listens)) continue;
+      needs.push_back(*need);
+      if (blocked.wait.entering) add_other_peers(needs);
     }
     // A rank that ended well had no need of what it left unfinished.
     const bool threads_unknown = member.is_imported() || (member.is_gone() && member.ended_badly());
@@ -56,6 +58,22 @@ class NeedFinder {
     return !schedule_.is_under_way(batch.finishes);
   }
 
+  // A host that launches a batch waits for every peer that it has yet to connect to.
+  void add_other_peers(std::vector<Need>& needs) const {
+    constexpr std::size_t max_peers = 16;
+    const Need first = needs.back();
+    RankSet awaited = first.awaited;
+    for (const std::uint64_t order : first.blocked->wait.calls) {
+      const auto found = schedule_.pending_of(*first.member).find(order);
+      if (found == schedule_.pending_of(*first.member).end() || awaited.size() >= max_peers)
+        continue;
+      const RankSet& absent = found->second.meeting->absent;
+      if (absent.without(awaited).empty()) continue;
+      awaited.insert(absent);
+      needs.emplace_back(need_of_call(*first.member, found->second)).blocked = first.blocked;
+    }
+  }
+
   // On a GPU a call may only have gone unobserved. That it failed, or is in a dump, says more.
   [[nodiscard]] const Pending* first_unfinished(const Member& member) const {
     for (const auto& [order, pending] : schedule_.pending_of(member)) {
@@ -74,10 +92,8 @@ class NeedFinder {
       if (earlier == batch->earlier.end()) break;
       batch = *earlier;
     }
-    const auto call = std::ranges::find_if(batch->calls, [&](const Pending* one) {
-      return !schedule_.is_under_way(one->meeting->finishes);
-    });
-    return call != batch->calls.end() ? **call : *batch->calls.front();
+    const Pending* call = schedule_.first_held(*batch, &Schedule::is_under_way);
+    return call != nullptr ? *call : *batch->calls.front();
   }
 
   [[nodiscard]] Need need_of_call(const Member& member, const Pending& pending) const {

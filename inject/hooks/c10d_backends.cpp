@@ -49,8 +49,8 @@ using Splits = std::vector<std::int64_t>;
   X(Class, alltoall_base,     (Tensor& out, Tensor& in, Splits& a, Splits& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).uncounted_if(!a.empty() || !b.empty()).within(o.timeout)) \
   X(Class, all_to_all_single, (Tensor& out, Tensor& in, Splits& a, Splits& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).uncounted_if(!a.empty() || !b.empty()).within(o.timeout)) \
   X(Class, barrier,       (const BarrierOptions& o), (o), barrier, .within(o.timeout)) \
-  X(Class, send,          (Tensors& t, int peer, int tag), (t, peer, tag), send, .of_first(t).at(peer, Class::has_tags ? tag : 0)) \
-  X(Class, recv,          (Tensors& t, int peer, int tag), (t, peer, tag), recv, .of_first(t).at(peer, Class::has_tags ? tag : 0)) \
+  X(Class, send,          (Tensors& t, int peer, int tag), (t, peer, tag), send, .of_first(t).at(peer, Class::has_tags ? tag : 0).routed_if(Class::has_pairs)) \
+  X(Class, recv,          (Tensors& t, int peer, int tag), (t, peer, tag), recv, .of_first(t).at(peer, Class::has_tags ? tag : 0).routed_if(Class::has_pairs)) \
   X(Class, recvAnysource, (Tensors& t, int tag), (t, tag), recv, .of_first(t).at(-1, tag))
 // clang-format on
 
@@ -80,14 +80,16 @@ using Splits = std::vector<std::int64_t>;
 
 #define GLOO_BACKEND(Class)                                                  \
   class DDPDIAG_EXPORT Class {                                               \
+    static constexpr bool has_pairs = false;                                 \
     static constexpr bool has_tags = true;                                   \
     BACKEND_CALLS(DECLARE_CALL, Class)                                       \
     void monitoredBarrier(const BarrierOptions& options, bool wait_for_all); \
   };                                                                         \
   BACKEND_CALLS(DEFINE_CALL, Class)
 
-#define NCCL_BACKEND(Class)                                                           \
+#define NCCL_BACKEND(Class, pairs)                                                    \
   class DDPDIAG_EXPORT Class {                                                        \
+    static constexpr bool has_pairs = pairs;                                          \
     static constexpr bool has_tags = false;                                           \
     BACKEND_CALLS(DECLARE_CALL, Class)                                                \
     void init(c10::Device device);                                                    \
@@ -127,10 +129,10 @@ struct CoalescingEnd {
 namespace c10d {
 
 GLOO_BACKEND(ProcessGroupGloo)
-NCCL_BACKEND(ProcessGroupNCCL)
+NCCL_BACKEND(ProcessGroupNCCL, true)
 
 namespace nccl2 {
-NCCL_BACKEND(ProcessGroupNCCL)
+NCCL_BACKEND(ProcessGroupNCCL, false)
 }
 
 void ProcessGroupGloo::monitoredBarrier(const BarrierOptions& options, bool wait_for_all) {

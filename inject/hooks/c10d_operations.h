@@ -15,6 +15,7 @@ using TensorLists = std::vector<Tensors>;
 struct Described {
   ring::Operation op;
   int tag = 0;
+  bool is_routed = false;  // The backend chooses between communicators for it.
 
   explicit Described(ring::Kind kind) noexcept { op.kind = kind; }
 
@@ -34,7 +35,12 @@ struct Described {
   }
 
   Described& within(std::int64_t own_timeout) noexcept {
-    op.timed = own_timeout > 0;
+    if (own_timeout > 0) op.flags |= ring::timed;
+    return *this;
+  }
+
+  Described& routed_if(bool has_pair_communicators) noexcept {
+    is_routed = has_pair_communicators;
     return *this;
   }
 

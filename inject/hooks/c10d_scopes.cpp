@@ -83,11 +83,13 @@ const BackendRef* CallScope::backend_to_record(const void* backend, const char* 
   ThreadState& thread = this_thread();
   NewCall call{described.op, described.tag, current_site(*recorder_), thread.model};
   if (call.op.peer >= group.size) call.op.peer = -1;
-  call.op.timed |= backend.has_short_timeout();
+  if (backend.has_short_timeout()) call.op.flags |= ring::timed;
   const CallNumber number = begin_call(*recorder_, group, call);
   // A communication hook's later calls may run on any thread, so only its first is the model's.
   if (thread.model.one_call_only) thread.model = {};
   thread.c10d = {.group = &group, .call = number};
+  if (described.is_routed)
+    thread.c10d.route = batch::is_open() ? ring::on_group_communicator : ring::on_pair_communicator;
   if (is_nccl(group)) {
     batch::open(batch::Holder::c10d);
     batch::add(number);
@@ -163,9 +165,9 @@ GroupScope::GroupScope(const void* backend, Method method) noexcept {
     wait.kind = ring::WaitKind::create;
     wait.timed = known->has_short_timeout();
   } else if (method == Method::flush) {
-    wait.call = batch::last_call();
+    wait.call = batch::first_call();
     wait.entering = true;
-    wait.kind = wait.call != 0 ? ring::WaitKind::call : ring::WaitKind::none;
+    wait.kind = wait.call != 0 ? ring::WaitKind::batch : ring::WaitKind::none;
   } else {
     set_group_state(*running, group, ring::GroupState::closed);
     wait.kind = ring::WaitKind::close;

@@ -58,6 +58,8 @@ WaitScope wait_for_key(std::string_view key) {
   Recorder* running = recorder();
   ThreadState& thread = this_thread();
   thread.c10d.reached_peers = true;
+  // A transfer waits for a key only to get the id of a new communicator.
+  if (running != nullptr) note_route(*running, thread.c10d.route | ring::makes_communicator);
   if (running == nullptr || thread.c10d.group != nullptr || thread.connecting_store) {
     return {nullptr, {}};
   }

@@ -23,6 +23,14 @@ bool means_no_gpu(cudaError_t error) {
          error == cudaErrorStubLibrary;
 }
 
+// A kernel's fault or the hardware's, after which every call in the context fails.
+bool is_sticky(cudaError_t error) {
+  return error == cudaErrorIllegalAddress || error == cudaErrorLaunchTimeout ||
+         error == cudaErrorAssert || error == cudaErrorECCUncorrectable ||
+         error == cudaErrorNvlinkUncorrectable ||
+         (error >= cudaErrorHardwareStackError && error <= cudaErrorLaunchFailure);
+}
+
 [[gnu::cold, gnu::noinline]] void note_error(Entry entry, cudaError_t error) {
   if (is_routine(error) || means_no_gpu(error)) return;
   if (was_live_in_parent(ring::cuda_live)) {
@@ -32,7 +40,8 @@ bool means_no_gpu(cudaError_t error) {
   if (running == nullptr) return;
   static constinit NextPerCaller found;
   const auto text = found.get<decltype(&cudaGetErrorString)>("cudaGetErrorString", entry.caller);
-  note_device_error(*running, entry.function, error, text ? text(error) : "", entry.caller);
+  note_device_error(*running, {entry.function, error, text ? text(error) : "", is_sticky(error)},
+                    entry.caller);
 }
 
 cudaError_t checked(const Entry& entry, cudaError_t result) {
@@ -212,6 +221,10 @@ CUDA_HOOKS(cudaMemcpyAsync, _ptsz, (void* to, const void* from, size_t size, cud
 // A launch blocks when the stream's queue is full.
 CUDA_HOOKS(cudaLaunchKernel, _ptsz, (const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared, cudaStream_t stream),
            (kernel, grid, block, arguments, shared, stream), on_stream(entry, stream, Effect::none, real))
+CUDA_HOOKS(cudaLaunchKernelExC, _ptsz, (const cudaLaunchConfig_t* config, const void* kernel, void** arguments), (config, kernel, arguments),
+           on_stream(entry, config != nullptr ? config->stream : nullptr, Effect::none, real))
+CUDA_HOOKS(cudaMemsetAsync, _ptsz, (void* memory, int value, size_t size, cudaStream_t stream), (memory, value, size, stream),
+           on_stream(entry, stream, Effect::none, real))
 // What <<<...>>> compiles to from CUDA 13.
 CUDA_HOOKS(__cudaLaunchKernel, _ptsz, (cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments, size_t shared, cudaStream_t stream),
            (kernel, grid, block, arguments, shared, stream), on_stream(entry, stream, Effect::none, real))

@@ -72,7 +72,8 @@ class Enqueue {
  public:
   [[gnu::flatten, gnu::noinline]] Enqueue(const Entry& entry, const Request& request)
       : entry_{entry} {
-    NcclCommunicator* communicator = communicator_in_use(entry, request.communicator);
+    NcclCommunicator* communicator = communicator_ =
+        communicator_in_use(entry, request.communicator);
     Recorder* running = recorder();
     if (running == nullptr) return;
     store(running->header().nccl_calls, load(running->header().nccl_calls) + 1);
@@ -88,6 +89,7 @@ class Enqueue {
   [[gnu::flatten, gnu::noinline]] ncclResult_t end(ncclResult_t result) {
     wait_.reset();
     if (recorder_ == nullptr) return checked(entry_, result);
+    if (communicator_ != nullptr && is_accepted(result)) follow_last_call();
     const bool alone = own_call_ != 0 && is_accepted(result) && !batch::is_open();
     if (alone && launch_unless_captured(*recorder_, own_call_, stream_, device_)) return result;
     return end_in_batch(result);
@@ -101,13 +103,23 @@ class Enqueue {
     return checked(entry_, result);
   }
 
+  // NCCL runs one communicator's kernels in order, whatever their streams.
+  void follow_last_call() {
+    if (load(communicator_->last_stream) != stream_) [[unlikely]] {
+      note_stream_follows(*recorder_, stream_, load(communicator_->last_call));
+      store(communicator_->last_stream, stream_);
+    }
+    store(communicator_->last_call, own_call_ != 0 ? own_call_ : this_thread().c10d.call);
+  }
+
   void join_c10d_call(Recorder& recorder, NcclCommunicator* communicator) {
     recorder_ = &recorder;
     C10dContext& c10d = this_thread().c10d;
     c10d.reached_peers = true;
-    if (communicator != nullptr && communicator->group.slot == nullptr) {
-      communicator->group = GroupRef::to(c10d.group);
-    }
+    if (communicator == nullptr) return;
+    if (communicator->group.slot == nullptr) communicator->group = GroupRef::to(c10d.group);
+    note_route(recorder, communicator->is_for_pair ? ring::on_pair_communicator
+                                                   : ring::on_group_communicator);
   }
 
   void begin_own_call(Recorder& recorder, const Request& request, ring::Group* group) {
@@ -130,6 +142,7 @@ class Enqueue {
   const Entry& entry_;
   Recorder* recorder_ = nullptr;  // Null when the call is not recorded.
   CallNumber own_call_ = 0;       // 0 inside a c10d call.
+  NcclCommunicator* communicator_ = nullptr;
   StreamKey stream_ = 0;
   int device_ = 0;
   std::optional<WaitScope> wait_;
@@ -144,8 +157,8 @@ ncclResult_t start_group(Real real) {
 
 ring::Wait wait_at_group_end() {
   if (this_thread().c10d.group != nullptr) return {};
-  if (const CallNumber call = batch::last_call())
-    return {.kind = ring::WaitKind::call, .entering = true, .call = call};
+  if (const CallNumber call = batch::first_call())
+    return {.kind = ring::WaitKind::batch, .entering = true, .call = call};
   return wait_for_grouped_creations();
 }
 

@@ -71,7 +71,9 @@ NcclCommunicator begin_communicator(Recorder& recorder, const Entry& entry, cons
   NcclCommunicator made{.lineage = birth.lineage, .device = birth.device, .parent = birth.parent};
   if (c10d.group != nullptr) {
     c10d.reached_peers = true;
+    note_route(recorder, c10d.route | ring::makes_communicator);
     made.serves_c10d = true;
+    made.is_for_pair = c10d.route == ring::on_pair_communicator;
     made.group = GroupRef::to(c10d.group);
     return made;
   }
@@ -191,6 +193,7 @@ ncclResult_t split(const Entry& entry, ncclComm_t pointer, int colour, ncclComm_
                         .serves_c10d = true,
                         .device = birth.device,
                         .parent = pointer};
+  made.is_for_pair = this_thread().c10d.route == ring::on_pair_communicator;
   if (is_member && !parent->serves_c10d) made = begin_communicator(running, entry, birth);
   ring::Group* meeting = open_split(running, entry, *parent);
   const WaitScope scope{&running, wait_to_create(meeting)};
@@ -280,7 +283,9 @@ ncclResult_t note_polled(const Entry& entry, ncclComm_t pointer, const ncclResul
 ncclResult_t checked(const Entry& entry, ncclResult_t result) noexcept {
   Recorder* running = is_accepted(result) ? nullptr : recorder();
   if (running != nullptr) [[unlikely]] {
-    note_device_error(*running, entry.function, result, error_text(result), entry.caller);
+    const bool is_refusal = result == ncclInvalidArgument || result == ncclInvalidUsage;
+    note_device_error(*running, {entry.function, result, error_text(result), !is_refusal},
+                      entry.caller);
   }
   return result;
 }

@@ -138,9 +138,7 @@ void launch(Recorder& recorder, bool accepted) noexcept {
   batch.has_new_work = false;
 }
 
-CallNumber last_call() noexcept {
-  return batch.count > 0 ? batch.runs[batch.count - 1].end() - 1 : 0;
-}
+CallNumber first_call() noexcept { return batch.count > 0 ? batch.runs[0].first : 0; }
 
 void forget() noexcept { batch = {}; }
 

@@ -25,8 +25,8 @@ void launch(Recorder& recorder, bool accepted) noexcept;
 // NCCL has dropped what it was given.
 void withdraw(Recorder& recorder) noexcept;
 
-// The latest call that is held, or 0.
-CallNumber last_call() noexcept;
+// The earliest call that is held, or 0.
+CallNumber first_call() noexcept;
 
 // In a forked child.
 void forget() noexcept;

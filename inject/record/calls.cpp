@@ -144,6 +144,13 @@ void withdraw_call(Recorder& recorder, CallNumber number) noexcept {
   end_call(recorder, number, State::withdrawn);
 }
 
+void note_route(Recorder& recorder, unsigned flags) noexcept {
+  const C10dContext& c10d = this_thread().c10d;
+  ring::Call* call = c10d.route != 0 ? pending_call(recorder, c10d.call) : nullptr;
+  if (call != nullptr)
+    store(call->op.flags, static_cast<std::uint8_t>((call->op.flags & ring::timed) | flags));
+}
+
 void bind_work(Recorder& recorder, const void* work, CallNumber number) noexcept {
   // A call on a GPU stays pending here, and its end is not learned from its work.
   const auto is_over = [&](const CallNumber& bound) {

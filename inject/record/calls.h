@@ -32,6 +32,9 @@ void withdraw_call(Recorder& recorder, CallNumber number) noexcept;
 // The call's slot, if it is pending and the ring has not overwritten it.
 ring::Call* pending_call(Recorder& recorder, CallNumber number) noexcept;
 
+// Which communicator the thread's c10d transfer uses, if its backend chooses: ring::CallFlags.
+void note_route(Recorder& recorder, unsigned flags) noexcept;
+
 void bind_work(Recorder& recorder, const void* work, CallNumber number) noexcept;
 CallNumber call_of_work(Recorder& recorder, const void* work) noexcept;
 

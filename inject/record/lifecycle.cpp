@@ -60,10 +60,14 @@ void note_inherited_use(std::string_view function, std::string_view library,
   }
 }
 
-[[gnu::cold, gnu::noinline]] void note_device_error(Recorder& recorder, std::string_view function,
-                                                    int code, std::string_view message,
+[[gnu::cold, gnu::noinline]] void note_device_error(Recorder& recorder, const DeviceError& error,
                                                     const void* caller) noexcept {
-  note_first(recorder, recorder.header().device_error, function, code, message, caller);
+  if (load(recorder.has_lasting_error) || !replace(recorder.is_noting_error, false, true)) return;
+  store(recorder.has_lasting_error, error.is_lasting);
+  ring::Incident& kept = recorder.header().device_error;
+  store(kept.time, 0);
+  note_first(recorder, kept, error.function, error.code, error.message, caller);
+  store(recorder.is_noting_error, false);
 }
 
 void note_stderr(std::string_view text) noexcept {

@@ -24,8 +24,15 @@ void note_forked() noexcept;  // In the child.
 void note_inherited_use(std::string_view function, std::string_view library,
                         const void* caller) noexcept;
 
-void note_device_error(Recorder& recorder, std::string_view function, int code,
-                       std::string_view message, const void* caller) noexcept;
+struct DeviceError {
+  std::string_view function;
+  int code = 0;
+  std::string_view message;
+  bool is_lasting = false;  // It ruins its context or communicator, so later errors only repeat it.
+};
+
+// Keeps the first lasting error, and until there is one the latest.
+void note_device_error(Recorder& recorder, const DeviceError& error, const void* caller) noexcept;
 
 // These may run in a signal handler, or in a vfork child that shares the parent's memory.
 void note_stderr(std::string_view text) noexcept;

@@ -10,9 +10,12 @@ struct NcclCommunicator {
   std::uint64_t lineage;
   GroupRef group;  // Its own, or that of the c10d backend that it serves.
   bool serves_c10d;
+  bool is_for_pair;  // c10d made it for the unbatched transfers of two ranks.
   int device;
-  std::uint32_t children;  // Splits and grows so far.
-  const void* parent;      // Only compared.
+  std::uint32_t children;     // Splits and grows so far.
+  const void* parent;         // Only compared.
+  std::uint64_t last_stream;  // A StreamKey.
+  std::uint64_t last_call;
 };
 
 // A non-blocking or grouped split writes its result later, from another thread.

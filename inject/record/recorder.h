@@ -25,6 +25,8 @@ struct Recorder {
   ModelTables models;
   NcclTables nccl;
   GraphTables graphs;
+  bool has_lasting_error;
+  bool is_noting_error;
 
   [[nodiscard]] ring::Header& header() const noexcept { return file->header; }
   void flag(ring::Flag flag) const noexcept;

@@ -35,9 +35,11 @@ void merge(const Recorder& recorder, Clock& into, const Clock& from) {
 [[gnu::cold, gnu::noinline]] StreamState* add_stream(Recorder& recorder, StreamKey key) {
   // A finished clock is as good as an empty one, so such a state can pass to another stream.
   StreamState* state = recorder.streams.streams.claim(key, [&](const StreamState& other) {
-    return load(other.lane) == 0 && load(other.capture) == 0 && is_finished(recorder, other.clock);
+    return load(other.capture) == 0 && is_finished(recorder, other.clock);
   });
-  if (state != nullptr) store(state->blocking, is_default(key));
+  if (state == nullptr) return nullptr;
+  store(state->lane, 0);
+  store(state->blocking, is_default(key));
   return state;
 }
 
@@ -46,18 +48,25 @@ StreamState* claim_stream(Recorder& recorder, StreamKey key) {
   return known != nullptr ? known : add_stream(recorder, key);
 }
 
-// A lane passes to another stream only when all that it carried is known to have finished.
-[[gnu::cold, gnu::noinline]] std::uint32_t claim_lane(Recorder& recorder, int device,
-                                                      bool blocking) {
-  for (std::uint32_t index = 0; index < ring::lane_capacity; ++index) {
-    Lane& lane = recorder.streams.lanes[index];
-    if (load(lane.launched) > load(recorder.header().finished_tickets[index])) continue;
-    if (!replace(lane.taken, false, true)) continue;
-    store(lane.device, device);
-    store(lane.blocking, blocking);
-    raise_to(recorder.streams.lane_count, index + 1);
-    return index + 1;
+// A lane passes to another stream only when all that it carried is known to have finished. PyTorch
+// never destroys its streams, so when no lane is unused, one is taken from a stream that lives.
+[[gnu::cold, gnu::noinline]] std::uint32_t claim_lane(Recorder& recorder, std::uint64_t ticket,
+                                                      int device, bool blocking) {
+  for (const bool may_be_taken : {false, true}) {
+    for (std::uint32_t index = 0; index < ring::lane_capacity; ++index) {
+      Lane& lane = recorder.streams.lanes[index];
+      const std::uint64_t last = load(lane.launched);
+      if (last > load(recorder.header().finished_tickets[index]) ||
+          (load(lane.taken) && !may_be_taken) || !replace(lane.launched, last, ticket))
+        continue;
+      store(lane.taken, true);
+      store(lane.device, device);
+      store(lane.blocking, blocking);
+      raise_to(recorder.streams.lane_count, index + 1);
+      return index + 1;
+    }
   }
+  recorder.flag(ring::lanes_full);
   return 0;
 }
 
@@ -82,16 +91,18 @@ std::uint64_t latest_of_other_lanes(const Recorder& recorder, const Clock& clock
 
 ring::Launch take_ticket(Recorder& recorder, StreamState* state, int device) {
   if (state == nullptr) return {};
-  if (load(state->lane) == 0) store(state->lane, claim_lane(recorder, device, state->blocking));
-  if (load(state->lane) == 0) return {};
-
-  const std::uint32_t lane = load(state->lane) - 1;
   const std::uint64_t ticket = add(recorder.streams.last_ticket, 1);
+  std::uint32_t lane = load(state->lane);
+  if (lane == 0 ||
+      !replace(recorder.streams.lanes[lane - 1].launched, load(state->launched), ticket))
+    store(state->lane, lane = claim_lane(recorder, ticket, device, state->blocking));
+  if (lane-- == 0) return {};
+
   const std::uint64_t needed = latest_of_other_lanes(recorder, state->clock, lane);
   constexpr std::uint64_t max_after = (1 << 14) - 1;
   const std::uint64_t after = needed != 0 && ticket - needed <= max_after ? ticket - needed : 0;
   store(state->clock.tickets[lane], ticket);
-  store(recorder.streams.lanes[lane].launched, ticket);
+  store(state->launched, ticket);
   store(recorder.streams.last_change, ticket);
   return {ticket & ((1ULL << 36) - 1), after & max_after, lane & 63, 0};
 }
@@ -161,6 +172,16 @@ void note_stream_waits(Recorder& recorder, StreamKey stream, const void* event) 
     merge(recorder, state->clock, awaited->clock);
     note_reordered(recorder);
   }
+}
+
+[[gnu::noinline]] void note_stream_follows(Recorder& recorder, StreamKey stream,
+                                           CallNumber number) noexcept {
+  const ring::Call* call = pending_call(recorder, number);
+  if (call == nullptr) return;
+  const auto launch = std::bit_cast<ring::Launch>(load(call->launch));
+  StreamState* state = launch.ticket != 0 ? claim_stream(recorder, stream) : nullptr;
+  if (state == nullptr || load(state->capture) != 0) return;
+  if (raise_to(state->clock.tickets[launch.lane], launch.ticket)) note_reordered(recorder);
 }
 
 Clock stream_clock(Recorder& recorder, StreamKey stream) noexcept {

@@ -22,9 +22,10 @@ StreamKey stream_key_on(int device, const void* stream) noexcept;
 
 struct StreamState {
   Clock clock;
-  std::uint32_t lane;     // Plus 1; 0 before it carries NCCL work.
-  std::uint32_t capture;  // The graph capture that it is part of, or 0.
-  bool blocking;          // The legacy default stream waits for it.
+  std::uint64_t launched;  // Its latest ticket. The lane is its own while that is the lane's too.
+  std::uint32_t lane;      // Plus 1; 0 before it carries NCCL work.
+  std::uint32_t capture;   // The graph capture that it is part of, or 0.
+  bool blocking;           // The legacy default stream waits for it.
 };
 
 struct EventState {
@@ -61,6 +62,8 @@ bool launch_unless_captured(Recorder& recorder, CallNumber number, StreamKey str
 void note_stream_created(Recorder& recorder, StreamKey stream, bool blocking) noexcept;
 void note_stream_destroyed(Recorder& recorder, StreamKey stream) noexcept;
 void note_stream_waits(Recorder& recorder, StreamKey stream, const void* event) noexcept;
+// The stream's next work starts only after that call has finished.
+void note_stream_follows(Recorder& recorder, StreamKey stream, CallNumber number) noexcept;
 
 // Clocks are read before the real call and used after it, so that what another thread launches
 // meanwhile is never taken for finished.

@@ -19,7 +19,8 @@ struct ModelTag {
 
 // The c10d method that a thread is inside. Hooks that it reaches add to it and record nothing new.
 struct C10dContext {
-  bool reached_peers = false;    // It did something that other ranks may have seen.
+  bool reached_peers = false;  // It did something that other ranks may have seen.
+  std::uint8_t route = 0;  // The ring::CallFlag of a communicator that is made for this transfer.
   ring::Group* group = nullptr;  // Null outside c10d.
   std::uint64_t call = 0;
 };

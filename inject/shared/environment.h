@@ -42,6 +42,7 @@ constexpr bool is_recorded_variable(std::string_view name) {
                                                           "PMI_RANK",
                                                           "PMI_SIZE",
                                                           "CUDA_VISIBLE_DEVICES",
+                                                          "CUDA_MODULE_LOADING",
                                                           "GLOO_SOCKET_IFNAME",
                                                           "TORCH_FR_BUFFER_SIZE",
                                                           "TORCH_DISTRIBUTED_DEBUG",

@@ -11,7 +11,7 @@
 namespace ddpdiag::ring {
 
 inline constexpr std::uint64_t magic = 0x676e69722d706464;  // "ddp-ring"
-// Version 1 has the same layout, with padding in place of Operation::timed and Wait::entering.
+// Version 1 has the same layout, with padding in place of Operation::flags and Wait::entering.
 inline constexpr std::uint32_t version = 2;
 
 // A ring is `<pid>.ring`. One whose pid was taken over is renamed `<pid>-<time>.ring`. A process
@@ -60,6 +60,14 @@ enum class Kind : std::uint8_t {
 
 constexpr bool is_transfer(Kind kind) { return kind == Kind::send || kind == Kind::recv; }
 
+enum CallFlag : std::uint8_t {
+  timed = 1 << 0,  // It has a timeout of its own, or its group a short one.
+  // PyTorch's classic NCCL class chooses a transfer's communicator, and may have to make it first.
+  on_group_communicator = 1 << 1,
+  on_pair_communicator = 1 << 2,
+  makes_communicator = 1 << 3,
+};
+
 // Negative fields are unknown or do not apply.
 struct Operation {
   std::int64_t count = -1;
@@ -67,7 +75,7 @@ struct Operation {
   Kind kind = Kind::unknown;
   std::int8_t type = -1;       // A c10::ScalarType.
   std::int8_t reduction = -1;  // A c10d::ReduceOp.
-  bool timed = false;          // It has a timeout of its own, or its group a short one.
+  std::uint8_t flags = 0;      // CallFlags.
 };
 
 // `withdrawn`: the call was refused or captured in a graph, and gave its number back.
@@ -80,7 +88,7 @@ constexpr std::uint64_t make_stamp(std::uint64_t number, State state) {
 constexpr std::uint64_t number_of(std::uint64_t stamp) { return stamp >> 8; }
 constexpr State state_of(std::uint64_t stamp) { return static_cast<State>(stamp & 0xff); }
 
-// A lane is a CUDA stream that has carried NCCL work, and a ticket numbers a launch. This word is
+// A lane is a CUDA stream with unfinished NCCL work, and a ticket numbers a launch. This word is
 // written after the rest of its slot, so `lap` shows that it belongs to the slot's current call.
 struct Launch {
   std::uint64_t ticket : 36;
@@ -174,6 +182,7 @@ enum class WaitKind : std::uint8_t {
   store_key,
   create,
   close,
+  batch,  // For the thread's calls from Wait::call on, which NCCL has yet to launch.
 };
 
 struct Wait {
@@ -258,6 +267,7 @@ enum Flag : std::uint32_t {
   unknown_python = 1 << 6,
   unknown_group = 1 << 7,
   unknown_nccl_communicator = 1 << 8,
+  lanes_full = 1 << 9,
 };
 
 struct Header {

@@ -1,5 +1,5 @@
-# The simulated device: stand-ins for NVIDIA's libraries, and `on-device`, which preloads them.
-# real_nccl/ puts NVIDIA's own NCCL on top of the others.
+# The simulated device: stand-ins for CUDA's libraries, a bridge from NVIDIA's own NCCL to them, and
+# `on-device`, which preloads all that.
 # See docs/simulated-device.md.
 
 find_package(Threads REQUIRED)
@@ -25,7 +25,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
 # Streams, events, graphs and memory. The stand-ins share them through this library and never call
 # each other's exported functions, so a hook sees only the application's calls, as on a GPU.
 add_library(device_core SHARED
-  core/event.cpp core/fault.cpp core/graph.cpp core/memory.cpp core/process.cpp core/stream.cpp)
+  core/event.cpp core/graph.cpp core/memory.cpp core/process.cpp core/stream.cpp)
 target_link_libraries(device_core PRIVATE device_settings)
 # Its threads stand for the driver's, which ddpdiag knows by their library's name.
 set_target_properties(device_core PROPERTIES OUTPUT_NAME cuda_core)
@@ -69,37 +69,32 @@ target_compile_definitions(device_cudart_per_thread PRIVATE CUDA_API_PER_THREAD_
 target_link_libraries(device_cudart_per_thread PRIVATE device_settings)
 
 set(cuda_error_not_supported 801)
-set(nccl_invalid_usage 5)
 
 add_stand_in(device_cudart NAME cudart SOVERSION 13 DEFAULT_RESULT ${cuda_error_not_supported}
   SOURCES cudart/allocation.cpp cudart/devices.cpp cudart/errors.cpp cudart/handles.cpp
           cudart/kernels.cpp cudart/stream_calls.cpp cudart/torch_kernels.cpp
           $<TARGET_OBJECTS:device_cudart_per_thread>)
-add_stand_in(device_nccl NAME nccl SOVERSION 2 DEFAULT_RESULT ${nccl_invalid_usage}
-  SOURCES nccl/api_communicators.cpp nccl/api_library.cpp nccl/api_operations.cpp
-          nccl/communicator.cpp nccl/fault.cpp nccl/group.cpp nccl/links.cpp nccl/operation.cpp
-          nccl/reduction.cpp)
 add_stand_in(device_driver NAME cuda SOVERSION 1 SOURCES driver/driver.cpp driver/virtual_memory.cpp)
 add_stand_in(device_cublas NAME cublas SOVERSION 13 DEFAULT_RESULT 0 SOURCES math/cublas.cpp)
 add_stand_in(device_cublas_lt NAME cublasLt SOVERSION 13 DEFAULT_RESULT 0
   SOURCES math/cublas_lt.cpp)
 add_stand_in(device_cudnn NAME cudnn SOVERSION 9 DEFAULT_RESULT 0 SOURCES math/cudnn.cpp)
 
-# add_wrapper(name library...) turns name.in into a script, here, that preloads the libraries.
-set(wrapper_folder ${CMAKE_CURRENT_BINARY_DIR})
-function(add_wrapper name)
-  list(JOIN ARGN : LIBRARIES)
-  file(READ ${name}.in wrapper)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.in)
-  string(CONFIGURE "${wrapper}" wrapper @ONLY)
-  file(GENERATE OUTPUT ${wrapper_folder}/${name} CONTENT "${wrapper}"
-    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
-                     WORLD_READ WORLD_EXECUTE)
-endfunction()
+find_file(DEVICE_REAL_nccl libnccl.so.2
+  PATHS ${nvidia_packages} PATH_SUFFIXES nccl/lib NO_DEFAULT_PATH REQUIRED)
+add_subdirectory(nccl)
 
-add_wrapper(on-device ${stand_ins})
-set(on_device ${wrapper_folder}/on-device)
-set(on_nccl ${wrapper_folder}/on-nccl)
+set(LIBRARIES ${DEVICE_REAL_nccl} ${stand_ins} $<TARGET_FILE:device_nccl_bridge>)
+list(JOIN LIBRARIES : LIBRARIES)
+set(HOSTS_PLUGIN $<TARGET_FILE:device_nccl_hosts>)
+set(on_device ${CMAKE_CURRENT_BINARY_DIR}/on-device)
+configure_file(on-device.in on-device.in @ONLY)
+file(GENERATE OUTPUT ${on_device} INPUT ${on_device}.in USE_SOURCE_PERMISSIONS)
 
-add_subdirectory(real_nccl)
+# For programs that run under `on-device`.
+add_library(device_libraries INTERFACE)
+target_link_libraries(device_libraries INTERFACE
+  device_settings ${DEVICE_REAL_nccl} ${DEVICE_REAL_cudart})
+add_dependencies(device_libraries simulated_device)
+
 add_subdirectory(tests)

@@ -207,7 +207,7 @@ def test_a_rank_in_item_waits_for_the_collective_that_holds_its_stream(rank_of):
 
 def test_c10d_is_recorded_when_nccl_is_out_of_sight(python, tmp_path):
     """NCCL ahead of the shim gets its calls directly, as when it is linked statically."""
-    nccl = BUILD / "tests/device/lib/libnccl.so.2"
+    nccl = re.search(r"[^:}]*/libnccl\.so\.2", ON_DEVICE.read_text())[0]
     job = Shimmed([python, SCRIPT, "nccl:training"], tmp_path, device=True, before_shim=[nccl])
     process = finish(job).read()[written_by(job, "nccl:training", 0)["pid"]]
     assert process.trace["nccl_calls"] == 0

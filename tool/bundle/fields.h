@@ -294,6 +294,7 @@ void columns(const Call& /*tag*/, auto&& visit) {
   COLUMN("step", step);
   COLUMN("state", state);
   COLUMN("timed", timed);
+  COLUMN("route", route);
   COLUMN("ticket", launch.ticket);
   COLUMN("after", launch.after);
   COLUMN("stream", launch.stream);

@@ -61,6 +61,12 @@ struct Trial {
         });
   }
 
+  // NCCL may buffer a send or a broadcast, so a hang that needs one to wait is only likely.
+  [[nodiscard]] bool is_called_deadlock(const JobBuilder& job) const {
+    const JobDiagnosis diagnosis = job.diagnosis();
+    return diagnosis.verdict == Verdict::deadlock || (on_gpu && diagnosis.likely_deadlock);
+  }
+
   JobBuilder run_until_stuck(bool halt = false) {
     Runtime runtime{program, on_gpu, random};
     if (halt) runtime.halt(rank, position);
@@ -142,7 +148,7 @@ TEST_CASE("property: a wrong argument is found at its call") {
     const JobBuilder job = trial.run_until_stuck();
 
     const Finding finding = job.root_cause();
-    REQUIRE(job.diagnosis().verdict == Verdict::deadlock);
+    REQUIRE(trial.is_called_deadlock(job));
     REQUIRE(finding.cause == Cause::collective_mismatch);
     REQUIRE(names_the_call(finding, instruction));
     REQUIRE(finding.culprits.contains(trial.rank));
@@ -174,7 +180,7 @@ TEST_CASE("property: an extra or a skipped collective is a deadlock that names i
     const JobBuilder job = trial.run_until_stuck();
 
     const Finding finding = job.root_cause();
-    REQUIRE(job.diagnosis().verdict == Verdict::deadlock);
+    REQUIRE(trial.is_called_deadlock(job));
     // In a pair, a skipped call looks like the other rank's extra one.
     if (trial.program.groups[group].size() == 2) continue;
     REQUIRE(finding.culprits.contains(trial.rank));

@@ -81,9 +81,8 @@ Stream::Stream(int device, Kind kind, int priority)
     : id_{++streams_created}, device_{device}, kind_{kind}, priority_{priority} {}
 
 void Stream::await_finished(std::unique_lock<std::mutex>& lock, uint64_t position) {
-  static const bool hosts_spin = environment("SIMULATED_DEVICE_SPIN") == "1";
   while (finished_ < position) {
-    if (hosts_spin && !is_stream_thread) {
+    if (!is_stream_thread) {
       lock.unlock();
       std::this_thread::yield();
       lock.lock();

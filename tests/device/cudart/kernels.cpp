@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "cudart/api.h"
@@ -19,6 +20,7 @@ struct Kernel {
 struct Kernels {
   std::mutex mutex;
   std::unordered_map<const void*, Kernel> by_host_function;
+  std::unordered_set<const void*> loaded;
 };
 
 struct CallConfiguration {
@@ -32,6 +34,15 @@ struct CallConfiguration {
 thread_local std::vector<CallConfiguration> call_configurations;
 
 }  // namespace
+
+void device::load_kernel(const void* kernel) {
+  if (environment("CUDA_MODULE_LOADING") != "LAZY") return;
+  auto& kernels = immortal<Kernels>();
+  std::unique_lock lock{kernels.mutex};
+  if (!kernels.loaded.insert(kernel).second) return;
+  lock.unlock();
+  synchronize_device(current_device());
+}
 
 Task device::bind_kernel(const void* kernel, dim3 grid, void** arguments) {
   auto& kernels = immortal<Kernels>();

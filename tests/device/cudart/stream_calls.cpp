@@ -29,6 +29,7 @@ void fill(void* address, int value, size_t size, cudaStream_t stream) {
 }
 
 void launch(const void* kernel, dim3 grid, void** arguments, cudaStream_t stream) {
+  load_kernel(kernel);
   issue_task(*stream_of(stream), bind_kernel(kernel, grid, arguments));
 }
 

@@ -1,17 +1,29 @@
-// Hardware faults that a test asks for through SIMULATED_DEVICE_FAULT.
+// The hardware fault that a test asks for through the environment.
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <optional>
+#include <string_view>
 
-#include "nccl/operation.h"
+namespace device {
 
-namespace device::nccl {
+constexpr const char* kFaultVariable = "SIMULATED_DEVICE_FAULT";
+constexpr const char* kFaultUsage =
+    "SIMULATED_DEVICE_FAULT is not 'stall-link A B [after N]' or 'lose-peer A [after N]'";
 
-enum class Fault { none, stall, remote_error };
+struct FaultSetting {
+  bool loses_peer = false;
+  int a = -1;
+  int b = -1;          // the same as `a` for a lost peer
+  uint64_t after = 0;  // the launches on each communicator that are spared
 
-// What becomes of a launch that has `earlier` ones before it on its communicator. The variable is
-// read each time, so a program can set it at the step where things should go wrong.
-Fault fault_for(std::span<const Operation> operations, int rank, int size, uint64_t earlier);
+  // Whether it lies between these two ranks of a communicator.
+  [[nodiscard]] bool cuts(int rank, int peer) const {
+    return (a == rank || a == peer) && (b == rank || b == peer);
+  }
+};
 
-}  // namespace device::nccl
+// None if the text is malformed.
+std::optional<FaultSetting> parse_fault(std::string_view text);
+
+}  // namespace device

@@ -1,47 +1,27 @@
-# Tests of the simulated device itself.
+# Tests of the simulated device itself. Waiting threads spin, so they run one at a time.
 
-function(add_device_test name label)
+function(add_device_test name label links)
   add_test(NAME device/${name} COMMAND ${on_device} ${ARGN})
-  set_tests_properties(device/${name} PROPERTIES LABELS ${label} TIMEOUT 600)
+  set_tests_properties(device/${name} PROPERTIES
+    LABELS ${label} TIMEOUT 900 RUN_SERIAL ON ENVIRONMENT SIMULATED_DEVICE_LINKS=${links})
 endfunction()
 
-add_executable(device_tests nccl_test.cpp runtime_test.cpp)
-target_link_libraries(device_tests PRIVATE
-  device_settings device_cudart device_nccl doctest::doctest)
-target_compile_definitions(device_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_compile_options(device_tests PRIVATE -O0)
-add_dependencies(device_tests simulated_device)
-add_device_test(semantics unit $<TARGET_FILE:device_tests>)
+# Two programs, since NCCL's ranks are forked, and so must not follow a use of CUDA.
+foreach(part nccl runtime)
+  add_executable(device_${part}_tests ${part}_test.cpp)
+  target_link_libraries(device_${part}_tests PRIVATE device_libraries doctest::doctest)
+  target_compile_definitions(device_${part}_tests PRIVATE
+    DOCTEST_CONFIG_SUPER_FAST_ASSERTS DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN)
+  target_compile_options(device_${part}_tests PRIVATE -O0)
+endforeach()
+add_device_test(runtime unit p2p $<TARGET_FILE:device_runtime_tests>)
+add_device_test(nccl/sockets unit sockets $<TARGET_FILE:device_nccl_tests> --test-case-exclude=p2p:*)
+add_device_test(nccl/p2p unit p2p $<TARGET_FILE:device_nccl_tests> --test-case-exclude=sockets:*)
 
-add_executable(device_plain_job plain_job.cpp)
-target_link_libraries(device_plain_job PRIVATE
-  device_settings ${DEVICE_REAL_nccl} ${DEVICE_REAL_cudart})
-add_dependencies(device_plain_job simulated_device)
-add_device_test(plain_job unit $<TARGET_FILE:device_plain_job>)
-
-set(torch_job ${DDPDIAG_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/torch_job.py)
-add_device_test(torch e2e ${torch_job})
-add_device_test(torch_eager e2e ${torch_job} --eager)
-
-# NVIDIA's own NCCL. Its threads spin, so these tests run one at a time.
-function(add_real_nccl_test transport name label)
-  set(name device/real_nccl/${transport}/${name})
-  add_test(NAME ${name} COMMAND ${on_nccl} ${transport} ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 900 RUN_SERIAL ON)
-endfunction()
-
-add_executable(real_nccl_tests real_nccl_test.cpp)
-target_link_libraries(real_nccl_tests PRIVATE
-  device_settings ${DEVICE_REAL_nccl} ${DEVICE_REAL_cudart} doctest::doctest)
-target_compile_definitions(real_nccl_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_compile_options(real_nccl_tests PRIVATE -O0)
-add_dependencies(real_nccl_tests simulated_device)
-add_real_nccl_test(sockets semantics unit $<TARGET_FILE:real_nccl_tests> --test-case-exclude=p2p:*)
-add_real_nccl_test(p2p semantics unit $<TARGET_FILE:real_nccl_tests> --test-case-exclude=sockets:*)
-
-list(PREPEND torch_job ${CMAKE_CURRENT_SOURCE_DIR}/each-pytorch)
-add_real_nccl_test(sockets torch e2e ${torch_job})
-add_real_nccl_test(p2p torch_eager e2e ${torch_job} --eager)
+set(torch_job
+  ${CMAKE_CURRENT_SOURCE_DIR}/each-pytorch ${DDPDIAG_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/torch_job.py)
+add_device_test(torch/sockets e2e sockets ${torch_job})
+add_device_test(torch/p2p e2e p2p ${torch_job} --eager)
 
 # A short pass of the check for real GPUs.
 add_test(NAME device/gpu_check
@@ -51,11 +31,12 @@ set_tests_properties(device/gpu_check PROPERTIES
   LABELS e2e TIMEOUT 900 RUN_SERIAL ON
   ENVIRONMENT "DDPDIAG_PYTHON=${DDPDIAG_PYTHON};TMPDIR=${CMAKE_CURRENT_BINARY_DIR}")
 
-# The stand-in serves as a build that the bridge does not know.
-add_test(NAME device/real_nccl/unknown_when_configuring
-  COMMAND ${GDB} -nx -batch -x ${CMAKE_CURRENT_SOURCE_DIR}/../real_nccl/describe_build.py
-          $<TARGET_FILE:device_nccl>)
-add_test(NAME device/real_nccl/unknown_when_loading COMMAND ${on_device} ${on_nccl} p2p true)
-set_tests_properties(
-  device/real_nccl/unknown_when_configuring device/real_nccl/unknown_when_loading PROPERTIES
+add_library(device_other_build SHARED other_build.cpp)
+set_target_properties(device_other_build PROPERTIES
+  OUTPUT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(other_build $<TARGET_FILE:device_other_build>)
+add_test(NAME device/nccl/unknown_when_configuring
+  COMMAND ${GDB} -nx -batch -x ${CMAKE_CURRENT_SOURCE_DIR}/../nccl/describe_build.py ${other_build})
+add_test(NAME device/nccl/unknown_when_loading COMMAND env LD_PRELOAD=${other_build} ${on_device} true)
+set_tests_properties(device/nccl/unknown_when_configuring device/nccl/unknown_when_loading PROPERTIES
   LABELS unit PASS_REGULAR_EXPRESSION "is an unknown build of NCCL: the tests need nvidia-nccl")

@@ -1,5 +1,4 @@
 // The CUDA runtime's stand-in: what waits for what, and what blocks the caller.
-#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -144,20 +143,13 @@ TEST_CASE("synchronizing a capturing stream spoils the capture") {
   CUDA_OK(cudaStreamSynchronize(stream));
 }
 
-TEST_CASE("CUDA and NCCL fail in a child forked after their first use") {
-  ncclComm_t comm = nullptr;
-  NCCL_OK(ncclCommInitAll(&comm, 1, nullptr));
-  int* memory = on_device({1});
+TEST_CASE("CUDA fails in a child forked after its first use") {
+  CUDA_OK(cudaDeviceSynchronize());
   const pid_t child = fork();
-  if (child == 0) {
-    const bool cuda_failed = cudaDeviceSynchronize() == cudaErrorInitializationError;
-    const auto nccl = ncclAllReduce(memory, memory, 1, ncclInt, ncclSum, comm, nullptr);
-    _exit(cuda_failed && nccl == ncclUnhandledCudaError ? 0 : 1);
-  }
+  if (child == 0) _exit(cudaDeviceSynchronize() == cudaErrorInitializationError ? 0 : 1);
   int status = -1;
   waitpid(child, &status, 0);
   CHECK(status == 0);
-  NCCL_OK(ncclCommDestroy(comm));
 }
 
 TEST_CASE("a function that is not simulated fails") {

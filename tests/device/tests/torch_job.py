@@ -1,6 +1,6 @@
 """A healthy job for two ranks that uses what the simulated device promises to PyTorch.
 
-Run it with `on-device python torch_job.py [--eager]`, or under `on-nccl`. It exits with 0 if every
+Run it with `on-device python torch_job.py [--eager]`. It exits with 0 if every
 check holds.
 """
 

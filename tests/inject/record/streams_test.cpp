@@ -1,3 +1,4 @@
+#include "inject/record/lifecycle.h"
 #include "tests/inject/test_ring.h"
 
 using namespace ddpdiag;
@@ -137,4 +138,28 @@ TEST_CASE_FIXTURE(Streams, "a kernel launch waits for what holds its stream at t
   CHECK(awaited(compute) == 1);
   note_stream_destroyed(recorder, compute);
   CHECK(awaited(compute) == 0);
+}
+
+TEST_CASE_FIXTURE(Streams, "streams that are never destroyed pass their lanes on") {
+  for (StreamKey stream = compute; stream < compute + 200; stream += 2) {
+    enqueue(stream);
+    synchronize(stream);
+  }
+  enqueue(side);
+  enqueue(compute);
+  synchronize(compute);
+  CHECK(states() == std::string(100, 'f') + "pf");
+  CHECK(process().gaps.empty());
+}
+
+TEST_CASE_FIXTURE(Streams, "the report says so when too many streams have unfinished calls") {
+  for (StreamKey index = 0; index <= ring::lane_capacity; ++index) enqueue(compute + 2 * index);
+  CHECK(process().gaps.size() == 1);
+}
+
+TEST_CASE_FIXTURE(Streams, "a lasting error takes the place of a harmless one, and stays") {
+  note_device_error(recorder, {"cudaLaunchKernel", 9, "invalid configuration"}, nullptr);
+  note_device_error(recorder, {"cudaStreamSynchronize", 700, "illegal address", true}, nullptr);
+  note_device_error(recorder, {"cudaFree", 700, "illegal address", true}, nullptr);
+  CHECK(process().trace.device_error.value_or(Incident{}).function == "cudaStreamSynchronize");
 }

@@ -1,3 +1,2 @@
 add_executable(scripted_job scripted_job.cpp)
-target_link_libraries(scripted_job PRIVATE device_settings device_cudart device_nccl)
-add_dependencies(scripted_job simulated_device)
+target_link_libraries(scripted_job PRIVATE device_libraries)

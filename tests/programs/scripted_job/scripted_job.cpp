@@ -1,4 +1,4 @@
-// An NCCL job that starts in milliseconds. Each argument is one rank's script, a letter a step:
+// An NCCL job that starts quickly. Each argument is one rank's script, a letter a step:
 // `a` all-reduce, `b` a bigger one, `p` pause, `w` wait until the file "go" exists, `k` die of
 // SIGKILL.
 #include <nccl.h>
@@ -10,6 +10,9 @@
 
 namespace {
 
+// So much more than the others give that NCCL hangs. A small difference only gives wrong data.
+constexpr size_t big_count = 1 << 20;
+
 bool take_step(char step, ncclComm_t comm, float* value) {
   if (step == 'k') raise(SIGKILL);
   if (step == 'p') return usleep(50'000) == 0;
@@ -17,7 +20,7 @@ bool take_step(char step, ncclComm_t comm, float* value) {
     while (access("go", F_OK) != 0) usleep(20'000);
     return true;
   }
-  const size_t count = step == 'b' ? 2 : 1;
+  const size_t count = step == 'b' ? big_count : 1;
   return ncclAllReduce(value, value, count, ncclFloat, ncclSum, comm, nullptr) == ncclSuccess &&
          cudaStreamSynchronize(nullptr) == cudaSuccess;
 }
@@ -26,7 +29,7 @@ bool play(std::string_view script, const ncclUniqueId& id, int rank, int world_s
   float* value = nullptr;
   ncclComm_t comm = nullptr;
   bool ok = cudaSetDevice(rank) == cudaSuccess &&
-            cudaMalloc(&value, 2 * sizeof *value) == cudaSuccess &&
+            cudaMalloc(&value, big_count * sizeof *value) == cudaSuccess &&
             ncclCommInitRank(&comm, world_size, id, rank) == ncclSuccess;
   for (const char step : script) ok = ok && take_step(step, comm, value);
   return ok && ncclCommDestroy(comm) == ncclSuccess;

@@ -37,6 +37,9 @@ void add_gaps(std::uint32_t flags, std::vector<std::string>& gaps) {
       {ring::groups_full, "More than 512 groups were open at once. The rest were not recorded."},
       {ring::counts_full, "The tables of counts filled up, so a drift may go unnoticed."},
       {ring::graphs_full, "Too many calls were captured in CUDA graphs. Some were not recorded."},
+      {ring::lanes_full,
+       "More than 32 CUDA streams had unfinished NCCL calls at once. Waits behind the rest were "
+       "not seen."},
       {ring::unknown_python,
        "The shim does not know this build of Python, so calls have no lines."},
       {ring::unknown_group,

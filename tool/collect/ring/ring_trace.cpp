@@ -36,6 +36,12 @@ CommunicatorState state_of(ring::GroupState state) {
   }
 }
 
+CallRoute route_of(unsigned flags) {
+  if ((flags & ring::on_pair_communicator) != 0) return CallRoute::pair;
+  if ((flags & ring::on_group_communicator) == 0) return CallRoute::unknown;
+  return (flags & ring::makes_communicator) != 0 ? CallRoute::new_group : CallRoute::group;
+}
+
 // Only intervals that the ring has wholly left behind: a later one may be half written.
 std::vector<Checkpoint> checkpoints_of(const ring::Group& group, std::uint64_t before_seq) {
   std::vector<Checkpoint> checkpoints;
@@ -68,10 +74,8 @@ class Translator {
   }
 
  private:
-  // Version 1 has padding there.
-  [[nodiscard]] bool is_set_since_2(const bool& flag) const {
-    return image_.header.version >= 2 && is_set(flag);
-  }
+  // Version 1 has padding in their place.
+  [[nodiscard]] bool has_flags() const { return image_.header.version >= 2; }
 
   [[nodiscard]] std::string text_at(std::uint32_t offset) const {
     if (offset >= image_.text.size()) return {};
@@ -161,6 +165,7 @@ class Translator {
 
   Call call_of(const ring::Call& slot) {
     const bool transfer = ring::is_transfer(slot.op.kind);
+    const unsigned flags = has_flags() ? slot.op.flags : 0;
     Call call{.seq = slot.seq,
               .order = ring::number_of(slot.stamp),
 
@@ -171,7 +176,8 @@ class Translator {
 
               .model = slot.model,
               .step = transfer ? 0 : static_cast<std::uint32_t>(slot.tag_or_step),
-              .timed = is_set_since_2(slot.op.timed)};
+              .timed = (flags & ring::timed) != 0,
+              .route = route_of(flags)};
     if (ring::state_of(slot.stamp) == ring::State::finished) call.state = CallState::finished;
     if (ring::state_of(slot.stamp) == ring::State::failed) call.state = CallState::failed;
 
@@ -280,13 +286,20 @@ class Translator {
     trace_.nccl_calls = header.nccl_calls;
   }
 
-  [[nodiscard]] bool awaits(const ring::Wait& wait, int communicator, const Call& call) const {
+  [[nodiscard]] int maker_of(const Call& call) const {
+    return std::ranges::lower_bound(trace_.starts, call.order, {}, &CallStart::order)->thread;
+  }
+
+  [[nodiscard]] bool awaits(const ring::Thread& thread, int communicator, const Call& call) const {
+    const ring::Wait& wait = thread.wait;
     const bool in_group = communicator == index_of(wait.group_serial);
     switch (wait.kind) {
       case ring::WaitKind::call:
         return call.order == wait.call;
       case ring::WaitKind::gradients:
         return call.order >= wait.call && (in_group || call.model != 0);
+      case ring::WaitKind::batch:
+        return call.order >= wait.call && maker_of(call) == thread.tid;
       case ring::WaitKind::close:
         return in_group;
       case ring::WaitKind::device:
@@ -300,7 +313,7 @@ class Translator {
   std::optional<Wait> wait_of(const ring::Thread& thread) {
     constexpr std::array kinds{WaitKind::calls,    WaitKind::calls,         WaitKind::device,
                                WaitKind::backward, WaitKind::store_connect, WaitKind::store_key,
-                               WaitKind::create,   WaitKind::close};
+                               WaitKind::create,   WaitKind::close,         WaitKind::calls};
     const ring::Wait& shown = thread.wait;
     const auto kind = static_cast<std::size_t>(shown.kind) - 1;
     if (kind >= kinds.size()) return std::nullopt;
@@ -309,7 +322,7 @@ class Translator {
               .timed = is_set(shown.timed),
               .site = site_of(shown.site),
               .since = seconds_of(shown.since),
-              .entering = is_set_since_2(shown.entering)};
+              .entering = has_flags() && is_set(shown.entering)};
     if (wait.kind == WaitKind::device || wait.kind == WaitKind::store_key) {
       wait.detail = text_of(thread.detail);
     }
@@ -317,7 +330,7 @@ class Translator {
       const Communicator& communicator = trace_.communicators[index];
       for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
         for (const Call& call : *calls) {
-          if (call.state == CallState::pending && awaits(shown, index, call)) {
+          if (call.state == CallState::pending && awaits(thread, index, call)) {
             wait.calls.push_back(call.order);
           }
         }

@@ -1,0 +1,84 @@
+#include "analyzers/explain/gpu_waits.h"
+
+#include <algorithm>
+
+#include "analyzers/explain/evidence.h"
+#include "analyzers/libraries/cuda.h"
+
+namespace ddpdiag {
+namespace {
+
+bool add_first_batch(Finding& finding, const Need& need) {
+  if (need.call->route != CallRoute::new_group) return false;
+  const RankSet outsiders = need.awaited.without({need.group->rank_at(need.call->op.peer)});
+  if (outsiders.empty()) return false;
+  finding.evidence.push_back(fmt::format(
+      "This batch is the first call in {}, so it makes the communicator, which needs {} too.",
+      need.group->label(), outsiders.text()));
+  finding.fix =
+      "let every rank of the group make a call before the first batch_isend_irecv, such as a "
+      "barrier(), or pass device_id to init_process_group.";
+  return true;
+}
+
+// Without the shim nothing shows that the launch's own stream is free.
+bool may_wait_to_load(const Need& need) {
+  const Blocked& blocked = *need.blocked;
+  const auto launches = [](const Frame& frame) { return is_launch(frame.function); };
+  return blocked.doubt == Doubt::loading ||
+         (blocked.doubt == Doubt::inferred && is_transfer(need.call->op.kind) &&
+          std::ranges::any_of(blocked.thread->native, launches) &&
+          loads_kernels_lazily(*need.member->process));
+}
+
+bool add_lazy_loading(Finding& finding, const Need& need) {
+  if (need.blocked == nullptr || !may_wait_to_load(need)) return false;
+  const Stack& place = need.blocked->thread->python;
+  finding.evidence.push_back(fmt::format(
+      "Rank {} is stuck in the launch of a kernel at {}. At a kernel's first use CUDA may wait for "
+      "the whole device to load it, and so for the {}.",
+      need.member->rank, place_of(place), describe(need)));
+  add_lines(finding, *need.member, place, 1);
+  finding.fix =
+      "set CUDA_MODULE_LOADING=EAGER, or run that kernel once before any call is under way.";
+  return true;
+}
+
+bool add_communicator_order(Finding& finding, const Need& need) {
+  const Launch& first = need.call->launch;
+  const Communicator& communicator = *need.end->communicator;
+  for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
+    const auto later = std::ranges::find_if(*calls, [&](const Call& call) {
+      return first.ticket != 0 && call.launch.after == first.ticket &&
+             call.route != CallRoute::pair && need.call->route != CallRoute::pair;
+    });
+    if (later == calls->end()) continue;
+    const Stack& site = need.member->trace().site(later->site);
+    finding.evidence.push_back(fmt::format(
+        "NCCL runs a group's calls in order, even on different streams: on rank {} the {} at {} "
+        "starts only after the {}.",
+        need.member->rank, name_of(later->op.kind), place_of(site), describe(need)));
+    add_lines(finding, *need.member, site, 1);
+    finding.fix =
+        "make these calls in the same order on every rank, asynchronous ones too, or give the "
+        "sends and receives a group of their own.";
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void add_gpu_waits(Finding& finding, const Situation& situation) {
+  for (const Need& need : situation.graph.needs) {
+    if (need.call == nullptr || need.mismatch) continue;
+    if (add_first_batch(finding, need)) return;
+    const bool makes_cycle =
+        finding.cause == Cause::order_cycle && situation.graph.cycle.contains(need.member->rank);
+    if (makes_cycle && (add_lazy_loading(finding, need) ||
+                        (is_transfer(need.call->op.kind) && add_communicator_order(finding, need))))
+      return;
+  }
+}
+
+}  // namespace ddpdiag
