@@ -70,7 +70,7 @@ std::vector<Finding> findings_of_trouble(const Situation& situation) {
     add(std::move(divergence));
     return findings;
   }
-  if (divergence && gave_wrong_data(*situation.split) && !situation.failures.empty()) {
+  if (divergence && gave_wrong_data(*situation.split) && situation.laggards.empty()) {
     add(std::move(divergence));
     if (Explanation failure = first_of(of_failure, situation))
       add_consequence(findings, std::move(*failure));

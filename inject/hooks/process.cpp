@@ -114,6 +114,8 @@ DDPDIAG_EXPORT pid_t waitpid(pid_t pid, int* status, int options) {
   return child;
 }
 
+DDPDIAG_EXPORT pid_t wait(int* status) { return waitpid(-1, status, 0); }
+
 DDPDIAG_EXPORT pid_t wait4(pid_t pid, int* status, int options, rusage* usage) noexcept {
   int own_status = 0;
   if (status == nullptr) status = &own_status;

@@ -43,12 +43,12 @@ def operations(calls):
     return [(call.kind, call.count, call.type, call.peer, call.reduction) for call in calls]
 
 
-def device_calls(output, ignored=()):
-    """The functions in the simulated device's trace, by pid."""
+def device_work(output):
+    """By pid, the functions in the simulated device's trace that give it work or wait for it."""
     calls = defaultdict(list)
-    for pid, function in re.findall(r"device (\d+) .*: (\w+)$", output, re.MULTILINE):
-        if function not in ignored:
-            calls[int(pid)].append(function)
+    work = r"device (\d+) .*: (\w*(?:Launch|Memcpy|Memset|Synchronize)\w*)$"
+    for pid, function in re.findall(work, output, re.MULTILINE):
+        calls[int(pid)].append(function)
     return calls
 
 

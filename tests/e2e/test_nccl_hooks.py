@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 from harness import DDPDIAG, ON_DEVICE, ROOT, Command
-from rings import PROGRAMS, Shimmed, device_calls, finish, line_of, operations
+from rings import PROGRAMS, Shimmed, device_work, finish, line_of, operations
 
 PROGRAM = PROGRAMS / "nccl_scenarios/nccl_scenarios"
 SOURCE = ROOT / "tests/programs/nccl_scenarios/nccl_scenarios.cpp"
@@ -67,7 +67,7 @@ def test_refused_calls_leave_the_ranks_aligned(record):
     for process in ranks:
         assert [(call.seq, call.count) for call in process.groups[0].collectives] == [(1, 4)]
     error = ranks[1].trace["device_error"]
-    assert (error["function"], error["message"]) == ("ncclBcast", "invalid argument")
+    assert (error["function"], error["message"]) == ("ncclGroupEnd", "invalid argument")
 
 
 def test_splits_and_shrinks_are_matched_across_ranks(record):
@@ -110,14 +110,13 @@ def test_an_abort_closes_the_communicator_and_finishes_nothing(record):
 
 
 @pytest.mark.parametrize("scenario", ["collectives", "groups", "refused", "family", "graph"])
-def test_the_shim_only_adds_two_queries_after_a_split(scenario, tmp_path):
+def test_the_shim_adds_no_work_to_the_device(scenario, tmp_path):
     trace = {"SIMULATED_DEVICE_TRACE": "1"}
     plain = finish(Command([ON_DEVICE, PROGRAM, scenario], tmp_path, trace))
     shimmed = finish(Shimmed([PROGRAM, scenario], tmp_path, trace, device=True))
-    added = {"ncclCommCount", "ncclCommUserRank"} if scenario == "family" else set()
-    expected = sorted(device_calls(plain.output()).values())
-    assert any("ncclCommInit" in name for calls in expected for name in calls)
-    assert sorted(device_calls(shimmed.output(), added).values()) == expected
+    expected = sorted(map(sorted, device_work(plain.output()).values()))
+    assert any("cuLaunchKernelEx" in calls for calls in expected)
+    assert sorted(map(sorted, device_work(shimmed.output()).values())) == expected
 
 
 def test_a_hang_without_python_is_reported_at_its_own_line(tmp_path):

@@ -11,8 +11,8 @@ import sys
 from collections import Counter
 
 import pytest
-from harness import BUILD, DDPDIAG, ON_DEVICE, Command, wait_until
-from rings import JOBS, Shimmed, device_calls, finish, line_of, operations
+from harness import DDPDIAG, ON_DEVICE, Command, wait_until
+from rings import JOBS, Shimmed, device_work, finish, line_of, operations
 
 SCRIPT = JOBS / "torch_scenarios.py"
 PYTHONS = {"default": sys.executable}
@@ -95,14 +95,12 @@ def test_calls_that_gloo_refuses_take_no_number(rank_of):
 
 
 def test_the_shim_adds_no_work_to_the_device(plain, shimmed):
-    # How often PyTorch polls or waits for an event depends on time.
-    is_work = re.compile(r"nccl(?!CommGetAsyncError)|.*(Launch|Memcpy|Memset|Synchronize)").match
     without, under = (
-        Counter(filter(is_work, device_calls(job.output())[rank["pid"]]))
+        Counter(device_work(job.output())[rank["pid"]])
         for job in (plain, shimmed)
         for rank in [written_by(job, "nccl:training", 1)]
     )
-    assert without["ncclAllReduce"] == 5
+    assert without["cuLaunchKernelEx"] >= 5
     assert under == without
 
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 #include <string_view>
 
 namespace {
@@ -40,10 +41,18 @@ bool play(std::string_view script, const ncclUniqueId& id, int rank, int world_s
 int main(int argc, char** argv) {
   ncclUniqueId id;
   if (ncclGetUniqueId(&id) != ncclSuccess) return 1;
+  std::set<pid_t> running;
   for (int rank = 0; rank < argc - 1; ++rank) {
-    if (fork() == 0) return play(argv[rank + 1], id, rank, argc - 1) ? 0 : 1;
+    const pid_t child = fork();
+    if (child == 0) return play(argv[rank + 1], id, rank, argc - 1) ? 0 : 1;
+    running.insert(child);
   }
   int failures = 0;
-  for (int status = 0; waitpid(-1, &status, 0) > 0;) failures += status != 0 ? 1 : 0;
+  for (int status = 0; !running.empty();) {
+    running.erase(wait(&status));
+    if (status == 0 || failures++ > 0) continue;
+    // As a launcher does: the others would wait for it for ever.
+    for (const pid_t other : running) kill(other, SIGTERM);
+  }
   return failures;
 }
