@@ -1,4 +1,4 @@
-// The whole analysis: snapshots -> jobs -> aligned sequences -> wait-for graph -> findings.
+// The whole analysis: snapshots -> jobs -> facts -> hypotheses -> findings.
 #pragma once
 
 #include <functional>

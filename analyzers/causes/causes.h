@@ -1,58 +1,48 @@
-// One function for each cause, in a file of its name. Each returns a finding if the situation shows
-// that cause. The order in which they are asked is in diagnose.cpp.
+// One function for each cause, in a file of its name. Each gives a hypothesis if the facts fit it.
+// All are asked, in no order that matters.
 #pragma once
 
-#include "analyzers/divergence/reading.h"
-#include "analyzers/model/diagnosis.h"
-#include "analyzers/progress/failures.h"
-#include "analyzers/progress/verdict.h"
+#include <span>
+
+#include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {
 
-// All that the analysis worked out about one job.
-struct Situation {
-  const Job& job;
-  WaitGraph graph;
-  Condition condition;
-  std::optional<Split> split;
-  Reading reading;                // Of the split.
-  std::optional<Drift> drift;     // Before the split.
-  std::vector<Failure> failures;  // The ranks that failed by themselves, the first one first.
-  // The living ranks at the end of every wait; when nobody waits, those that stand still.
-  std::vector<const Member*> laggards;
+using Explanation = std::optional<Hypothesis>;
+using CauseRule = Explanation (*)(const Situation&);
 
-  Situation(const Job& of, WaitGraph waits, Condition judged);
-  Situation(const Situation&) = delete;
+// A job that moves, or ended well, may still have paired the wrong calls.
+#define DDPDIAG_CAUSES_IN_ANY_JOB(X) \
+  X(collective_mismatch)             \
+  X(group_creation_mismatch)         \
+  X(interleaved_models)              \
+  X(skipped_collective)              \
+  X(thread_race)                     \
+  X(uneven_steps)                    \
+  X(unused_parameters)
 
-  // Proven or likely: the ranks hold each other, whatever those outside do.
-  [[nodiscard]] bool is_deadlocked() const { return graph.proof || condition.likely_deadlock; }
-};
+#define DDPDIAG_CAUSES_OF_TROUBLE(X) \
+  X(device_error)                    \
+  X(fork_after_init)                 \
+  X(order_cycle)                     \
+  X(rank_absent)                     \
+  X(rank_blocked)                    \
+  X(rank_busy)                       \
+  X(rank_exited)                     \
+  X(rank_killed)                     \
+  X(rank_stopped)                    \
+  X(rendezvous)                      \
+  X(stale_process)                   \
+  X(transport_stall)
 
-using Explanation = std::optional<Finding>;
+#define DDPDIAG_DECLARE_CAUSE(name) Explanation name(const Situation& situation);
+DDPDIAG_CAUSES_IN_ANY_JOB(DDPDIAG_DECLARE_CAUSE)
+DDPDIAG_CAUSES_OF_TROUBLE(DDPDIAG_DECLARE_CAUSE)
 
-Explanation fork_after_init(const Situation& situation);
-Explanation stale_process(const Situation& situation);
-Explanation rendezvous(const Situation& situation);
-Explanation group_creation_mismatch(const Situation& situation);
-// NCCL splits such groups off without an error, and the job can then end well.
-Explanation group_with_other_members(const Situation& situation);
+// Those that a job in this state may have.
+std::vector<CauseRule> causes_for(const Situation& situation);
 
-Explanation rank_exited_into_cleanup(const Situation& situation);
-Explanation unused_parameters(const Situation& situation);
-Explanation interleaved_models(const Situation& situation);
-Explanation thread_race(const Situation& situation);
-Explanation uneven_steps(const Situation& situation);
-Explanation skipped_collective(const Situation& situation);
-Explanation collective_mismatch(const Situation& situation);
-
-Explanation device_error(const Situation& situation);
-Explanation rank_killed(const Situation& situation);
-Explanation rank_exited(const Situation& situation);
-Explanation rank_stopped(const Situation& situation);
-Explanation rank_blocked(const Situation& situation);
-Explanation rank_busy(const Situation& situation);
-Explanation rank_absent(const Situation& situation);
-Explanation order_cycle(const Situation& situation);
-Explanation transport_stall(const Situation& situation);
+// The root cause first.
+std::vector<Finding> findings_of(const Situation& situation, std::span<const CauseRule> causes);
 
 }  // namespace ddpdiag

@@ -1,6 +1,7 @@
 // Ranks reached the same place in the program with another operation, size, type or root.
-#include "analyzers/divergence/alignment.h"
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/split_finding.h"
+#include "analyzers/job/alignment.h"
 #include "analyzers/libraries/nccl.h"
 
 namespace ddpdiag {
@@ -42,7 +43,7 @@ Explanation forgotten_mismatch(const Job& job) {
   for (const Group& group : job.groups) {
     const auto lost = lost_mismatch(group);
     if (!lost) continue;
-    return Finding{
+    const Finding finding{
         .cause = Cause::collective_mismatch,
         .culprits = lost->odd,
         .summary =
@@ -52,6 +53,7 @@ Explanation forgotten_mismatch(const Job& job) {
                      "which one it was is unknown."},
         .fix =
             "run the job again and end it soon after that call, so that the ring still holds it."};
+    return Hypothesis{finding, Stage::divergence, Strength::majority};
   }
   return std::nullopt;
 }
@@ -63,12 +65,11 @@ Explanation collective_mismatch(const Situation& situation) {
   const Split& split = *situation.split;
   const Side& odd = split.odd();
   const Side& usual = split.usual();
-  const bool transfer = split.seq == 0 && odd.call != nullptr && usual.call != nullptr &&
-                        situation.graph.cycle.empty();
-  if (situation.reading.kind != Reading::Kind::same_place && !transfer) return std::nullopt;
+  if (situation.reading.kind != Reading::Kind::other_arguments) return std::nullopt;
+  const bool transfer = split.seq == 0 && situation.graph.cycle.empty();
 
   const auto [what, fix] = difference(*odd.call, *usual.call, transfer);
-  Finding finding = split_finding(Cause::collective_mismatch, situation, nullptr);
+  Finding finding = split_finding(Cause::collective_mismatch, situation);
   if (transfer) {
     finding.summary =
         fmt::format("the send and the receive of {} differ in {}.", finding.culprits.text(), what);
@@ -86,7 +87,7 @@ Explanation collective_mismatch(const Situation& situation) {
                                   usual.ranks.text(), name_of(usual.call->op.kind));
   }
   finding.fix = fix;
-  return finding;
+  return Hypothesis{finding, Stage::divergence, Strength::recorded};
 }
 
 }  // namespace ddpdiag

@@ -1,6 +1,7 @@
 // CUDA or NCCL returned an error on a rank, and the others wait for it.
 #include <algorithm>
 
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/failure.h"
 #include "analyzers/libraries/cuda.h"
 
@@ -71,7 +72,7 @@ Explanation device_error(const Situation& situation) {
   finding.fix = is_nccl ? "run again with NCCL_DEBUG=INFO and read that rank's first WARN line."
                         : "run again with CUDA_LAUNCH_BLOCKING=1 to get the faulty line. If the "
                           "error stays with one GPU, check `nvidia-smi -q` and `dmesg`.";
-  return finding;
+  return Hypothesis{finding, Stage::error, Strength::recorded};
 }
 
 }  // namespace ddpdiag

@@ -2,8 +2,8 @@
 // that it inherited. A fork alone is normal.
 #include <algorithm>
 
-#include "analyzers/explain/evidence.h"
-#include "analyzers/job/stack_evidence.h"
+#include "analyzers/causes/causes.h"
+#include "analyzers/explain/finding_parts.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/forks.h"
@@ -100,7 +100,7 @@ Explanation fork_after_init(const Situation& situation) {
       break;
   }
   add_waiters(finding, situation);
-  return finding;
+  return Hypothesis{finding, Stage::lapse, Strength::recorded};
 }
 
 }  // namespace ddpdiag

@@ -1,7 +1,9 @@
 // new_group, or a DDP constructor, was not called alike on all ranks.
 #include <algorithm>
 
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/split_finding.h"
+#include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
@@ -66,15 +68,12 @@ void blame_a_side(Finding& finding, const Situation& situation, const Group& gro
                   const RankSet& without) {
   RankSet with;
   for (const End& end : group.ends) with.insert(end.rank());
-  finding.culprits = with.size() < without.size() ? with : without;
+  finding.culprits = smaller_or_both(with, without);
   if (with.size() != without.size()) return;
   const RankSet callers = outsiders_like(situation, group, with);
   const RankSet others = outsiders_like(situation, group, without);
-  if (callers.empty() == others.empty()) {
-    finding.culprits.insert(with);
-    return;
-  }
-  if (callers.empty()) finding.culprits = with;
+  if (callers.empty() == others.empty()) return;
+  finding.culprits = callers.empty() ? with : without;
   finding.evidence.push_back(fmt::format("Outside the group, {} called new_group as often as {}.",
                                          (callers.empty() ? others : callers).text(),
                                          (callers.empty() ? without : with).text()));
@@ -91,11 +90,15 @@ Explanation explain_groups(const Situation& situation) {
     Finding finding{Cause::group_creation_mismatch};
     blame_a_side(finding, situation, *need.group, without);
     const Member& other = *situation.job.member(without.front());
-    finding.summary = fmt::format(
-        "{} never made the {} that rank {} made at {}.", without.text(),
-        is_split_meeting(*need.end->communicator) ? "new_group call" : need.group->title(),
-        need.member->rank, place_of(need.member->trace().site(need.end->communicator->site)));
     const bool caller_first = finding.culprits.contains(need.member->rank);
+    const std::string what =
+        is_split_meeting(*need.end->communicator) ? "new_group call" : need.group->title();
+    const std::string place = place_of(need.member->trace().site(need.end->communicator->site));
+    finding.summary = caller_first ? fmt::format("{} made a {} at {} that {} never made.",
+                                                 finding.culprits.without(without).text(), what,
+                                                 place, without.text())
+                                   : fmt::format("{} never made the {} that rank {} made at {}.",
+                                                 without.text(), what, need.member->rank, place);
     for (const Member* member :
          {caller_first ? need.member : &other, caller_first ? &other : need.member}) {
       finding.evidence.push_back(
@@ -107,7 +110,7 @@ Explanation explain_groups(const Situation& situation) {
     }
     add_waiters(finding, situation);
     finding.fix = fix_for_groups;
-    return finding;
+    return Hypothesis{finding, Stage::group, Strength::recorded};
   }
   return std::nullopt;
 }
@@ -126,45 +129,47 @@ const Communicator* namesake(const Member* member, const Group& group) {
   return started_once && found != all.end() ? &*found : nullptr;
 }
 
-// It left the job, or made a call of its own on the way to the same constructor, or is still
-// training the model before this one.
-bool other_side_is_at_fault(const Situation& situation, const Side& builder, const Side& other) {
-  if (other.call == nullptr) return other.ranks.size() < builder.ranks.size();
-  if (situation.reading.kind == Reading::Kind::extra_call) return situation.reading.side == &other;
-  return situation.reading.in_training && earlier_calls(builder, other) > 0;
-}
+constexpr const char* fix_for_models =
+    "build the same modules, with the same shapes and requires_grad, in the same order on every "
+    "rank.";
 
-Explanation explain_constructor(const Situation& situation) {
-  const Split& split = *situation.split;
-  const bool odd_builds = phase_of(split.odd()) == Phase::constructor;
-  const bool usual_builds = phase_of(split.usual()) == Phase::constructor;
-  if (situation.drift || (!odd_builds && !usual_builds)) return std::nullopt;
-  const Side& builder = odd_builds ? split.odd() : split.usual();
-  const Side& other = split.other_than(builder);
-  const bool both = odd_builds && usual_builds;
-  if (!both && other_side_is_at_fault(situation, builder, other)) return std::nullopt;
-
-  Finding finding =
-      split_finding(Cause::group_creation_mismatch, situation, both ? nullptr : &builder);
-  if (both) {
-    finding.summary =
-        fmt::format("{} and {} gave DDP different models at {}.", builder.ranks.text(),
-                    other.ranks.text(), place_of(builder.site()));
-    finding.fix =
-        "build the same modules, with the same shapes and requires_grad, in the same order on "
-        "every rank.";
+Hypothesis explain_constructor(const Situation& situation) {
+  Finding finding = split_finding(Cause::group_creation_mismatch, situation);
+  const Side& side = *situation.suspects.side;
+  const Side& other = situation.split->other_than(side);
+  finding.fix =
+      "DDP's constructor is a collective: call it on every rank of its group, in the same order.";
+  if (situation.reading.side == nullptr) {
+    finding.summary = fmt::format("{} gave DDP another model at {} than {}.", side.ranks.text(),
+                                  place_of(side.site()), other.ranks.text());
+    finding.fix = fix_for_models;
+  } else if (situation.reading.side == &side) {
+    finding.summary = fmt::format("{} built a DDP model at {}, and {} did not.", side.ranks.text(),
+                                  place_of(side.site()), other.ranks.text());
   } else {
-    finding.summary =
-        fmt::format("{} built a DDP model at {}, and {} did not.", builder.ranks.text(),
-                    place_of(builder.site()), other.ranks.text());
-    finding.fix =
-        "DDP's constructor is a collective: call it on every rank of its group, in the same order.";
+    finding.summary = fmt::format("{} did not build the DDP model that {} built at {}.",
+                                  side.ranks.text(), other.ranks.text(), place_of(other.site()));
   }
-  return finding;
+  return {finding, Stage::divergence, situation.suspects.strength};
 }
 
-}  // namespace
+Hypothesis explain_refusal(const Situation& situation, const RefusedModels& refused) {
+  Finding finding{Cause::group_creation_mismatch,
+                  smaller_or_both(refused.like_first, refused.others)};
+  const bool are_few = finding.culprits.contains(refused.others.front());
+  finding.summary = fmt::format("{} gave DDP another model at {} than {}.",
+                                (are_few ? refused.others : refused.like_first).text(),
+                                place_of(refused.exception.raised_at),
+                                (are_few ? refused.like_first : refused.others).text());
+  finding.evidence.push_back(
+      fmt::format("Rank {} raised {}", refused.member->rank, describe(refused.exception)));
+  add_lines(finding, *refused.member, refused.exception.raised_at);
+  finding.victims = situation.job.ranks().without(finding.culprits);
+  finding.fix = fix_for_models;
+  return {finding, Stage::group, Strength::recorded};
+}
 
+// NCCL splits such groups off without an error, and the job can then end well.
 Explanation group_with_other_members(const Situation& situation) {
   for (const Group& group : situation.job.groups) {
     if (group.is_world || group.ends.empty() || group.ends.size() >= group.members.size()) continue;
@@ -192,19 +197,22 @@ Explanation group_with_other_members(const Situation& situation) {
     add_lines(finding, other, other.trace().site(theirs.site));
     add_lines(finding, *maker.member, maker.member->trace().site(maker.communicator->site));
     finding.fix = fix_for_groups;
-    return finding;
+    return Hypothesis{finding, Stage::group, Strength::recorded};
   }
   return std::nullopt;
 }
 
+}  // namespace
+
 Explanation group_creation_mismatch(const Situation& situation) {
-  if (situation.split) {
-    if (auto finding = explain_constructor(situation)) return finding;
-    if (situation.split->seq != 0 && situation.split->odd().end != nullptr &&
-        situation.split->usual().end != nullptr)
-      return std::nullopt;
-  }
-  return explain_groups(situation);
+  if (situation.refused_models) return explain_refusal(situation, *situation.refused_models);
+  if (situation.reading.kind == Reading::Kind::constructor) return explain_constructor(situation);
+  // Ranks that disagree within a group have all made it.
+  const auto& split = situation.split;
+  if (split && split->seq != 0 && split->odd().end != nullptr && split->usual().end != nullptr)
+    return std::nullopt;
+  return situation.is_in_trouble() ? explain_groups(situation)
+                                   : group_with_other_members(situation);
 }
 
 }  // namespace ddpdiag

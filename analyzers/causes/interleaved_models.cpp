@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzers/divergence/alignment.h"
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/split_finding.h"
+#include "analyzers/job/alignment.h"
 
 namespace ddpdiag {
 namespace {
@@ -30,14 +31,10 @@ bool models_run_on_own_threads(const Side& side) {
 }  // namespace
 
 Explanation interleaved_models(const Situation& situation) {
-  if (!situation.split || situation.split->seq == 0) return std::nullopt;
+  if (situation.reading.kind != Reading::Kind::other_models) return std::nullopt;
   const Side& odd = situation.split->odd();
   const Side& usual = situation.split->usual();
-  if (odd.call == nullptr || usual.call == nullptr) return std::nullopt;
-  if (odd.call->model == 0 || usual.call->model == 0 || odd.call->model == usual.call->model)
-    return std::nullopt;
-
-  Finding finding = split_finding(Cause::interleaved_models, situation, nullptr);
+  Finding finding = split_finding(Cause::interleaved_models, situation);
   finding.summary = fmt::format("{} ran {} where {} ran {}, in the same group.", odd.ranks.text(),
                                 name_model(odd), usual.ranks.text(), name_model(usual));
   for (const Side* side : {&odd, &usual}) add_lines(finding, *side->member, built_at(*side), 2);
@@ -54,7 +51,7 @@ Explanation interleaved_models(const Situation& situation) {
           : "run the models in the same order on every rank. If the order is random or depends on "
             "data, choose it on rank 0 and broadcast it. A group per model would not help: "
             "the ranks would wait in different groups.";
-  return finding;
+  return Hypothesis{finding, Stage::divergence, Strength::recorded};
 }
 
 }  // namespace ddpdiag

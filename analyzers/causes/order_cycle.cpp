@@ -4,7 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "analyzers/explain/evidence.h"
+#include "analyzers/causes/causes.h"
+#include "analyzers/explain/split_finding.h"
+#include "analyzers/libraries/spots.h"
 
 namespace ddpdiag {
 namespace {
@@ -116,9 +118,38 @@ const Need* common_peer(const WaitGraph& graph, const Queue& queue) {
   return std::ranges::count_if(graph.cycle, waits_for_it) > 1 ? peer : nullptr;
 }
 
+Hypothesis explain_other_group(const Situation& situation) {
+  const Side& side = situation.split->odd();
+  const Need& waiter = *waiter_in_other_group(side, situation.graph);
+  Finding finding = split_finding(Cause::order_cycle, situation);
+  finding.summary =
+      fmt::format("{} called {} at {} in {}, where rank {} called it in {}.", side.ranks.text(),
+                  name_of(side.call->op.kind), place_of(side.site()), side.group->label(),
+                  waiter.member->rank, waiter.group->label());
+  finding.fix =
+      "pass the same group to this call on every rank. If it is made for several groups in turn, "
+      "take them in one order.";
+  return {finding, Stage::divergence, situation.suspects.strength};
+}
+
+const char* fix_for_cycle(const WaitGraph& graph, bool transfers) {
+  if (!transfers)
+    return "use the groups in the same order on every rank, and call each collective on all of its "
+           "group's members.";
+  const bool is_batched = std::ranges::any_of(graph.cycle, [&](Rank rank) {
+    return is_at(graph.need_of(rank)->site(), Spot::transfer_batch);
+  });
+  return is_batched
+             ? "give each send of a batch a receive in the batch that its peer posts at the same "
+               "point, with the same peers and tags."
+             : "pair each receive with a send that is already under way: let one side send first, "
+               "or post both with batch_isend_irecv. Check that peers and tags match.";
+}
+
 }  // namespace
 
 Explanation order_cycle(const Situation& situation) {
+  if (situation.reading.kind == Reading::Kind::other_group) return explain_other_group(situation);
   const WaitGraph& graph = situation.graph;
   if (graph.cycle.empty()) return std::nullopt;
   const bool has_sides = situation.split && situation.split->seq == 0;
@@ -126,9 +157,17 @@ Explanation order_cycle(const Situation& situation) {
       graph.cycle, [&](Rank rank) { return is_in_transfer(*graph.need_of(rank)); });
   const Queue queue = queue_behind_pairs(graph);
   // Either end of a transfer may be the one that is out of order, however many are like it.
-  Finding finding{Cause::order_cycle, has_sides && !transfers ? situation.split->culprits()
-                                                              : graph.cycle.without(queue.ranks)};
+  Finding finding{Cause::order_cycle, has_sides && (!transfers || situation.split->odd_is_outlier)
+                                          ? situation.suspects.ranks
+                                          : graph.cycle.without(queue.ranks)};
   finding.summary = walk(graph) + ".";
+  if (has_sides && situation.split->odd_is_outlier) {
+    const Side& side = situation.split->odd();
+    finding.summary =
+        fmt::format("{} went on to {} at {} out of {} usual order, and {}.", side.ranks.text(),
+                    name_of(side.call->op.kind), place_of(side.site()),
+                    side.ranks.verb("its", "their"), walk(graph));
+  }
   if (const Need* peer = common_peer(graph, queue)) {
     finding.culprits = {peer->member->rank};
     finding.summary =
@@ -151,18 +190,16 @@ Explanation order_cycle(const Situation& situation) {
               ? "None of {} can make the call that another waits for until its own has finished."
               : "Each of {} has an unfinished call that another of them has yet to join."),
       graph.cycle.text()));
-  finding.fix =
-      transfers
-          ? "pair each receive with a send that is already under way: let one side send first, "
-            "or post both with batch_isend_irecv. Check that peers and tags match."
-          : "use the groups in the same order on every rank, and call each collective on all of "
-            "its group's members.";
+  finding.fix = fix_for_cycle(graph, transfers);
   if (add_unanswered_transfer(finding, graph)) {
     finding.fix =
         "make as many sends as receives before the collective: in a pipeline, give every stage the "
         "same number of microbatches.";
   }
-  return finding;
+  // A cycle holds whatever the ranks outside it do, but one that failed may have caused it.
+  const bool holds_anyway = situation.is_deadlocked() && situation.failures.empty();
+  return Hypothesis{finding, holds_anyway ? Stage::deadlock : Stage::cycle,
+                    graph.proof ? Strength::proven : Strength::hint};
 }
 
 }  // namespace ddpdiag

@@ -1,6 +1,7 @@
 // A rank never joined, and nothing shows why: only dumps, a host out of reach, or no permission.
 #include <algorithm>
 
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/hosts.h"
 #include "analyzers/explain/laggard.h"
 #include "analyzers/program/traceback.h"
@@ -41,7 +42,7 @@ Explanation absent_from_unknown_group(const Situation& situation) {
   finding.fix =
       "add the other ranks' logs or the job's Flight Recorder dumps, or run the job under `ddpdiag "
       "run`.";
-  return finding;
+  return Hypothesis{finding, Stage::delay, Strength::hint};
 }
 
 // Tracebacks alone: the waiting ranks raise, and the launcher ends the one that they waited for.
@@ -68,7 +69,7 @@ Explanation absent_at_timeout(const Situation& situation) {
       describe(*timeout),
       "A rank that is not in the call raises nothing. The log does not show where it was."};
   finding.fix = "run the job under `ddpdiag run`, which shows the late rank's line.";
-  return finding;
+  return Hypothesis{finding, Stage::delay, Strength::hint};
 }
 
 void blame_silent_hosts(Finding& finding, const Job& job) {
@@ -119,7 +120,7 @@ Explanation rank_absent(const Situation& situation) {
         "live job shows its line.";
   }
   add_waiters(finding, situation);
-  return finding;
+  return Hypothesis{finding, Stage::delay, Strength::hint};
 }
 
 }  // namespace ddpdiag

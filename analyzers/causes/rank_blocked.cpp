@@ -1,11 +1,20 @@
 // A rank sleeps or polls outside communication: on a DataLoader, a lock, a file, a pipe or stdin.
+#include <algorithm>
+
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/laggard.h"
 #include "analyzers/libraries/cpython.h"
 
 namespace ddpdiag {
 namespace {
 
-const char* fix_for(const Link& last) {
+const char* fix_for(const std::vector<Link>& chain) {
+  // A process that does not empty a pipe holds the writer up, whatever it does instead.
+  const auto writer = std::ranges::find_if(chain, [](const Link& link) {
+    const auto call = link.thread != nullptr ? link.thread->system_call : std::nullopt;
+    return call && call->resource == Resource::pipe && call->name.starts_with("write");
+  });
+  const Link& last = writer != chain.end() ? *writer : chain.back();
   if (last.thread == nullptr) return "look at what that process is doing.";
   if (is_at_debugger(*last.thread)) {
     return "remove the breakpoint, or use torch.distributed.breakpoint(), which holds the other "
@@ -40,7 +49,9 @@ const char* fix_for(const Link& last) {
 std::string blocked_on(const Laggard& laggard) {
   const Link& last = laggard.chain.back();
   const std::string doing = describe_holdup(*laggard.member->snapshot, last) + at_line(last);
-  return last.role.empty() ? doing : fmt::format("waiting for {}, which is {}", last.role, doing);
+  if (last.role.empty()) return doing;
+  return fmt::format("{}, which is {}",
+                     describe_wait_for(laggard.chain[laggard.chain.size() - 2], last), doing);
 }
 
 }  // namespace
@@ -50,8 +61,8 @@ Explanation rank_blocked(const Situation& situation) {
   if (laggards.empty()) return std::nullopt;
   Finding finding = laggard_finding(Cause::rank_blocked, situation, laggards);
   finding.summary = laggard_summary(situation, laggards, blocked_on);
-  finding.fix = fix_for(laggards.front().chain.back());
-  return finding;
+  if (finding.fix.empty()) finding.fix = fix_for(laggards.front().chain);
+  return Hypothesis{finding, Stage::delay, Strength::recorded};
 }
 
 }  // namespace ddpdiag

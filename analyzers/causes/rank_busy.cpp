@@ -1,4 +1,5 @@
 // A rank computes or spins while the others wait.
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/laggard.h"
 
 namespace ddpdiag {
@@ -14,14 +15,15 @@ Explanation rank_busy(const Situation& situation) {
     return fmt::format("{} at {}", describe_holdup(*one.member->snapshot, own),
                        place_of(own.own_stack()));
   });
-  if (const auto loop = compare_sites(member.snapshot->sources, {}, link.own_stack()).loop) {
-    finding.evidence.push_back("It is inside the loop " + quote(member, *loop));
-    add_lines(finding, member, {*loop});
+  if (const auto loops = compare_sites(member.snapshot->sources, {}, link.own_stack()).loops;
+      !loops.empty()) {
+    finding.evidence.push_back("It is inside the loop " + quote(member, loops.back()));
+    add_lines(finding, member, {loops.back()});
   }
   finding.fix =
       "if that code can loop for ever, bound it. If it is only slow, share the work between the "
       "ranks, or raise --stall and the group's timeout.";
-  return finding;
+  return Hypothesis{finding, Stage::delay, Strength::recorded};
 }
 
 }  // namespace ddpdiag

@@ -1,6 +1,7 @@
 // A rank returned or raised while others still need it, even if its clean-up is stuck.
 #include <algorithm>
 
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/failure.h"
 #include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
@@ -15,7 +16,7 @@ std::string how_it_ended(const Member& member) {
   return member.is_gone() ? "ended in a way that was not seen" : "left the job";
 }
 
-Finding explain_failure(const Situation& situation, const std::vector<Failure>& failures) {
+Hypothesis explain_failure(const Situation& situation, const std::vector<Failure>& failures) {
   const auto key = [](const Failure& one) {
     return one.exception ? one.exception->type + place_key(one.exception->raised_at)
                          : how_it_ended(*one.member);
@@ -45,7 +46,7 @@ Finding explain_failure(const Situation& situation, const std::vector<Failure>& 
         member->process->pid));
   }
   add_aftermath(finding, situation);
-  return finding;
+  return {finding, Stage::end, Strength::recorded};
 }
 
 Explanation explain_return(const Situation& situation) {
@@ -65,18 +66,18 @@ Explanation explain_return(const Situation& situation) {
   finding.fix =
       "keep every rank in the job until the last call that needs it: look for a return, break or "
       "sys.exit() that only some ranks take.";
-  return finding;
+  return Hypothesis{finding, Stage::end, Strength::recorded};
 }
 
-}  // namespace
-
-// Its `finally` or `except` makes a call that the others are not making.
-Explanation rank_exited_into_cleanup(const Situation& situation) {
+// Its clean-up makes a call that the others are not making. A handler that goes on is no failure.
+Explanation explain_cleanup(const Situation& situation) {
   if (!situation.split) return std::nullopt;
   for (auto side = situation.split->sides.rbegin(); side != situation.split->sides.rend(); ++side) {
     const Thread* thread = leading_thread(*side->member);
     if (thread == nullptr || !thread->exception || is_secondary(*thread->exception)) continue;
-    if (!same_place(thread->python, side->site())) continue;
+    if (!same_place(thread->python, side->site()) ||
+        !is_cleaning_up(side->member->snapshot->sources, thread->python))
+      continue;
     const PythonException& exception = *thread->exception;
     Finding finding{Cause::rank_exited, side->ranks};
     finding.summary =
@@ -91,12 +92,15 @@ Explanation rank_exited_into_cleanup(const Situation& situation) {
     finding.fix =
         "fix that exception, and make no collective call in `except` or `finally`: the other ranks "
         "are not there.";
-    return finding;
+    return Hypothesis{finding, Stage::exception, Strength::recorded};
   }
   return std::nullopt;
 }
 
+}  // namespace
+
 Explanation rank_exited(const Situation& situation) {
+  if (Explanation stuck = explain_cleanup(situation)) return stuck;
   std::vector<Failure> failures = situation.failures;
   if (!failures.empty() && failures.front().signal) return std::nullopt;
   std::erase_if(failures, [](const Failure& failure) { return failure.signal.has_value(); });

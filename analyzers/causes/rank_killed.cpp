@@ -2,6 +2,7 @@
 // it.
 #include <algorithm>
 
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/failure.h"
 #include "analyzers/program/traceback.h"
 
@@ -68,7 +69,7 @@ Explanation rank_killed(const Situation& situation) {
   explain_signal(finding, *first.member, first.signal.value_or(0));
   add_last_call(finding, *first.member);
   add_aftermath(finding, situation);
-  return finding;
+  return Hypothesis{finding, Stage::end, Strength::recorded};
 }
 
 }  // namespace ddpdiag

@@ -1,4 +1,5 @@
 // A rank is stopped by a signal, a tracer or a frozen cgroup.
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/laggard.h"
 
 namespace ddpdiag {
@@ -23,7 +24,7 @@ Explanation rank_stopped(const Situation& situation) {
   finding.summary = fmt::format("{} {} stopped {}{}.", finding.culprits.text(),
                                 finding.culprits.verb("is", "are"), how,
                                 while_others_wait(situation, finding.culprits));
-  return finding;
+  return Hypothesis{finding, Stage::delay, Strength::recorded};
 }
 
 }  // namespace ddpdiag

@@ -3,8 +3,9 @@
 #include <map>
 #include <set>
 
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/agents.h"
-#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/finding_parts.h"
 #include "analyzers/explain/hosts.h"
 #include "analyzers/explain/masters.h"
 #include "analyzers/job/agent.h"
@@ -66,6 +67,16 @@ std::optional<Problem> loopback_across_hosts(const Job& job) {
   return std::nullopt;
 }
 
+// torchrun tells its ranks that it serves the store, and they then all connect as clients.
+bool is_served_by_nobody(const Job& job) {
+  return std::ranges::all_of(job.members, [](const Member& one) {
+    const Store store = store_of(one);
+    return store.port != 0 && !store.is_server && !store.connected &&
+           listener_on(one, store.port) == nullptr &&
+           !variable_of(*one.process, "TORCHELASTIC_RUN_ID").empty();
+  });
+}
+
 std::optional<Problem> find_problem(const Situation& situation) {
   const Job& job = situation.job;
   if (!job.doubles.empty()) {
@@ -100,6 +111,14 @@ std::optional<Problem> find_problem(const Situation& situation) {
                                missing.text(), missing.verb("was", "were")),
                    "start that many processes, or set the world size to the number that you start. "
                    "If the missing ranks run on another host, look there with `ddpdiag attach`."};
+  }
+  if (const Member& first = job.members.front(); is_served_by_nobody(job)) {
+    return Problem{{},
+                   fmt::format("every rank tries to connect to port {}, and none listens there.",
+                               store_of(first).port),
+                   "under torchrun, leave MASTER_ADDR and MASTER_PORT as it sets them: it runs the "
+                   "store itself, so no rank "
+                   "does. To choose the port, pass --master-port to torchrun."};
   }
   return Problem{{},
                  "every rank has started, and they do not connect.",
@@ -171,7 +190,8 @@ Explanation rendezvous(const Situation& situation) {
   // With NCCL's lazy start, ranks meet only in their first call.
   const bool in_first_call = !job.doubles.empty() && !situation.graph.needs.empty();
   if (std::ranges::none_of(job.members, is_starting) && !in_first_call) return std::nullopt;
-  if (Explanation finding = agents_apart(job)) return finding;
+  if (const auto finding = agents_apart(job))
+    return Hypothesis{*finding, Stage::start, Strength::recorded};
   auto problem = find_problem(situation);
   if (!problem) return std::nullopt;
   Finding finding{Cause::rendezvous, problem->culprits, job.ranks().without(problem->culprits),
@@ -185,7 +205,7 @@ Explanation rendezvous(const Situation& situation) {
         "--master-addr and --master-port.");
   }
   if (problem->culprits == job.unseen_ranks()) finding.hosts = names_of(job.silent_hosts);
-  return finding;
+  return Hypothesis{finding, Stage::start, Strength::recorded};
 }
 
 }  // namespace ddpdiag

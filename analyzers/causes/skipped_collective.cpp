@@ -1,18 +1,17 @@
 // Some ranks made a collective call that the others never made.
-#include "analyzers/divergence/witnesses.h"
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/split_finding.h"
+#include "analyzers/libraries/spots.h"
 
 namespace ddpdiag {
 namespace {
 
 std::string fix_for(const Stack& site) {
-  if (find_frame(site, "/torch/nn/modules/batchnorm.py") != nullptr) {
+  if (is_at(site, Spot::batch_norm)) {
     return "SyncBatchNorm communicates in training mode: run it on every rank, or call eval() "
            "first.";
   }
-  const bool ddp_itself = phase_of(site) == Phase::forward && !site.empty() &&
-                          find_frame(site, "/torch/distributed/distributed_c10d.py") == nullptr;
-  if (ddp_itself && find_frame(site, "/fsdp/") == nullptr) {
+  if (phase_of(site) == Phase::forward && !is_at(site, Spot::c10d) && !is_at(site, Spot::fsdp)) {
     return "DDP's forward broadcasts the model's buffers: run it on every rank, or call "
            "`model.module(...)` on the one rank.";
   }
@@ -20,70 +19,83 @@ std::string fix_for(const Stack& site) {
          "under the condition, or let the ranks agree on the condition first.";
 }
 
-Finding explain_drift(const Situation& situation) {
-  const Drift& drift = *situation.drift;
-  Finding finding = split_finding(Cause::skipped_collective, situation, drift.side);
-  finding.summary =
-      fmt::format("{} called {} at {} more often than {}, and fell behind.",
-                  drift.side->ranks.text(), name_of(drift.kind), place_of(*drift.site),
-                  situation.split->other_than(*drift.side).ranks.text());
+void explain_drift(Finding& finding, const Situation& situation, const Drift& drift) {
+  finding.summary = drift_summary(
+      situation, fmt::format("called {} at {}", name_of(drift.kind), place_of(*drift.site)));
   finding.fix = fix_for(*drift.site);
-  return finding;
 }
 
 // A loop without training steps, such as an evaluation that gathers each batch.
-Finding explain_loop(const Situation& situation, const Side& left) {
-  const Side& looping = situation.split->other_than(left);
-  Finding finding = left_loop_finding(Cause::skipped_collective, situation, left);
-  finding.summary = fmt::format(
-      "{} left the loop after {}, and {} {} making one more.", left.ranks.text(),
-      counted(earlier_calls(left, looping), fmt::format("{} call", name_of(looping.call->op.kind))),
-      looping.ranks.text(), looping.ranks.verb("is", "are"));
+void explain_loop(Finding& finding, const Side& left, const Side& looping) {
+  const std::string calls =
+      counted(earlier_calls(left, looping), fmt::format("{} call", name_of(looping.call->op.kind)));
+  const std::string goes_on =
+      fmt::format("{} {} making one more", looping.ranks.text(), looping.ranks.verb("is", "are"));
+  const std::string has_left = fmt::format("{} left the loop after {}", left.ranks.text(), calls);
+  finding.summary = finding.culprits.contains(left.member->rank)
+                        ? fmt::format("{}, and {}.", has_left, goes_on)
+                        : fmt::format("{} call, though {}.", goes_on, has_left);
   add_loop(finding, left, looping);
   finding.fix =
-      "give every rank the same number of batches (DistributedSampler pads them), or "
-      "collect results locally and communicate once after the loop.";
-  return finding;
+      "let every rank go round this loop equally often: agree with an all_reduce on when it ends, "
+      "or collect "
+      "results locally and communicate once after it.";
+}
+
+void explain_extra_call(Finding& finding, const Situation& situation, const Side& caller) {
+  const Side& other = situation.split->other_than(caller);
+  const auto kind = name_of(caller.call->op.kind);
+  const std::string place = place_of(caller.site());
+  if (situation.reading.side == nullptr) {
+    finding.summary = fmt::format(
+        "{} called {} at {} and {} called {} at {}: one side skipped a call.", caller.ranks.text(),
+        kind, place, other.ranks.text(), name_of(other.call->op.kind), place_of(other.site()));
+  } else if (!finding.culprits.contains(caller.member->rank)) {
+    finding.summary = fmt::format("{} skipped the {} that {} called at {}.", other.ranks.text(),
+                                  kind, caller.ranks.text(), place);
+  } else if (earlier_calls(other, caller) > 0) {
+    finding.summary = fmt::format("{} called {} at {} once more than {}.", caller.ranks.text(),
+                                  kind, place, other.ranks.text());
+  } else {
+    finding.summary = fmt::format("only {} called {} at {}.", caller.ranks.text(), kind, place);
+  }
+  finding.fix = fix_for(caller.site());
+  const Comparison comparison = compare_sides(other, caller);
+  if (comparison.loops.empty() || comparison.skip) return;
+  finding.evidence.push_back(
+      "The call is in a loop that the ranks may have gone round unequally often: " +
+      quote(*caller.member, comparison.loops.back()));
+  add_lines(finding, *caller.member, {comparison.loops.back()});
+  if (earlier_calls(other, caller) > 0)
+    finding.fix =
+        "let every rank go round that loop equally often: give each the same items, in one order, "
+        "with a zero for one that it lacks.";
 }
 
 }  // namespace
 
 Explanation skipped_collective(const Situation& situation) {
-  if (situation.drift) return explain_drift(situation);
+  using Kind = Reading::Kind;
   const Reading& reading = situation.reading;
-  if (reading.kind == Reading::Kind::left_loop) return explain_loop(situation, *reading.side);
-  if (reading.kind != Reading::Kind::extra_call) return std::nullopt;
-
-  const Split& split = *situation.split;
-  const Side& caller = reading.side != nullptr ? *reading.side : split.odd();
-  const Side& other = split.other_than(caller);
+  if (reading.in_training || (reading.kind != Kind::drift && reading.kind != Kind::left_loop &&
+                              reading.kind != Kind::extra_call))
+    return std::nullopt;
+  const Side& side = reading.side != nullptr ? *reading.side : situation.split->odd();
+  const Side& other = situation.split->other_than(side);
   // When the few have left, their leaving is the cause.
-  if (other.call == nullptr && other.ranks.size() < caller.ranks.size()) return std::nullopt;
+  if (reading.kind == Kind::extra_call && other.call == nullptr &&
+      other.ranks.size() < side.ranks.size())
+    return std::nullopt;
 
-  const RankSet witnesses = split.is_tie() && reading.side != nullptr
-                                ? witnesses_of(situation.job, caller, other).made_the_call
-                                : RankSet{};
-  Finding finding = split_finding(Cause::skipped_collective, situation,
-                                  witnesses.empty() ? reading.side : &other);
-  if (!witnesses.empty()) {
-    finding.evidence.push_back(
-        fmt::format("At that point {} made the call too, in another group.", witnesses.text()));
-  }
-  const auto kind = name_of(caller.call->op.kind);
-  if (reading.side == nullptr) {
-    finding.summary =
-        fmt::format("{} called {} at {} and {} called {} at {}: one side skipped a call.",
-                    caller.ranks.text(), kind, place_of(caller.site()), other.ranks.text(),
-                    name_of(other.call->op.kind), place_of(other.site()));
-  } else if (finding.culprits.contains(caller.member->rank)) {
-    finding.summary =
-        fmt::format("only {} called {} at {}.", caller.ranks.text(), kind, place_of(caller.site()));
+  Finding finding = split_finding(Cause::skipped_collective, situation);
+  if (reading.drift) {
+    explain_drift(finding, situation, *reading.drift);
+  } else if (reading.kind == Kind::left_loop) {
+    explain_loop(finding, side, other);
   } else {
-    finding.summary = fmt::format("{} skipped the {} that {} called at {}.", other.ranks.text(),
-                                  kind, caller.ranks.text(), place_of(caller.site()));
+    explain_extra_call(finding, situation, side);
   }
-  finding.fix = fix_for(caller.site());
-  return finding;
+  return Hypothesis{finding, Stage::divergence, situation.suspects.strength};
 }
 
 }  // namespace ddpdiag

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "analyzers/explain/evidence.h"
+#include "analyzers/causes/causes.h"
+#include "analyzers/explain/finding_parts.h"
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
 
@@ -70,7 +71,7 @@ Explanation holds_port(const Situation& situation) {
     finding.evidence.emplace_back(
         "The new rank 0 cannot listen there, and ranks that connect reach the old process.");
     finding.fix += " Or choose another port.";
-    return finding;
+    return Hypothesis{finding, Stage::leftover, Strength::recorded};
   }
   return std::nullopt;
 }
@@ -90,7 +91,7 @@ Explanation holds_gpu(const Situation& situation) {
           fmt::format("Rank {} failed for want of a GPU or its memory. How much of it that process "
                       "holds is unknown.",
                       failure.member->rank));
-      return finding;
+      return Hypothesis{finding, Stage::leftover, Strength::recorded};
     }
   }
   return std::nullopt;

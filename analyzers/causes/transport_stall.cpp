@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/failure.h"
 #include "analyzers/explain/hosts.h"
 
@@ -73,9 +74,36 @@ void add_xids(Finding& finding, const Job& job, const RankSet& ranks) {
   }
 }
 
+Hypothesis explain_stuck_gpus(const Situation& situation) {
+  constexpr std::size_t max_shown = 4;
+  Finding finding{Cause::transport_stall};
+  for (const auto& [held, finished_on] : situation.stuck_gpus) {
+    const Need need{held.end->member, WaitKind::calls, held.group, held.end, held.call};
+    finding.culprits.insert(held.end->rank());
+    if (finding.evidence.size() == max_shown) continue;
+    finding.evidence.push_back(fmt::format("Rank {} still holds {}, which rank {} has finished.",
+                                           held.end->rank(), describe(need), finished_on));
+    add_lines(finding, *need.member, need.site(), 1);
+  }
+  finding.summary = fmt::format(
+      "the {} of {} {} stuck: a collective that ended on other ranks has not ended there.",
+      finding.culprits.verb("GPU", "GPUs"), finding.culprits.text(),
+      finding.culprits.verb("seems", "seem"));
+  add_waiters(finding, situation);
+  add_xids(finding, situation.job, finding.culprits);
+  finding.evidence.emplace_back(
+      "PyTorch's watchdog marks calls as finished, so one that has stopped looks the same.");
+  finding.fix =
+      "look for a CUDA error in the logs of those ranks, and check their GPUs with `nvidia-smi -q` "
+      "and `dmesg`.";
+  return {finding, Stage::cycle, Strength::recorded};
+}
+
 }  // namespace
 
 Explanation transport_stall(const Situation& situation) {
+  if (!situation.stuck_gpus.empty() && !situation.graph.needs.empty())
+    return explain_stuck_gpus(situation);
   const auto& needs = situation.graph.needs;
   const auto stuck = std::ranges::find_if(needs, [](const Need& need) {
     return need.call != nullptr && need.awaited.empty() && !need.mismatch;
@@ -108,7 +136,7 @@ Explanation transport_stall(const Situation& situation) {
                          "NCCL_SOCKET_IFNAME to find the path."
                        : "check the links between these hosts, and that GLOO_SOCKET_IFNAME names "
                          "an interface that reaches them.";
-  return finding;
+  return Hypothesis{finding, Stage::silence, Strength::hint};
 }
 
 }  // namespace ddpdiag

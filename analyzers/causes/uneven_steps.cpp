@@ -1,7 +1,9 @@
 // A rank ran fewer or more training steps: a short loader, an early stop, a skipped backward.
 #include <algorithm>
 
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/split_finding.h"
+#include "analyzers/libraries/spots.h"
 
 namespace ddpdiag {
 namespace {
@@ -9,14 +11,18 @@ namespace {
 using Kind = Reading::Kind;
 
 std::string fix_for_loop(const Side& left, const Side& stepping) {
-  const bool sharded = std::ranges::any_of(stepping.trace().sites, [](const Stack& site) {
-    return find_frame(site, "/fsdp/") != nullptr;
-  });
-  const bool can_join = !sharded && !is_join_shadow(left.site()) &&
-                        (stepping.call->model != 0 || phase_of(stepping) != Phase::user);
+  const bool sharded = std::ranges::any_of(
+      stepping.trace().sites, [](const Stack& site) { return is_at(site, Spot::fsdp); });
+  const bool trains = stepping.call->model != 0 || phase_of(stepping) != Phase::user;
+  const bool can_join = trains && !sharded && !is_join_shadow(left.site());
+  // A loop with no backward() may as well generate or evaluate.
+  const bool has_batches =
+      trains || !stepping.trace().models.empty() || stepping.trace().silent_backward.count > 0;
   return fmt::format(
-      "give every rank the same number of batches (DistributedSampler, drop_last=True), and let "
-      "the ranks agree with an all_reduce before any of them leaves the loop{}.",
+      "{}, and let the ranks agree with an all_reduce before any of them leaves the loop{}.",
+      has_batches
+          ? "give every rank the same number of batches (DistributedSampler, drop_last=True)"
+          : "give every rank the same number of turns",
       can_join ? ", or wrap the loop in `with model.join():`" : "");
 }
 
@@ -25,17 +31,36 @@ constexpr const char* fix_for_backward =
     "all_reduce and drop it everywhere, or call backward() on a zeroed loss.";
 
 // "rank 3 ran 127 training steps, ranks 0-2 are in step 128."
-std::string count_steps(const Side& left, const Side& stepping) {
-  const char* are = stepping.ranks.verb("is", "are");
+std::string count_steps(const Side& left, const Side& stepping, bool left_is_culprit) {
   const std::uint32_t step = stepping.call->step;
-  if (step == 0) {
-    return fmt::format("{} left the {} while {} {} still in it.", left.ranks.text(),
-                       phase_of(stepping) == Phase::user ? "loop" : "training loop",
-                       stepping.ranks.text(), are);
-  }
-  return fmt::format("{} ran {}, {} {} in step {}.", left.ranks.text(),
-                     counted(step - 1, "training step"), stepping.ranks.text(), are,
-                     with_commas(step));
+  const std::string stopped =
+      step != 0 ? fmt::format("{} ran {}", left.ranks.text(), counted(step - 1, "training step"))
+                : fmt::format("{} left the {}", left.ranks.text(),
+                              phase_of(stepping) == Phase::user ? "loop" : "training loop");
+  const std::string goes_on =
+      fmt::format("{} {} {}", stepping.ranks.text(), stepping.ranks.verb("is", "are"),
+                  step != 0 ? "in step " + with_commas(step) : "still in the loop");
+  return left_is_culprit ? fmt::format("{}, {}.", stopped, goes_on)
+                         : fmt::format("{}, though {}.", goes_on, stopped);
+}
+
+// Its backward() ran as on the other side, and reached no parameter.
+bool add_cut_graph(Finding& finding, const Side& left, const Side& stepping) {
+  const Lapse& silent = left.trace().silent_backward;
+  const Stack& site = left.trace().site(silent.site);
+  if (silent.count <= stepping.trace().silent_backward.count ||
+      phase_of(stepping) != Phase::backward || !same_place(site, stepping.site()))
+    return false;
+  finding.evidence.insert(
+      finding.evidence.begin(),
+      fmt::format("Rank {} ran the backward() at {}, and it reduced nothing: its graph was cut off "
+                  "from the model, or it ran under no_sync().",
+                  left.member->rank, place_of(site)));
+  add_lines(finding, *left.member, site, 1);
+  finding.fix =
+      "keep the loss attached to the model on every rank: in place of a new or detached tensor, "
+      "use the model's output times 0.";
+  return true;
 }
 
 // A forward whose backward never came leaves its rank one step short for good.
@@ -59,47 +84,46 @@ bool add_skipped_backwards(Finding& finding, const Side& left, const Side& stepp
   return true;
 }
 
-Finding explain_drifting_steps(const Situation& situation) {
-  const Drift& drift = *situation.drift;
-  Finding finding = split_finding(Cause::uneven_steps, situation, drift.side);
-  finding.summary = fmt::format("{} ran backward() at {} more often than {}, and fell behind.",
-                                drift.side->ranks.text(), place_of(*drift.site),
-                                situation.split->other_than(*drift.side).ranks.text());
-  finding.fix =
-      "run that backward() on every rank. If it is meant for one rank only, run its forward "
-      "under `model.no_sync()` or on `model.module`.";
-  return finding;
+void explain_steps(Finding& finding, const Situation& situation) {
+  const Side& left = *situation.reading.side;
+  const Side& stepping = situation.split->other_than(left);
+  const bool left_is_culprit = finding.culprits.contains(left.member->rank);
+  const bool has_left = situation.reading.kind == Kind::left_loop;
+  if (!add_cut_graph(finding, left, stepping))
+    finding.fix = add_skipped_backwards(finding, left, stepping) || !has_left
+                      ? fix_for_backward
+                      : fix_for_loop(left, stepping);
+  const std::string place = place_of(stepping.site());
+  if (has_left) {
+    finding.summary = count_steps(left, stepping, left_is_culprit);
+    add_loop(finding, left, stepping);
+  } else if (left_is_culprit) {
+    finding.summary =
+        fmt::format("{} went on without the {} that {} made at {} in this step.", left.ranks.text(),
+                    name_of(stepping.call->op.kind), stepping.ranks.text(), place);
+  } else {
+    finding.summary = fmt::format("{} took a step at {} that {} did not.", stepping.ranks.text(),
+                                  place, left.ranks.text());
+  }
+  if (is_join_shadow(left.site()))
+    finding.evidence.emplace_back(
+        "join() stands in only for DDP's own calls, not for a collective that the model makes.");
 }
 
 }  // namespace
 
 Explanation uneven_steps(const Situation& situation) {
-  if (situation.drift) {
-    if (phase_of(*situation.drift->site) != Phase::backward) return std::nullopt;
-    return explain_drifting_steps(situation);
-  }
-  const Reading& reading = situation.reading;
-  if (!reading.in_training) return std::nullopt;
-  const Side& left = *reading.side;
-  const Side& stepping = situation.split->other_than(left);
-
-  Finding finding = left_loop_finding(Cause::uneven_steps, situation, left);
-  const bool lapsed = add_skipped_backwards(finding, left, stepping);
-  if (reading.kind == Kind::skipped_backward) {
-    finding.summary = fmt::format("{} went on without the backward() at {} that {} {} in.",
-                                  left.ranks.text(), place_of(stepping.site()),
-                                  stepping.ranks.text(), stepping.ranks.verb("is", "are"));
+  if (!situation.reading.in_training) return std::nullopt;
+  Finding finding = split_finding(Cause::uneven_steps, situation);
+  if (const auto& drift = situation.reading.drift) {
+    finding.summary = drift_summary(situation, "ran backward() at " + place_of(*drift->site));
+    finding.fix =
+        "run that backward() on every rank. If it is meant for one rank only, run its forward "
+        "under `model.no_sync()` or on `model.module`.";
   } else {
-    finding.summary = count_steps(left, stepping);
+    explain_steps(finding, situation);
   }
-  if (reading.kind == Kind::left_loop) add_loop(finding, left, stepping);
-  if (is_join_shadow(left.site())) {
-    finding.evidence.emplace_back(
-        "join() stands in only for DDP's own calls, not for a collective that the model makes.");
-  }
-  finding.fix = lapsed || reading.kind == Kind::skipped_backward ? fix_for_backward
-                                                                 : fix_for_loop(left, stepping);
-  return finding;
+  return Hypothesis{finding, Stage::divergence, situation.suspects.strength};
 }
 
 }  // namespace ddpdiag

@@ -1,7 +1,9 @@
 // A rank's backward left a DDP bucket unreduced, since some of its parameters got no gradient.
 #include <algorithm>
 
+#include "analyzers/causes/causes.h"
 #include "analyzers/explain/split_finding.h"
+#include "analyzers/libraries/pytorch_errors.h"
 
 namespace ddpdiag {
 namespace {
@@ -25,8 +27,7 @@ std::vector<Unreduced> find_unreduced(const Job& job) {
 // Between two backward passes of one step a model is half reduced for good reason.
 bool explains_trouble(const Situation& situation, const RankSet& ranks) {
   const bool refused = std::ranges::any_of(situation.failures, [&](const Failure& failure) {
-    return failure.exception &&
-           failure.exception->message.find("finished reduction") != std::string::npos;
+    return failure.exception && reports_unreduced_buckets(*failure.exception);
   });
   const bool in_split =
       situation.split && std::ranges::any_of(situation.split->sides, [&](const Side& side) {
@@ -73,7 +74,7 @@ Explanation unused_parameters(const Situation& situation) {
   finding.fix =
       "pass find_unused_parameters=True to DDP, or make every parameter reach the loss on every "
       "rank, for example by adding the unused branch's output times 0.";
-  return finding;
+  return Hypothesis{finding, Stage::lapse, Strength::recorded};
 }
 
 }  // namespace ddpdiag

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/finding_parts.h"
 #include "analyzers/explain/hosts.h"
 #include "analyzers/explain/masters.h"
 #include "analyzers/job/agent.h"
@@ -96,7 +96,7 @@ void add_nodes(Finding& finding, const std::vector<Node>& nodes) {
 
 }  // namespace
 
-Explanation agents_apart(const Job& job) {
+std::optional<Finding> agents_apart(const Job& job) {
   const std::vector<Node> nodes = nodes_of(job);
   if (std::ranges::all_of(nodes, [](const Node& node) { return node.agent.knows_its_ranks(); }))
     return std::nullopt;

@@ -2,7 +2,7 @@
 // depend on it.
 #pragma once
 
-#include "analyzers/causes/causes.h"
+#include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/finding_parts.h"
 #include "analyzers/libraries/cuda.h"
 
 namespace ddpdiag {

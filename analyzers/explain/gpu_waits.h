@@ -1,7 +1,7 @@
 // Waits that NCCL or CUDA impose, and that the program's text does not show.
 #pragma once
 
-#include "analyzers/causes/causes.h"
+#include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {
 

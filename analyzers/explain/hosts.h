@@ -1,7 +1,7 @@
 // Where in a cluster a finding points.
 #pragma once
 
-#include "analyzers/causes/causes.h"
+#include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {
 

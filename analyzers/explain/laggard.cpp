@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "analyzers/job/stack_evidence.h"
 #include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
@@ -26,7 +25,7 @@ void add_link(Finding& finding, const Member& member, const Link& link, const Li
                               : capitalised(link.role);
   std::string sentence = fmt::format(
       "{} is {}", who,
-      next != nullptr ? "waiting for " + next->role : describe_holdup(*member.snapshot, link));
+      next != nullptr ? describe_wait_for(link, *next) : describe_holdup(*member.snapshot, link));
   sentence += at_line(link);
   if (link.thread != nullptr && link.thread->cpu_share && next == nullptr) {
     sentence += fmt::format(", using {}% of a core", std::lround(*link.thread->cpu_share * 100));
@@ -50,7 +49,7 @@ Finding laggard_finding(Cause cause, const Situation& situation,
   Finding finding{cause, ranks_like_first(laggards, [](const Laggard&) { return true; })};
   const auto& [member, chain] = laggards.front();
   for (auto link = chain.rbegin(); link != chain.rend(); ++link)
-    add_lines(finding, *member, link->own_stack());
+    add_lines(finding, *member, link->own_stack(), 2, link->role);
   for (std::size_t index = 0; index < chain.size(); ++index) {
     add_link(finding, *member, chain[index],
              index + 1 < chain.size() ? &chain[index + 1] : nullptr);
@@ -62,7 +61,8 @@ Finding laggard_finding(Cause cause, const Situation& situation,
                                            capitalised(elsewhere.text()),
                                            elsewhere.verb("is", "are")));
   }
-  add_handled_exception(finding, *member);
+  const auto& needs = situation.graph.needs;
+  add_exception(finding, *member, needs.empty() ? nullptr : needs.front().member);
   add_waiters(finding, situation);
   if (const RankSet& workers = situation.condition.idle_workers; !workers.empty()) {
     const Member& worker = *situation.job.member(workers.front());

@@ -1,7 +1,7 @@
 // What the findings about a living rank that others wait for have in common.
 #pragma once
 
-#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/finding_parts.h"
 #include "analyzers/progress/holdup.h"
 
 namespace ddpdiag {

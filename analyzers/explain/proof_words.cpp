@@ -1,11 +1,13 @@
 #include "analyzers/explain/proof_words.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
 
-#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/finding_parts.h"
+#include "analyzers/libraries/cuda.h"
 #include "analyzers/libraries/nccl.h"
 #include "analyzers/libraries/service_threads.h"
 
@@ -93,11 +95,14 @@ std::vector<std::string> steps_of(const Job& job, const Proof& proof) {
 std::vector<std::string> assumptions_of(const Job& job, const Proof& proof) {
   std::set<std::string_view> services;
   bool is_inferred = false;
+  bool copies = false;
   bool has_stuck_threads = false;
   for (const StuckThread& claim : proof.threads) {
     if (claim.state == ThreadState::service)
       services.insert(service_of(thread_of(job, claim)).value_or(""));
     is_inferred |= claim.state == ThreadState::in_call && claim.since == 0;
+    const auto& wait = thread_of(job, claim).wait;
+    copies |= wait && wait->detail == copy_to_host;
     has_stuck_threads |= proof.ranks.contains(claim.rank);
   }
   std::vector<std::string> assumptions{"no abort, peer's error or default timeout ends a call"};
@@ -106,6 +111,7 @@ std::vector<std::string> assumptions_of(const Job& job, const Proof& proof) {
   if (!services.empty())
     assumptions.push_back(fmt::format("the threads of {} make no call", fmt::join(services, ", ")));
   if (has_stuck_threads) assumptions.emplace_back("no native signal handler makes a call");
+  if (copies) assumptions.emplace_back("a copy to the host that blocks waits for its stream");
   if (is_inferred) assumptions.emplace_back("a thread waits for the calls that its stack suggests");
   if (proof.threads.empty())
     assumptions.emplace_back("each rank waits for the unfinished calls that were saved");

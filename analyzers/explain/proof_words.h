@@ -1,7 +1,7 @@
 // A proof's steps and assumptions, as the report gives them.
 #pragma once
 
-#include "analyzers/causes/causes.h"
+#include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {
 

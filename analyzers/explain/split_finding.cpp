@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzers/divergence/alignment.h"
-#include "analyzers/divergence/witnesses.h"
+#include "analyzers/job/alignment.h"
 #include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
@@ -24,8 +23,10 @@ Row row_of(const Side& side, bool name_group) {
 }
 
 void add_history(Finding& finding, const Split& split) {
-  const Side& side = split.odd().call != nullptr ? split.odd() : split.usual();
-  if (split.seq == 0) return;
+  const Side& side = split.odd();
+  if (split.seq == 0 || split.odd().call == nullptr || split.usual().call == nullptr ||
+      agree(split.odd().call->op, split.usual().call->op))
+    return;
   if (!side.member->has_history()) {
     finding.evidence.emplace_back(
         "Only stacks were seen, so the calls before these are unknown. Start the job with `ddpdiag "
@@ -45,19 +46,25 @@ void add_history(Finding& finding, const Split& split) {
   const std::uint64_t oldest = side.end->communicator->collectives.front().seq;
   const bool saw_all = oldest <= 1 || side.trace().source == TraceSource::shim;
   finding.evidence.push_back(
-      fmt::format("They first diverged at #{}{}. Everything {} matched.", split.seq, when,
-                  saw_all ? "before it" : fmt::format("from #{} up to it", oldest)));
+      fmt::format("Their arguments first differed at #{}{}{}.", split.seq, when,
+                  saw_all ? "" : fmt::format(", of the calls from #{} on", oldest)));
 }
 
-void add_guard(Finding& finding, const Side& side, const Side& other) {
+void add_guards(Finding& finding, const Side& side, const Side& other) {
   if (side.call == nullptr) return;
-  const auto guard = compare_sides(side, other).guard;
-  if (!guard) return;
-  finding.evidence.push_back(
-      fmt::format("{} {} in a branch that {} {} not: {}", capitalised(side.ranks.text()),
-                  side.ranks.verb("is", "are"), other.ranks.text(), other.ranks.verb("is", "are"),
-                  quote(*side.member, *guard)));
-  add_lines(finding, *side.member, {*guard});
+  const std::string who = capitalised(side.ranks.text());
+  const char* are = side.ranks.verb("is", "are");
+  for (const auto& [condition, way] :
+       guards_of(sources_of(side, other), side.surroundings(), other.surroundings(),
+                 other.trace().sites.items())) {
+    std::string what = fmt::format("{} in a branch that {} {} not", are, other.ranks.text(),
+                                   other.ranks.verb("is", "are"));
+    if (way == Guard::Way::took_else) what = fmt::format("{} in the `else` of", are);
+    if (way == Guard::Way::got_past)
+      what = fmt::format("got past an early exit that {} may have taken", other.ranks.text());
+    finding.evidence.push_back(fmt::format("{} {}: {}", who, what, quote(*side.member, condition)));
+    add_lines(finding, *side.member, {condition});
+  }
 }
 
 std::map<std::string, std::string> counters_of(const Member& member) {
@@ -119,10 +126,10 @@ void add_drift(Finding& finding, const Drift& drift, const Side& other) {
   finding.evidence.push_back(
       sentence +
       ". Since then calls have been paired with the wrong ones, which had the same arguments.");
-  if (const auto guard =
-          compare_sites(member.snapshot->sources, *drift.site, drift.side->site()).guard) {
-    finding.evidence.push_back("That line is in a branch: " + quote(member, *guard));
-    add_lines(finding, member, {*guard});
+  for (const Guard& guard :
+       guards_of(member.snapshot->sources, *drift.site, drift.side->site(), {})) {
+    finding.evidence.push_back("That line depends on " + quote(member, guard.condition));
+    add_lines(finding, member, {guard.condition});
   }
 }
 
@@ -138,11 +145,11 @@ void add_latecomers(Finding& finding, const Split& split) {
 
 }  // namespace
 
-Finding split_finding(Cause cause, const Situation& situation, const Side* suspect) {
+Finding split_finding(Cause cause, const Situation& situation) {
   const Split& split = *situation.split;
-  const Side& subject = split.subject(suspect);
+  const Side& subject = *situation.suspects.side;
   const Side& other = split.other_than(subject);
-  Finding finding{cause, split.culprits(suspect)};
+  Finding finding{cause, situation.suspects.ranks};
   finding.victims = situation.graph.waiting.without(finding.culprits);
 
   const bool one_group = std::ranges::all_of(
@@ -152,7 +159,7 @@ Finding split_finding(Cause cause, const Situation& situation, const Side* suspe
     finding.heading += fmt::format(", collective #{}", split.seq);
   for (const Side& side : split.sides) finding.rows.push_back(row_of(side, !one_group));
 
-  const auto& drift = situation.drift;
+  const auto& drift = situation.reading.drift;
   if (drift) add_drift(finding, *drift, split.other_than(*drift->side));
   add_lines(finding, *subject.member, subject.site(), 3);
   add_lines(finding, *other.member, other.site(), 2);
@@ -160,39 +167,49 @@ Finding split_finding(Cause cause, const Situation& situation, const Side* suspe
   if (!drift) add_history(finding, split);
   add_latecomers(finding, split);
   if (split.odd_is_outlier) {
-    finding.evidence.push_back(fmt::format(
-        "The other ranks wait at several lines, but their counts of calls agree with each other "
-        "and not with those of {}.",
-        split.odd().ranks.text()));
+    finding.evidence.push_back(
+        fmt::format("The other ranks wait at several lines, but only {} left the order of calls "
+                    "that the job had kept to.",
+                    split.odd().ranks.text()));
   }
+  if (const RankSet& voters = situation.suspects.voters; !voters.empty())
+    finding.evidence.push_back(
+        fmt::format("In other groups, {} did as {} did.", voters.text(), other.ranks.text()));
+  if (situation.suspects.is_tie)
+    finding.evidence.emplace_back(
+        "As many ranks are on one side as on another, so nothing shows which is right.");
   if (!drift && situation.reading.kind != Reading::Kind::left_loop) {
-    add_guard(finding, subject, other);
-    add_guard(finding, other, subject);
+    add_guards(finding, subject, other);
+    add_guards(finding, other, subject);
   }
   add_differing_locals(finding, subject, other);
-  add_handled_exception(finding, *subject.member);
+  add_exception(finding, *subject.member, other.member);
   add_run_ahead(finding, situation, subject);
   return finding;
 }
 
-Finding left_loop_finding(Cause cause, const Situation& situation, const Side& left) {
-  const Side& looping = situation.split->other_than(left);
-  const RankSet also_left =
-      situation.split->is_tie() ? witnesses_of(situation.job, looping, left).did_not : RankSet{};
-  if (also_left.empty()) return split_finding(cause, situation, &left);
-  Finding finding = split_finding(cause, situation, &looping);
-  finding.evidence.push_back(fmt::format("{} went round as often as {}, in another group.",
-                                         capitalised(also_left.text()), left.ranks.text()));
-  return finding;
+std::string drift_summary(const Situation& situation, std::string_view what) {
+  const Side& side = *situation.suspects.side;
+  const bool made_more = &side == situation.reading.side;
+  return fmt::format("{} {} {} often than {}, and {}.", side.ranks.text(), what,
+                     made_more ? "more" : "less", situation.split->other_than(side).ranks.text(),
+                     made_more ? "fell behind" : "got ahead");
 }
 
 void add_loop(Finding& finding, const Side& left, const Side& looping) {
+  constexpr std::size_t max_loops = 3;
   const Comparison comparison = compare_sides(left, looping);
-  if (!comparison.loop) return;
-  finding.evidence.push_back("The loop is " + quote(*looping.member, *comparison.loop));
-  add_lines(finding, *looping.member, {*comparison.loop});
+  const std::span loops =
+      std::span{comparison.loops}.first(std::min(comparison.loops.size(), max_loops));
+  for (const Frame& loop : loops) {
+    const char* opening = loops.size() == 1         ? "The loop is "
+                          : &loop == &loops.front() ? "The loop that ended early is "
+                                                    : "Or it is the one inside that, ";
+    finding.evidence.push_back(opening + quote(*looping.member, loop));
+    add_lines(finding, *looping.member, {loop});
+  }
   for (const Frame& way :
-       ways_out(looping.member->snapshot->sources, left.surroundings(), looping.surroundings())) {
+       ways_out(sources_of(left, looping), left.surroundings(), looping.surroundings())) {
     finding.evidence.push_back("A rank can skip steps or stop early at " +
                                quote(*looping.member, way));
     add_lines(finding, *looping.member, {way});

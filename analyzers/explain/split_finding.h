@@ -1,17 +1,19 @@
 // What every finding about a split shows: the table of sides, their lines, and what set them apart.
 #pragma once
 
-#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/finding_parts.h"
 
 namespace ddpdiag {
 
-// `suspect` decides a tie, and its lines come first. The caller adds the summary and the fix.
-Finding split_finding(Cause cause, const Situation& situation, const Side* suspect);
+// With the suspects as its culprits, and their lines first. The caller adds the summary and the
+// fix.
+Finding split_finding(Cause cause, const Situation& situation);
 
-// In a tie it names `left`, unless the ranks of other groups left the loop when it did.
-Finding left_loop_finding(Cause cause, const Situation& situation, const Side& left);
+// "rank 0 WHAT more often than ranks 1-2, and fell behind", or the reverse if those are the
+// culprits.
+std::string drift_summary(const Situation& situation, std::string_view what);
 
-// Shows the loop that `looping` is in and `left` is not.
+// Shows the loops that `looping` is in and `left` is not.
 void add_loop(Finding& finding, const Side& left, const Side& looping);
 
 // The DDP instance that made the side's call, or null.

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
-#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/finding_parts.h"
+#include "analyzers/explain/hosts.h"
+#include "analyzers/job/agent.h"
 
 namespace ddpdiag {
 namespace {
@@ -74,6 +77,31 @@ std::vector<std::string> unknowns_of(const Situation& situation, const JobDiagno
     unknowns.emplace_back("The command was interrupted, so how its ranks ended is no evidence.");
   add_gaps(unknowns, job);
   return unknowns;
+}
+
+std::string why_no_rank(std::span<const Snapshot> snapshots) {
+  for (const Snapshot& snapshot : snapshots) {
+    if (std::ranges::none_of(snapshot.processes, is_waiting_agent)) continue;
+    return fmt::format(
+        "torchrun on {} has started no rank: it waits for the other nodes. Check that every node "
+        "runs it with the same --nnodes, --rdzv-id and --rdzv-endpoint, and can reach that "
+        "address.",
+        snapshot.host);
+  }
+  return "No rank was found: nothing here was seen to use torch.distributed or NCCL. Calls made "
+         "through dlsym or ctypes are not seen, and `ddpdiag doctor` checks that the hooks fit "
+         "your PyTorch.";
+}
+
+void add_gaps_of_hosts(std::vector<std::string>& unknowns, std::span<const Snapshot> snapshots) {
+  const std::vector<std::string> silent = silent_host_notes(snapshots);
+  unknowns.insert(unknowns.begin(), silent.begin(), silent.end());
+  std::set<std::string> told{unknowns.begin(), unknowns.end()};
+  for (const Snapshot& snapshot : snapshots) {
+    for (const std::string& gap : snapshot.gaps) {
+      if (told.insert(gap).second) unknowns.push_back(gap);
+    }
+  }
 }
 
 }  // namespace ddpdiag

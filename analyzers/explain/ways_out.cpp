@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/finding_parts.h"
 #include "analyzers/libraries/nccl.h"
 #include "analyzers/progress/thread_states.h"
 

@@ -1,7 +1,7 @@
 // Why a stalled job might go on by itself.
 #pragma once
 
-#include "analyzers/causes/causes.h"
+#include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {
 

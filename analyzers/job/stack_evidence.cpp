@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "analyzers/job/wait_certainty.h"
+#include "analyzers/libraries/c10d_frames.h"
+#include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/cuda.h"
-#include "analyzers/program/origin.h"
+#include "analyzers/libraries/spots.h"
 
 namespace ddpdiag {
 namespace {
-
-constexpr std::string_view c10d_file = "/torch/distributed/distributed_c10d.py";
 
 std::string local_of(const Frame* frame, const std::string& name) {
   if (frame == nullptr) return {};
@@ -30,36 +30,6 @@ std::vector<Rank> ranks_of(std::string_view list) {
     list.remove_prefix(std::min(length + 1, list.size()));
   }
   return ranks;
-}
-
-bool is_in_cuda(const Thread& thread) {
-  return std::any_of(thread.native.begin(), std::ranges::find(thread.native, false, &Frame::native),
-                     is_gpu_frame);
-}
-
-// Among the native frames that the innermost Python frame has called.
-bool is_inside(const Thread& thread, std::string_view function) {
-  for (const Frame& frame : thread.native) {
-    if (!frame.native) return false;
-    if (frame.function.find(function) != std::string::npos) return true;
-  }
-  return false;
-}
-
-// The wait() of an isend or irecv has no frame of Python, and so shows neither peer nor group.
-OpKind awaited_transfer(const Thread& thread) {
-  if (is_inside(thread, "ProcessGroupGloo::RecvWork::wait")) return OpKind::recv;
-  return is_inside(thread, "ProcessGroupGloo::SendWork::wait") ? OpKind::send : OpKind::unknown;
-}
-
-// The innermost frame is PyTorch's, at a place where it waits for communication.
-bool is_in_communication(const Stack& python) {
-  if (python.empty()) return false;
-  const std::string& file = python.front().file;
-  return file.find("/torch/distributed/") != std::string::npos ||
-         file.find("/torch/nn/parallel/") != std::string::npos ||
-         file.find("/torch/futures/") != std::string::npos ||
-         python.front().function == "_engine_run_backward";
 }
 
 class StackReader {
@@ -91,7 +61,7 @@ class StackReader {
   }
 
   bool read_store(const Thread& thread) {
-    const Frame* frame = find_frame(thread.python, "/torch/distributed/", "_create_c10d_store");
+    const Frame* frame = frame_at(thread.python, Spot::creates_store);
     if (frame == nullptr) return false;
     const SiteId site = add_site(thread.python);
     copy_->store = Store{.host = local_of(frame, "hostname"),
@@ -107,25 +77,23 @@ class StackReader {
   // The job's own `store.get()` or `store.wait()`. The key is not seen.
   bool read_wait_for_key(const Thread& thread) {
     if (thread.python.empty() || is_in_communication(thread.python)) return false;
-    if (!is_inside(thread, "c10d::TCPStore::doWait") && !is_inside(thread, "c10d::FileStore::"))
-      return false;
+    if (!awaits_store_key(thread)) return false;
     member_.blocked.push_back({&thread, {.kind = WaitKind::store_key}});
     return true;
   }
 
   bool read_creation(const Thread& thread) {
-    const Frame* frame = find_frame(thread.python, c10d_file, "_new_process_group_helper");
+    const Frame* frame = frame_at(thread.python, Spot::creates_group);
     if (frame == nullptr || !is_in_communication(thread.python)) return false;
     const SiteId site = add_site(thread.python);
-    Communicator made{
-        .name = local_of(frame, "group_name"),
-        .backend = local_of(frame, "backend"),
-        .is_world = find_frame(thread.python, c10d_file, "init_process_group") != nullptr,
-        .size = number_of(frame, "group_size", 0),
-        .group_rank = number_of(frame, "group_rank", -1),
-        .members = ranks_of(local_of(frame, "global_ranks_in_group")),
-        .state = CommunicatorState::creating,
-        .site = site};
+    Communicator made{.name = local_of(frame, "group_name"),
+                      .backend = local_of(frame, "backend"),
+                      .is_world = is_at(thread.python, Spot::inits_world),
+                      .size = number_of(frame, "group_size", 0),
+                      .group_rank = number_of(frame, "group_rank", -1),
+                      .members = ranks_of(local_of(frame, "global_ranks_in_group")),
+                      .state = CommunicatorState::creating,
+                      .site = site};
     if (const Communicator* world = member_.world()) made.backend = world->backend;
     if (std::ssize(made.members) != made.size) made.members.clear();
     const int index = static_cast<int>(copy_->communicators.size());
@@ -145,7 +113,7 @@ class StackReader {
     if (phase == Phase::backward && kind == OpKind::unknown) kind = OpKind::all_reduce;
     if (phase != Phase::user && kind == OpKind::unknown) kind = OpKind::broadcast;
     const bool transfer = is_transfer(kind);
-    const Frame* frame = find_frame(thread.python, c10d_file);
+    const Frame* frame = frame_at(thread.python, Spot::c10d);
     const int index = communicator_named(local_of(frame, "group_name"));
     if (kind == OpKind::unknown || index < 0) return false;
     const bool is_nccl = member_.trace().communicators[index].backend == "nccl";
@@ -185,10 +153,7 @@ class StackReader {
   void read_wait_for_pending_calls(const Thread& thread) {
     const bool in_cuda =
         is_in_cuda(thread) && (!thread.python.empty() || thread.tid == member_.process->pid);
-    const bool awaits_work =
-        !thread.python.empty() &&
-        (is_inside(thread, "c10d::Work::wait") || is_inside(thread, "PythonFutureWrapper::wait"));
-    if (!in_cuda && !awaits_work && !is_in_communication(thread.python)) return;
+    if (!in_cuda && !awaits_work(thread) && !is_in_communication(thread.python)) return;
     Wait wait{.kind = in_cuda ? WaitKind::device : WaitKind::calls};
     for (const Communicator& communicator : member_.trace().communicators) {
       // A thread that waits for a GPU may spin.
@@ -222,35 +187,6 @@ class StackReader {
 void add_stack_evidence(Member& member) {
   StackReader reader{member};
   for (const Thread& thread : member.process->threads) reader.read(thread);
-}
-
-OpKind operation_on_stack(const Stack& python) {
-  constexpr std::pair<std::string_view, OpKind> functions[] = {
-      {"all_reduce", OpKind::all_reduce},
-      {"broadcast", OpKind::broadcast},
-      {"all_gather", OpKind::all_gather},
-      {"reduce_scatter", OpKind::reduce_scatter},
-      {"reduce", OpKind::reduce},
-      {"gather", OpKind::gather},
-      {"scatter", OpKind::scatter},
-      {"all_to_all", OpKind::all_to_all},
-      {"barrier", OpKind::barrier},
-      {"monitored_barrier", OpKind::monitored_barrier},
-      {"send", OpKind::send},
-      {"recv", OpKind::recv}};
-  for (const Frame& frame : python) {
-    if (frame.file.find("/torch/") == std::string::npos) break;
-    if (!frame.file.ends_with(c10d_file)) continue;
-    for (const auto& [prefix, kind] : functions) {
-      if (frame.function.starts_with(prefix)) return kind;
-    }
-  }
-  return OpKind::unknown;
-}
-
-bool is_asleep(const Thread& thread) {
-  constexpr double polling_share = 0.15;
-  return thread.cpu_share ? *thread.cpu_share < polling_share : thread.state != RunState::running;
 }
 
 }  // namespace ddpdiag

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/cuda.h"
 #include "analyzers/libraries/nccl.h"
 #include "analyzers/libraries/pytorch.h"
-#include "analyzers/program/origin.h"
 
 namespace ddpdiag {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analyzers/libraries/spots.h"
+
 namespace ddpdiag {
 
 std::optional<int> program_signal(const Process& process) {
@@ -21,8 +23,7 @@ std::optional<int> timer_signal(const Process& process) {
 bool awaits_request(const Thread& thread) {
   constexpr std::string_view paths[] = {"/selectors.py", "/queue.py", "/multiprocessing/queues.py",
                                         "/multiprocessing/connection.py", "/zmq/"};
-  const Stack innermost =
-      std::vector(thread.python.begin(), std::ranges::find_if(thread.python, is_user_frame));
+  const Stack innermost = below_users_line(thread.python);
   const auto& call = thread.system_call;
   return (call && (call->resource == Resource::socket || call->target == "stdin")) ||
          std::ranges::any_of(paths, [&](auto path) { return find_frame(innermost, path); });

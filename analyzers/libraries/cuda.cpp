@@ -10,9 +10,14 @@ bool is_gpu_frame(const Frame& frame) {
          std::ranges::any_of(prefixes, [&](auto one) { return frame.function.starts_with(one); });
 }
 
+bool is_in_cuda(const Thread& thread) {
+  return std::any_of(thread.native.begin(), std::ranges::find(thread.native, false, &Frame::native),
+                     is_gpu_frame);
+}
+
 bool must_wait_for_gpu(std::string_view function) {
   constexpr std::string_view prefixes[] = {"cudaDeviceSynchronize", "cudaStreamSynchronize",
-                                           "cudaEventSynchronize"};
+                                           "cudaEventSynchronize", copy_to_host};
   return std::ranges::any_of(prefixes, [&](auto one) { return function.starts_with(one); });
 }
 

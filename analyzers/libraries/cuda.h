@@ -9,9 +9,13 @@ namespace ddpdiag {
 
 // A native frame of the CUDA runtime, the driver or NCCL.
 bool is_gpu_frame(const Frame& frame);
+bool is_in_cuda(const Thread& thread);
 
-// It returns only when the work before it has finished. A launch, an allocation or an asynchronous
-// copy can take seconds for other reasons, and then return with that work unfinished.
+// The shim's name for cudaMemcpy and cudaMemcpyAsync in that direction.
+inline constexpr std::string_view copy_to_host = "a copy to the host";
+
+// It returns only when the work before it has finished. A launch, an allocation or a copy to the
+// device can take seconds for other reasons, and then return with that work unfinished.
 bool must_wait_for_gpu(std::string_view function);
 
 // It launches a kernel. At a kernel's first use that may wait for the whole device, to load it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzers/libraries/pytorch.h"
+#include "analyzers/model/words.h"
 
 namespace ddpdiag {
 namespace {
@@ -69,10 +70,6 @@ constexpr PythonService python_services[] = {
 // It runs a bare event loop, so only its name tells it from the user's own.
 constexpr std::string_view fsspec_thread = "fsspecIO";
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 std::string_view file_name(const Frame& frame) {
   return std::string_view{frame.file}.substr(frame.file.rfind('/') + 1);
 }
@@ -96,7 +93,7 @@ std::optional<std::string_view> native_service(const Thread& thread) {
   if (entry == nullptr) return std::nullopt;
   const auto* found = std::ranges::find_if(native_services, [&](const NativeService& service) {
     return file_name(*entry).starts_with(service.library) &&
-           contains(entry->function, service.function);
+           holds(entry->function, service.function);
   });
   return found == std::end(native_services) ? std::nullopt : std::optional{found->owner};
 }
@@ -111,7 +108,7 @@ std::optional<std::string_view> python_service(const Thread& thread) {
   });
   if (first == frames.rbegin() || first == frames.rend()) return std::nullopt;
   const auto* found = std::ranges::find_if(python_services, [&](const PythonService& service) {
-    return contains(first->file, service.path) &&
+    return holds(first->file, service.path) &&
            (service.function.empty() || first->function == service.function);
   });
   return found == std::end(python_services) ? std::nullopt : std::optional{found->owner};

@@ -40,6 +40,7 @@ struct Location {
   std::string file;
   int line = 0;
   std::string source;  // The line's text without indentation, if it could be read.
+  std::string owner;  // "process 4242 (gzip)", if the line is of a process that the rank waits for.
 };
 
 // One side of a finding's table: "ranks 0-2  all_reduce  2,359,808 x float32  train.py:61".

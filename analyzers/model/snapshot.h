@@ -98,6 +98,12 @@ struct Thread {
   std::optional<Activity> activity;
 };
 
+// It sleeps, or wakes only to poll.
+inline bool is_asleep(const Thread& thread) {
+  constexpr double polling_share = 0.15;
+  return thread.cpu_share ? *thread.cpu_share < polling_share : thread.state != RunState::running;
+}
+
 // It sleeps, with no timeout, until another thread of its process wakes it.
 inline bool waits_for_own_process(const Thread& thread) {
   const auto& call = thread.system_call;

@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <iterator>
 
+#include "analyzers/model/words.h"
+
 namespace ddpdiag {
 namespace {
-
-bool holds(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
 
 bool is_installed(std::string_view file) {
   return holds(file, "site-packages/") || holds(file, "dist-packages/");

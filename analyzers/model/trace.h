@@ -188,7 +188,7 @@ struct Communicator {
   SharedList<Checkpoint> checkpoints;
 };
 
-// Something that a DDP instance failed to do in a step, and the first time it did so.
+// Something that was not done in a step, and the first time it did so.
 struct Lapse {
   std::uint32_t count = 0;
   std::uint32_t first_step = 0;
@@ -243,6 +243,7 @@ struct Trace {
   std::vector<Communicator> communicators;  // In order of creation.
   std::vector<CallStart> starts;  // By order. In a large job, only of the calls that matter most.
   std::vector<Model> models;
+  Lapse silent_backward;  // Calls of backward() that made no call. `site` is the latest one's.
   std::optional<Store> store;
   std::vector<Fork> forks;                // The latest ones.
   std::optional<Incident> inherited_use;  // The first one.

@@ -132,6 +132,19 @@ std::string listed(std::span<const std::string> names) {
   return head < names.size() ? text + " and " + names.back() : text;
 }
 
+std::string without_escape_codes(std::string_view text) {
+  constexpr std::string_view opening = "\x1b[";
+  const auto ends_code = [](char letter) { return letter >= '@' && letter <= '~'; };
+  std::string plain;
+  for (auto code = text.find(opening); code != text.npos; code = text.find(opening)) {
+    plain += text.substr(0, code);
+    text.remove_prefix(code + opening.size());
+    text.remove_prefix(std::min<std::size_t>(
+        std::ranges::find_if(text, ends_code) - text.begin() + 1, text.size()));
+  }
+  return plain += text;
+}
+
 std::string duration_text(Seconds duration) {
   const long seconds = std::isnan(duration) ? 0 : std::lround(std::clamp(duration, 0.0, 1e12));
   if (duration >= 0.05 && duration < 0.95) return fmt::format("{:.1f} s", duration);

@@ -31,4 +31,11 @@ std::string listed(std::span<const std::string> names);
 // "3 s", "12 min", "2 h 5 min".
 std::string duration_text(Seconds duration);
 
+inline bool holds(std::string_view text, std::string_view part) {
+  return text.find(part) != text.npos;
+}
+
+// Without a terminal's colours and cursor movements.
+std::string without_escape_codes(std::string_view text);
+
 }  // namespace ddpdiag

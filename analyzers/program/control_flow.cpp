@@ -1,130 +1,146 @@
 #include "analyzers/program/control_flow.h"
 
 #include <algorithm>
+#include <functional>
+
+#include "analyzers/model/words.h"
+#include "analyzers/program/outline.h"
 
 namespace ddpdiag {
 namespace {
 
-enum class BlockKind : std::uint8_t { other, branch, later_branch, loop, function };
+constexpr std::size_t max_shown = 3;
 
+// A loop or a branch around one of a stack's frames.
 struct Block {
-  BlockKind kind = BlockKind::other;
-  Frame header;
-  int statement = 0;  // The line of the `if` that an `else` belongs to; otherwise the header's.
+  Frame frame;
+  const Outline* outline = nullptr;
+  const Statement* header = nullptr;
+
+  [[nodiscard]] Frame at(int line) const { return {frame.file, line}; }
+  [[nodiscard]] Frame place() const { return at(header->first); }
+  [[nodiscard]] bool is_loop() const { return header->block == BlockKind::loop; }
+  [[nodiscard]] bool is_branch() const { return !is_loop() && header->block != BlockKind::cleanup; }
+  bool operator==(const Block& other) const { return header == other.header; }
 };
-
-std::size_t indent_of(std::string_view text) { return text.find_first_not_of(" \t"); }
-
-std::string_view first_word(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t}"), text.size()));
-  return text.substr(0, text.find_first_of(" (:;{"));
-}
-
-// What follows the header in `if done: break`, or else the whole line.
-std::string_view last_statement(std::string_view text) {
-  text = text.substr(0, text.find('#'));
-  const std::size_t colon = text.rfind(": ");
-  return first_word(text) == "if" && colon != std::string_view::npos ? text.substr(colon + 1)
-                                                                     : text;
-}
-
-BlockKind kind_of(std::string_view text) {
-  const std::string_view word = first_word(text);
-  if (word == "if" || word == "except" || word == "case") return BlockKind::branch;
-  if (word == "elif" || word == "else") return BlockKind::later_branch;
-  if (word == "for" || word == "while") return BlockKind::loop;
-  return word == "def" || word == "class" ? BlockKind::function : BlockKind::other;
-}
-
-// The blocks around a frame's line within its function, innermost first.
-std::vector<Block> blocks_around(const Sources& sources, const Frame& frame) {
-  std::vector<Block> blocks;
-  const auto file = sources.find(frame.file);
-  if (file == sources.end() || !file->second.contains(frame.line)) return blocks;
-  const auto& lines = file->second;
-  std::size_t depth = std::string::npos;
-  bool seeks_if = false;
-  for (auto line = std::make_reverse_iterator(lines.upper_bound(frame.line)); line != lines.rend();
-       ++line) {
-    const auto& [number, text] = *line;
-    const std::size_t indent = indent_of(text);
-    // A closing bracket ends a header that began further up.
-    if (indent == std::string::npos || text[indent] == '#' || text[indent] == ')') continue;
-    const BlockKind kind = kind_of(text);
-    if (seeks_if && indent == depth && kind == BlockKind::branch) {
-      blocks.back().statement = number;
-      seeks_if = false;
-    }
-    if (indent >= depth) continue;
-    depth = indent;
-    if (kind == BlockKind::function) break;
-    // A call in a header's own condition is not under it, but one after its colon is.
-    const bool in_header = number == frame.line && (text.ends_with(':') || text.ends_with('{'));
-    seeks_if = kind == BlockKind::later_branch && !in_header;
-    if (kind != BlockKind::other && !in_header)
-      blocks.push_back({kind, {frame.file, number}, number});
-  }
-  return blocks;
-}
-
-// Across all of the user's frames, innermost first.
-std::vector<Block> blocks_around(const Sources& sources, const Stack& frames) {
-  std::vector<Block> blocks;
-  for (const Frame& frame : frames) {
-    const std::vector<Block> own = blocks_around(sources, frame);
-    blocks.insert(blocks.end(), own.begin(), own.end());
-  }
-  return blocks;
-}
 
 // A loop that a launcher was in when it forked the ranks is none of theirs.
 Stack frames_since_fork(const Stack& site) { return user_frames(split_at_fork(site).own); }
 
-bool is_loop(const Block& block) { return block.kind == BlockKind::loop; }
+class Program {
+ public:
+  explicit Program(const Sources& sources) : sources_{sources} {}
 
-// The condition of the jump at `jump`, if that cuts short one of the `loops` around `call`.
-std::optional<Frame> way_out(const Sources& sources, const Frame& jump, const Frame& call,
-                             const std::vector<Block>& loops) {
-  const std::string text = source_line(sources, jump.file, jump.line);
-  const std::string_view word = first_word(last_statement(text));
-  if (word == "continue" && jump.line > call.line) return std::nullopt;
-  const std::vector<Block> blocks = blocks_around(sources, jump);
-  if (blocks.empty() || is_loop(blocks.front())) return std::nullopt;
-  for (const Block& block : blocks) {
-    if (!is_loop(block)) continue;
-    if (std::ranges::count(loops, block.header, &Block::header) > 0) return blocks.front().header;
-    if (word == "break" || word == "continue") break;
+  const Outline& outline_of(const std::string& file) {
+    static const std::map<int, std::string> none;
+    const auto lines = sources_.find(file);
+    return outlines_.try_emplace(file, file, lines == sources_.end() ? none : lines->second)
+        .first->second;
   }
-  return std::nullopt;
+
+  // Innermost first.
+  std::vector<Block> blocks_around(const Stack& frames) {
+    std::vector<Block> blocks;
+    for (const Frame& frame : frames) {
+      const Outline& outline = outline_of(frame.file);
+      for (const Statement* header : outline.around(frame.line)) {
+        if (header->block != BlockKind::none && header->block != BlockKind::function)
+          blocks.push_back({frame, &outline, header});
+      }
+    }
+    return blocks;
+  }
+
+ private:
+  const Sources& sources_;
+  std::map<std::string, Outline> outlines_;
+};
+
+// Takes the blocks that both have off their ends, and returns them.
+std::vector<Block> take_shared(std::vector<Block>& one, std::vector<Block>& other) {
+  std::vector<Block> shared;
+  for (; !one.empty() && !other.empty() && one.back() == other.back(); other.pop_back()) {
+    shared.push_back(one.back());
+    one.pop_back();
+  }
+  return shared;
 }
 
-bool is_exit(std::string_view text) {
-  const std::string_view word = first_word(last_statement(text));
-  return word == "sys.exit" || word == "os._exit" || word == "exit" || word == "quit";
+// The jump that the block always comes to after its frame's line.
+Jump jump_after(const Block& block) {
+  for (const Statement& statement : block.outline->inside(*block.header)) {
+    if (statement.parent == block.header->first && statement.last >= block.frame.line &&
+        statement.block == BlockKind::none && statement.jump != Jump::none)
+      return statement.jump;
+  }
+  return Jump::none;
+}
+
+bool leads_out_of(const Block& branch, const Block& loop) {
+  const Jump jump = branch.is_branch() ? jump_after(branch) : Jump::none;
+  if (jump == Jump::raises || jump == Jump::exits) return true;
+  return (jump == Jump::leaves_loop || jump == Jump::returns) && branch.frame == loop.frame;
 }
 
 std::vector<Frame> conditions_of_jumps(const Sources& sources, const Stack& site,
-                                       const Stack& other, bool (*is_wanted)(std::string_view)) {
-  constexpr std::size_t max_ways = 3;
-  constexpr std::size_t max_jumps_tried = 64;
-  const std::vector<Block> shared = blocks_around(sources, frames_since_fork(site));
+                                       const Stack& other, std::initializer_list<Jump> wanted) {
+  Program program{sources};
+  const std::vector<Block> shared = program.blocks_around(frames_since_fork(site));
   std::vector<Frame> ways;
-  std::size_t tried = 0;
-  for (const Frame& frame : frames_since_fork(other)) {
-    std::vector<Block> loops = blocks_around(sources, frame);
-    std::erase_if(loops, [&](const Block& block) {
-      return !is_loop(block) || std::ranges::count(shared, block.header, &Block::header) > 0;
-    });
-    if (loops.empty()) continue;
-    const auto& lines = sources.at(frame.file);
-    for (auto line = lines.upper_bound(loops.back().header.line); line != lines.end(); ++line) {
-      if (!is_wanted(line->second)) continue;
-      if (ways.size() == max_ways || ++tried > max_jumps_tried) return ways;
-      const auto way = way_out(sources, {frame.file, line->first}, frame, loops);
-      if (way && std::ranges::count(ways, *way) == 0) ways.push_back(*way);
+  for (const Block& loop : program.blocks_around(frames_since_fork(other))) {
+    if (!loop.is_loop() || std::ranges::count(shared, loop) > 0) continue;
+    for (const Statement& statement : loop.outline->inside(*loop.header)) {
+      const Jump jump = statement.jump;
+      if (ways.size() == max_shown) return ways;
+      if (std::ranges::count(wanted, jump) == 0 ||
+          (jump == Jump::next_turn && statement.first > loop.frame.line))
+        continue;
+      const std::vector<Block> blocks = program.blocks_around({loop.at(statement.first)});
+      const auto own_loop = std::ranges::find_if(blocks, &Block::is_loop);
+      if (own_loop == blocks.begin() || own_loop == blocks.end()) continue;
+      const bool ends_inner_loop =
+          *own_loop != loop && (jump == Jump::leaves_loop || jump == Jump::next_turn);
+      if (!ends_inner_loop && std::ranges::count(ways, blocks.front().place()) == 0)
+        ways.push_back(blocks.front().place());
     }
   }
   return ways;
+}
+
+// The tests above the frame's line that return, or skip the rest of a loop around it.
+void add_early_exits(Program& program, const Frame& frame, int from_line,
+                     std::vector<Guard>& guards) {
+  const Outline& outline = program.outline_of(frame.file);
+  const std::vector<const Statement*> own = outline.around(frame.line);
+  if (own.empty()) return;
+  for (const Statement& statement : outline.inside(*own.back())) {
+    if (statement.first >= frame.line) break;
+    if (statement.first <= from_line ||
+        (statement.jump != Jump::returns && statement.jump != Jump::next_turn))
+      continue;
+    const Statement* test = statement.has_inline_body ? &statement : outline.at(statement.parent);
+    if (test->block == BlockKind::branch && std::ranges::count(own, test) == 0 &&
+        std::ranges::count(own, test->parent, &Statement::first) > 0)
+      guards.push_back({{frame.file, test->first}, Guard::Way::got_past});
+  }
+}
+
+bool speaks_of_rank(const Sources& sources, const Frame& condition) {
+  constexpr std::string_view words[] = {"rank", "RANK", "main", "master", "zero", "primary"};
+  const std::string text = source_line(sources, condition.file, condition.line);
+  return !holds(text, "__main__") &&
+         std::ranges::any_of(words, [&](auto word) { return holds(text, word); });
+}
+
+// Keeps the guards that fit, unless none does.
+void prefer(std::vector<Guard>& guards, auto fits) {
+  if (std::ranges::any_of(guards, fits)) std::erase_if(guards, std::not_fn(fits));
+}
+
+auto parting_of(const Stack& one, const Stack& other) {
+  return std::mismatch(
+      one.rbegin(), one.rend(), other.rbegin(), other.rend(),
+      [](const Frame& a, const Frame& b) { return short_place(a) == short_place(b); });
 }
 
 }  // namespace
@@ -133,62 +149,100 @@ std::string source_line(const Sources& sources, const std::string& file, int lin
   const auto lines = sources.find(file);
   if (lines == sources.end() || !lines->second.contains(line)) return {};
   const std::string& text = lines->second.at(line);
-  return text.substr(std::min(indent_of(text), text.size()));
-}
-
-bool is_loop_header(std::string_view text) { return kind_of(text) == BlockKind::loop; }
-
-bool is_jump(std::string_view text) {
-  const std::string_view word = first_word(last_statement(text));
-  return word == "break" || word == "continue" || word == "return" || is_exit(text);
+  return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
 }
 
 Comparison compare_sites(const Sources& sources, const Stack& site, const Stack& other) {
+  Program program{sources};
   const Stack ours = frames_since_fork(site);
   const Stack theirs = frames_since_fork(other);
-  std::vector<Block> own = blocks_around(sources, ours);
-  std::vector<Block> foreign = blocks_around(sources, theirs);
-  Comparison result;
-  if (const auto loop = std::ranges::find_if(foreign, is_loop); loop != foreign.end()) {
-    result.loop = loop->header;
-    if (loop != foreign.begin()) result.skip = foreign.front().header;
+  std::vector<Block> own = program.blocks_around(ours);
+  std::vector<Block> foreign = program.blocks_around(theirs);
+  const std::vector<Block> shared = take_shared(own, foreign);
+  Comparison result{.is_guarded = std::ranges::any_of(own, &Block::is_branch)};
+  for (auto block = foreign.rbegin(); block != foreign.rend(); ++block) {
+    if (block->is_loop()) result.loops.push_back(block->place());
   }
+  if (!result.loops.empty() && foreign.front().is_branch()) result.skip = foreign.front().place();
+  result.sibling_branches = !own.empty() && !foreign.empty() && own.back().is_branch() &&
+                            own.back().outline == foreign.back().outline &&
+                            own.back().header->head == foreign.back().header->head;
 
-  bool shares_loop = false;
-  while (!own.empty() && !foreign.empty() && own.back().header == foreign.back().header) {
-    shares_loop |= is_loop(own.back());
-    own.pop_back();
-    foreign.pop_back();
-  }
-  if (const auto guard = std::ranges::find_if_not(own, is_loop); guard != own.end()) {
-    result.guard = guard->header;
-  }
-  result.sibling_branches = !own.empty() && !foreign.empty() && !is_loop(own.back()) &&
-                            own.back().statement == foreign.back().statement &&
-                            own.back().header.file == foreign.back().header.file;
-
-  const auto [one, two] = std::mismatch(
-      ours.rbegin(), ours.rend(), theirs.rbegin(), theirs.rend(),
-      [](const Frame& a, const Frame& b) { return short_place(a) == short_place(b); });
+  const auto [one, two] = parting_of(ours, theirs);
   const bool part_in_one_function = one != ours.rend() && two != theirs.rend() &&
                                     one->function == two->function && one->file == two->file;
   result.earlier = part_in_one_function && one->line < two->line;
 
-  const bool other_has_own_loop = std::ranges::any_of(foreign, is_loop);
-  if (shares_loop) {
-    result.relation = other_has_own_loop ? Relation::outer_loop : Relation::same_loop;
-  } else if (other_has_own_loop && part_in_one_function) {
-    result.relation = result.earlier ? Relation::before_loops : Relation::after_loops;
+  const auto loop = std::find_if(shared.rbegin(), shared.rend(), std::mem_fn(&Block::is_loop));
+  if (loop == shared.rend()) {
+    if (!result.loops.empty() && part_in_one_function)
+      result.relation = result.earlier ? Relation::before_loops : Relation::after_loops;
+  } else if (std::ranges::any_of(own,
+                                 [&](const Block& block) { return leads_out_of(block, *loop); })) {
+    result.relation = Relation::after_loops;
+    result.loops = {loop->place()};
+  } else {
+    result.relation = result.loops.empty() ? Relation::same_loop : Relation::outer_loop;
   }
   return result;
 }
 
+std::vector<Guard> guards_of(const Sources& sources, const Stack& site, const Stack& other,
+                             const std::vector<Stack>& others_sites) {
+  Program program{sources};
+  const Stack ours = frames_since_fork(site);
+  const Stack theirs = frames_since_fork(other);
+  std::vector<Block> own = program.blocks_around(ours);
+  std::vector<Block> foreign = program.blocks_around(theirs);
+  take_shared(own, foreign);
+  std::vector<Guard> guards;
+  for (auto block = own.rbegin(); block != own.rend(); ++block) {
+    const bool is_else =
+        source_line(sources, block->frame.file, block->header->first).starts_with("else");
+    if (is_else && block->header->head != block->header->first) {
+      guards.push_back({block->at(block->header->head), Guard::Way::took_else});
+    } else if (block->is_branch()) {
+      guards.push_back({block->place()});
+    }
+  }
+  const auto [parting, their_parting] = parting_of(ours, theirs);
+  for (auto frame = parting; frame != ours.rend(); ++frame) {
+    // The other rank has passed what is above its own line in the same function.
+    const bool is_shared = frame == parting && their_parting != theirs.rend();
+    const int passed = is_shared && their_parting->line < frame->line ? their_parting->line : 0;
+    add_early_exits(program, *frame, passed, guards);
+  }
+  std::vector<Frame> entered;
+  for (const Stack& earlier : others_sites) {
+    for (const Block& block : program.blocks_around(frames_since_fork(earlier)))
+      entered.push_back(block.place());
+  }
+  prefer(guards, [&](const Guard& guard) { return speaks_of_rank(sources, guard.condition); });
+  prefer(guards,
+         [&](const Guard& guard) { return std::ranges::count(entered, guard.condition) == 0; });
+  prefer(guards, [](const Guard& guard) { return guard.way != Guard::Way::got_past; });
+  guards.resize(std::min(guards.size(), max_shown));
+  return guards;
+}
+
 std::vector<Frame> ways_out(const Sources& sources, const Stack& site, const Stack& other) {
-  return conditions_of_jumps(sources, site, other, is_jump);
+  return conditions_of_jumps(sources, site, other,
+                             {Jump::next_turn, Jump::leaves_loop, Jump::returns, Jump::exits});
 }
 
 std::vector<Frame> exits_around(const Sources& sources, const Stack& site) {
-  return conditions_of_jumps(sources, {}, site, is_exit);
+  return conditions_of_jumps(sources, {}, site, {Jump::exits});
+}
+
+bool is_cleaning_up(const Sources& sources, const Stack& site) {
+  Program program{sources};
+  for (const Block& block : program.blocks_around(frames_since_fork(site))) {
+    if (block.header->block == BlockKind::cleanup) return true;
+    if (block.header->block != BlockKind::handler) continue;
+    const Jump jump = jump_after(block);
+    return jump == Jump::raises || jump == Jump::exits;
+  }
+  return std::ranges::count(site, "__exit__", &Frame::function) > 0;
 }
 
 }  // namespace ddpdiag

@@ -1,5 +1,5 @@
-// How two call sites stand to each other in the program's loops and branches. Blocks are read from
-// the indentation of the source, and no name or condition in it is interpreted.
+// How two call sites stand to each other in the program's loops and branches. No name or condition
+// in the source is interpreted, except to choose which lines to show.
 #pragma once
 
 #include <cstdint>
@@ -11,29 +11,36 @@ namespace ddpdiag {
 // The line's text without its indentation. Empty if it was not collected.
 std::string source_line(const Sources& sources, const std::string& file, int line);
 
-bool is_loop_header(std::string_view text);
-
-// A statement that leaves a loop or ends its turn: `break`, `continue`, `return` or an exit.
-bool is_jump(std::string_view text);
-
 enum class Relation : std::uint8_t {
   unknown,
   same_loop,   // Every loop around the other site is around this one too.
   outer_loop,  // Outside the other's innermost loop, but inside one that they share.
   before_loops,
-  after_loops,
+  after_loops,  // Or in a branch that goes on to leave them.
 };
 
 struct Comparison {
   Relation relation = Relation::unknown;
-  std::optional<Frame> guard;     // The innermost `if` that only this site is under.
-  std::optional<Frame> loop;      // The innermost loop around the other site.
-  std::optional<Frame> skip;      // An `if` inside that loop, which the other site is under.
+  bool is_guarded = false;        // This site is in a branch that the other is not.
+  std::vector<Frame> loops;       // Those that only the other site stays in, outermost first.
+  std::optional<Frame> skip;      // A branch inside the innermost, which the other site is in.
   bool sibling_branches = false;  // The two are on different sides of one `if`.
   bool earlier = false;           // In the function where they part, this site comes first.
 };
 
 Comparison compare_sites(const Sources& sources, const Stack& site, const Stack& other);
+
+// A test that the way to one site passes, and the way to another does not.
+struct Guard {
+  enum class Way : std::uint8_t { entered, took_else, got_past };
+  Frame condition;
+  Way way = Way::entered;
+};
+
+// Those that may differ between a rank at `site` and one at `other`, outermost first. The other
+// rank has made calls from `others_sites`.
+std::vector<Guard> guards_of(const Sources& sources, const Stack& site, const Stack& other,
+                             const std::vector<Stack>& others_sites);
 
 // The conditions under which the loops around `other` that `site` is not in can be left early, or a
 // turn of them can end before it gets to `other`.
@@ -41,5 +48,9 @@ std::vector<Frame> ways_out(const Sources& sources, const Stack& site, const Sta
 
 // The conditions under which the loops around `site` end the process.
 std::vector<Frame> exits_around(const Sources& sources, const Stack& site);
+
+// An exception that is in flight at the site goes on afterwards: the site is in a `finally`, in the
+// exit of a `with`, or in a handler that raises or exits.
+bool is_cleaning_up(const Sources& sources, const Stack& site);
 
 }  // namespace ddpdiag

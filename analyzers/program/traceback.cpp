@@ -2,24 +2,20 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
+
+#include "analyzers/model/words.h"
 
 namespace ddpdiag {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-bool holds(std::string_view text, std::string_view part) { return text.find(part) != npos; }
-
-// Python colours tracebacks on a terminal, and PyTorch puts "[rank2]: " before each line.
+// Python colours tracebacks, a progress bar rewrites its line, and PyTorch puts "[rank2]: " before
+// each line.
 std::string plain_line(std::string_view line) {
-  std::string plain;
-  for (std::size_t index = 0; index < line.size(); ++index) {
-    if (line.substr(index).starts_with("\x1b[")) {
-      index = std::min(line.find('m', index), line.size());
-    } else if (line[index] != '\r') {
-      plain += line[index];
-    }
-  }
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  std::string plain = without_escape_codes(line.substr(line.rfind('\r') + 1));
   if (const auto end = plain.find("]:"); plain.starts_with("[rank") && end != npos) {
     plain.erase(0, std::min(end + 3, plain.size()));
   }
@@ -64,44 +60,37 @@ PythonException exception_of(std::string_view line, Stack frames) {
 
 }  // namespace
 
-std::optional<PythonException> last_exception(std::string_view stderr_text) {
-  std::optional<PythonException> last;
+std::vector<PrintedException> printed_exceptions(std::string_view stderr_text) {
+  std::vector<PrintedException> printed;
+  PrintedException next;
   Stack frames;
   bool inside = false;
-  bool chained = false;
   for (const std::string& line : plain_lines(stderr_text)) {
     if (holds(line, "Traceback (most recent call last):")) {
       inside = true;
       frames.clear();
     } else if (line.starts_with("During handling of the above exception")) {
-      chained = true;
+      next.is_chained = true;
+    } else if (holds(line, "Exception in thread ")) {
+      next.ended_thread = true;
     } else if (const auto frame = inside ? frame_of(line) : std::nullopt) {
       frames.push_back(*frame);
     } else if (inside && !line.empty() && line.front() != ' ') {
-      PythonException found = exception_of(line, frames);
-      if (!(chained && last && is_secondary(found))) last = std::move(found);
-      inside = chained = false;
+      next.exception = exception_of(line, frames);
+      next.ended_thread |= next.is_chained && !printed.empty() && printed.back().ended_thread;
+      printed.push_back(std::exchange(next, {}));
+      inside = false;
     }
   }
-  return last;
+  return printed;
 }
 
-bool is_secondary(const PythonException& exception) {
-  constexpr std::string_view types[] = {"DistNetworkError", "DistStoreError", "DistBackendError",
-                                        "SignalException", "KeyboardInterrupt"};
-  constexpr std::string_view phrases[] = {
-      "Connection closed by peer", "Connection reset by peer",
-      "Timed out waiting",         "Broken pipe",
-      "connectFullMesh failed",    "NCCL communicator was aborted",
-      "remote process exited",     "operation timeout",
-      "Application timeout"};
-  const auto in = [](std::string_view text) {
-    return [text](auto part) { return holds(text, part); };
-  };
-  const bool from_torch = holds(exception.message, "gloo") || holds(exception.message, "NCCL") ||
-                          find_frame(exception.raised_at, "/torch/distributed/") != nullptr;
-  return std::ranges::any_of(types, in(exception.type)) ||
-         (from_torch && std::ranges::any_of(phrases, in(exception.message)));
+std::optional<PythonException> last_exception(std::string_view stderr_text) {
+  std::optional<PythonException> last;
+  for (PrintedException& one : printed_exceptions(stderr_text)) {
+    if (!(one.is_chained && last && is_secondary(one.exception))) last = std::move(one.exception);
+  }
+  return last;
 }
 
 std::string describe(const PythonException& exception) {

@@ -1,19 +1,24 @@
-// The exception that a process died of, read from the end of its stderr.
+// The exceptions that a process printed, read from the end of its stderr.
 #pragma once
 
 #include <optional>
 #include <string_view>
 
-#include "analyzers/model/snapshot.h"
+#include "analyzers/libraries/pytorch_errors.h"
 
 namespace ddpdiag {
+
+struct PrintedException {
+  PythonException exception;
+  bool is_chained = false;    // It came up while the one before was being handled.
+  bool ended_thread = false;  // It ended a thread, and not the process.
+};
+
+std::vector<PrintedException> printed_exceptions(std::string_view stderr_text);
 
 // The last Python traceback. When a communication error came up while another exception was being
 // handled, it is that other one.
 std::optional<PythonException> last_exception(std::string_view stderr_text);
-
-// An error that a rank gets because of another: a lost connection, a timeout, a launcher's signal.
-bool is_secondary(const PythonException& exception);
 
 // "KeyError: 'Dog'", cut to fit a line.
 std::string describe(const PythonException& exception);

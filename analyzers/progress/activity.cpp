@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzers/libraries/spots.h"
 #include "analyzers/progress/thread_states.h"
 
 namespace ddpdiag {
@@ -12,10 +13,9 @@ bool waits_for_thread(const Thread& thread) {
   if (thread.python.empty() || (thread.system_call && thread.system_call->timed)) return false;
   const Stack innermost = std::vector(
       thread.python.begin(), thread.python.begin() + std::min<long>(3, std::ssize(thread.python)));
-  return thread.python.front().file.ends_with("/threading.py") &&
-         (find_frame(innermost, "/threading.py", "join") != nullptr ||
-          find_frame(innermost, "/threading.py", "_shutdown") != nullptr ||
-          find_frame(innermost, "/concurrent/futures/", "result") != nullptr);
+  return !is_user_frame(innermost.front()) &&
+         (is_at(innermost, Spot::joins_thread) || is_at(innermost, Spot::joins_threads_at_exit) ||
+          is_at(innermost, Spot::awaits_future));
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ bool has_left(const Member& member) {
   const Thread* main = member.main_thread();
   if (main == nullptr || !member.process->python_stacks_read) return false;
   return main->python.empty() || main->python.back().function == "_shutdown" ||
-         find_frame(main->python, "/torch/distributed/", "destroy_process_group") != nullptr;
+         is_at(main->python, Spot::destroys_group);
 }
 
 bool is_shutting_down(const Member& member) {
@@ -36,8 +36,7 @@ bool is_shutting_down(const Member& member) {
   if (member.process->ending) return true;
   if (!member.process->python_stacks_read) return false;
   const Stack& python = main->python;
-  return python.empty() ||
-         find_frame(python, "/multiprocessing/util.py", "_exit_function") != nullptr ||
+  return python.empty() || is_at(python, Spot::exit_handlers) ||
          (python.back().function != "<module>" && python.back().function != "_run_module_as_main");
 }
 

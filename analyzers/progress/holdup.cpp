@@ -4,14 +4,12 @@
 
 #include <algorithm>
 
-#include "analyzers/job/stack_evidence.h"
 #include "analyzers/libraries/cpython.h"
+#include "analyzers/libraries/spots.h"
 #include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {
-
-constexpr std::string_view data_folder = "/torch/utils/data/";
 
 std::optional<Rank> rank_of(const Process& process) {
   const auto& all = process.trace.communicators;
@@ -40,7 +38,7 @@ Link link_to(const Process& process, std::string_view noun) {
 // An idle worker waits for its next task, in the library's code alone.
 bool is_at_work(const Link& worker) {
   const Stack own = worker.own_stack();
-  const bool fetching = find_frame(own, data_folder, "fetch") != nullptr;
+  const bool fetching = is_at(own, Spot::loader_fetches);
   return fetching || std::ranges::any_of(own, is_user_frame) ||
          worker.process->state == RunState::stopped;
 }
@@ -54,18 +52,22 @@ std::optional<Link> working_child(const Member& member, const Link& parent, std:
   return std::nullopt;
 }
 
+bool waits_for_workers(const Stack& own) {
+  const Stack innermost = below_users_line(own);
+  return is_at(innermost, Spot::loader_waits) || is_at(innermost, Spot::multiprocessing) ||
+         is_at(innermost, Spot::futures);
+}
+
 std::optional<Link> next_link(const Member& member, const Link& link) {
   if (link.thread == nullptr) return std::nullopt;
   const Stack own = link.own_stack();
-  const Stack innermost = std::vector(own.begin(), std::ranges::find_if(own, is_user_frame));
-  if (find_frame(innermost, data_folder, "_try_get_data") != nullptr) {
+  if (is_at(below_users_line(own), Spot::loader_waits)) {
     return working_child(member, link, "DataLoader worker");
   }
   if (!is_asleep(*link.thread)) return std::nullopt;
   // The store's server is at the other end of the socket, but it is not what sets the key.
   if (link.thread->wait && link.thread->wait->kind == WaitKind::store_key) return std::nullopt;
-  if (find_frame(innermost, "/multiprocessing/") != nullptr ||
-      find_frame(innermost, "/concurrent/") != nullptr) {
+  if (waits_for_workers(own)) {
     if (auto child = working_child(member, link, "process")) return child;
   }
   if (!link.thread->system_call) return std::nullopt;
@@ -74,6 +76,10 @@ std::optional<Link> next_link(const Member& member, const Link& link) {
     if (holder != nullptr && !rank_of(*holder)) return link_to(*holder, "process");
   }
   return std::nullopt;
+}
+
+bool is_write(const SystemCall& call) {
+  return call.name.starts_with("write") || call.name.starts_with("send");
 }
 
 std::string describe_system_call(const SystemCall& call, const std::string& holder) {
@@ -93,12 +99,15 @@ std::string describe_system_call(const SystemCall& call, const std::string& hold
                          holder.empty() ? "" : ", held by " + holder);
     case Resource::pipe:
       if (target == "stdin") return "waiting for input on stdin";
-      return fmt::format("waiting on {}{}", target.empty() ? "a pipe" : target,
+      return fmt::format("{}{}{}", is_write(call) ? "writing to a full pipe" : "waiting on a pipe",
+                         target.starts_with('/') ? ", " + target : "",
                          holder.empty() ? "" : ", whose other end is " + holder);
     case Resource::terminal:
       return "waiting for input on the terminal";
     case Resource::socket:
-      return fmt::format("waiting on a socket{}", target.empty() ? "" : " to " + target);
+      return fmt::format("{} socket{}{}", is_write(call) ? "writing to a full" : "waiting on a",
+                         target.empty() ? "" : " to " + target,
+                         holder.empty() ? "" : ", whose other end is " + holder);
     case Resource::child:
       return fmt::format("waiting for {} to end", holder.empty() ? "a child process" : holder);
     case Resource::other:
@@ -139,9 +148,17 @@ std::string describe_holdup(const Snapshot& snapshot, const Link& link) {
     return fmt::format("waiting for its GPU in {}", thread.wait->detail);
   }
   if (!is_asleep(thread)) return "computing";
+  if (const auto zmq = zmq_operation(thread)) return fmt::format("waiting in a zmq {}", *zmq);
   if (!thread.system_call)
     return thread.state == RunState::disk_sleep ? "waiting for a disk" : "asleep";
   return describe_system_call(*thread.system_call, name_holder(snapshot, *thread.system_call));
+}
+
+std::string describe_wait_for(const Link& link, const Link& next) {
+  const auto& call = link.thread->system_call;
+  const bool is_direct = call && std::ranges::count(call->holders, next.process->pid) > 0 &&
+                         call->resource != Resource::child && !waits_for_workers(link.own_stack());
+  return is_direct ? describe_system_call(*call, next.role) : "waiting for " + next.role;
 }
 
 }  // namespace ddpdiag

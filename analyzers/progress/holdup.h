@@ -20,4 +20,8 @@ std::vector<Link> follow_holdup(const Member& member);
 // What the thread is doing, after "is": "opening /data/shard-21.bin", "waiting for a lock".
 std::string describe_holdup(const Snapshot& snapshot, const Link& link);
 
+// The same for a link that waits for the next: "writing to a full pipe, whose other end is process
+// 7".
+std::string describe_wait_for(const Link& link, const Link& next);
+
 }  // namespace ddpdiag

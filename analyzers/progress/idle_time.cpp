@@ -5,7 +5,6 @@
 #include <unordered_set>
 #include <utility>
 
-#include "analyzers/job/stack_evidence.h"
 #include "analyzers/libraries/pytorch.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/holdup.h"
@@ -175,6 +174,20 @@ std::unordered_map<Rank, Seconds> wait_times(const Job& job, std::span<const Nee
   }
   std::erase_if(times, [&](const auto& one) { return !waiting.contains(one.first); });
   return times;
+}
+
+std::size_t count_waiters(const WaitGraph& graph, const RankSet& awaited) {
+  std::vector<const Need*> needs;
+  needs.reserve(graph.needs.size());
+  for (const Need& need : graph.needs) needs.push_back(&need);
+  Waiters waiters{needs};
+  std::unordered_set<Rank> reached;
+  for (std::vector<Rank> open{awaited.begin(), awaited.end()}; !open.empty();) {
+    const Rank rank = open.back();
+    open.pop_back();
+    if (reached.insert(rank).second) waiters.take(rank, open);
+  }
+  return reached.size() - awaited.size();
 }
 
 std::optional<Standstill> standstill_of(const Member& member) {

@@ -19,6 +19,9 @@ std::optional<Seconds> idle_time(const Member& member);
 // has made progress. So a rank may wait for as long as the others work.
 std::unordered_map<Rank, Seconds> wait_times(const Job& job, std::span<const Need* const> needs);
 
+// How many ranks wait for any of these, through any chain.
+std::size_t count_waiters(const WaitGraph& graph, const RankSet& awaited);
+
 // How long a rank that nobody waits for has neither made a call nor been seen to get on with other
 // work, and for how long it has been watched for that.
 struct Standstill {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "analyzers/divergence/alignment.h"
+#include "analyzers/job/alignment.h"
 #include "analyzers/progress/thread_states.h"
 
 namespace ddpdiag {

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "analyzers/divergence/alignment.h"
+#include "analyzers/job/alignment.h"
 #include "analyzers/libraries/nccl.h"
 #include "analyzers/progress/thread_states.h"
 

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzers/divergence/alignment.h"
-#include "analyzers/job/stack_evidence.h"
+#include "analyzers/job/alignment.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/failures.h"
@@ -90,7 +89,14 @@ std::optional<Seconds> age_of(const Proof& proof, const Job& job) {
 
 // A rank whose own work goes on beside a blocked thread will most likely come to the missing call.
 bool is_likely_deadlock(const WaitGraph& graph, const Need& need) {
+  const auto has_closed = [&](Rank rank) {
+    const End* end = need.group->end_of(rank);
+    return end != nullptr && end->communicator->state == CommunicatorState::closed;
+  };
   if (need.mismatch) return true;
+  if (need.call != nullptr && !is_transfer(need.call->op.kind) && !need.awaited.empty() &&
+      has_closed(need.awaited.front()))
+    return true;
   if (graph.cycle.empty() || need.member->rank != graph.cycle.front()) return false;
   return std::ranges::all_of(graph.cycle, [&](Rank rank) {
     const Need& own = *graph.need_of(rank);

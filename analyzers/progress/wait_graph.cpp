@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "analyzers/job/stack_evidence.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/cycles.h"
 #include "analyzers/progress/idle_time.h"

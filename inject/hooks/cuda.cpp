@@ -177,9 +177,15 @@ cudaError_t copied_graph(cudaError_t result, cudaGraph_t graph, const Handle* co
   return then(result, [&](Recorder& running) { note_graph_copied(running, graph, *copy); });
 }
 
-// Only a copy to the host is over when cudaMemcpy returns.
-Effect effect_of_copy(cudaMemcpyKind kind, size_t size) {
-  return kind == cudaMemcpyDeviceToHost && size > 0 ? Effect::finishes : Effect::none;
+// Only a copy to the host is over when cudaMemcpy returns. An asynchronous one that blocks does so
+// for the same reason, so both are shown under a name that says where they copy to.
+template <typename Real>
+cudaError_t copy(Entry entry, cudaStream_t stream, cudaMemcpyKind kind, size_t size,
+                 Effect if_to_host, Real real) {
+  if (kind != cudaMemcpyDeviceToHost || size == 0)
+    return on_stream(entry, stream, Effect::none, real);
+  entry.function = "a copy to the host";
+  return on_stream(entry, stream, if_to_host, real);
 }
 
 }  // namespace
@@ -215,9 +221,9 @@ CUDA_HOOK(cudaFreeHost, (void* memory), (memory), on_device(entry, Effect::none,
 CUDA_HOOK(cudaDeviceSynchronize, (), (), on_device(entry, Effect::finishes, real))
 
 CUDA_HOOKS(cudaMemcpy, _ptds, (void* to, const void* from, size_t size, cudaMemcpyKind kind), (to, from, size, kind),
-           on_stream(entry, nullptr, effect_of_copy(kind, size), real))
+           copy(entry, nullptr, kind, size, Effect::finishes, real))
 CUDA_HOOKS(cudaMemcpyAsync, _ptsz, (void* to, const void* from, size_t size, cudaMemcpyKind kind, cudaStream_t stream), (to, from, size, kind, stream),
-           on_stream(entry, stream, Effect::none, real))
+           copy(entry, stream, kind, size, Effect::none, real))
 // A launch blocks when the stream's queue is full.
 CUDA_HOOKS(cudaLaunchKernel, _ptsz, (const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared, cudaStream_t stream),
            (kernel, grid, block, arguments, shared, stream), on_stream(entry, stream, Effect::none, real))

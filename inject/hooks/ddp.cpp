@@ -49,6 +49,7 @@ class BackwardScope {
     thread.in_backward = true;
     thread.model = {};
     site_ = current_site(*recorder_);
+    calls_before_ = load(recorder_->header().call_count);
     add(recorder_->models.running_backwards, 1);
     store(recorder_->sites.backward, site_);
     wait_.emplace(recorder_, ring::Wait{.kind = ring::WaitKind::backward, .site = site_});
@@ -58,6 +59,11 @@ class BackwardScope {
   ~BackwardScope() {
     if (recorder_ == nullptr) return;
     this_thread().in_backward = false;
+    if (ring::Header& header = recorder_->header();
+        returned_ && load(header.call_count) == calls_before_) {
+      store(header.silent_backward.site, site_);
+      add(header.silent_backward.count, 1);
+    }
     // While another thread's backward runs, a half-reduced model may be that one's.
     if (add(recorder_->models.running_backwards, -1) == 0 && returned_) {
       note_backward_returned(*recorder_, site_, list_unused);
@@ -74,6 +80,7 @@ class BackwardScope {
  private:
   Recorder* recorder_ = nullptr;
   ring::Site site_ = 0;
+  std::uint64_t calls_before_ = 0;
   bool returned_ = false;
   std::optional<WaitScope> wait_;
 };

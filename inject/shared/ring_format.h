@@ -6,12 +6,14 @@
 #pragma once
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 
 namespace ddpdiag::ring {
 
 inline constexpr std::uint64_t magic = 0x676e69722d706464;  // "ddp-ring"
-// Version 1 has the same layout, with padding in place of Operation::flags and Wait::entering.
+// Version 1 has the same layout, with padding in place of Operation::flags, Wait::entering and
+// Header::silent_backward.
 inline constexpr std::uint32_t version = 2;
 
 // A ring is `<pid>.ring`. One whose pid was taken over is renamed `<pid>-<time>.ring`. A process
@@ -256,6 +258,12 @@ struct LifeEvent {
   std::int32_t by_pid;
 };
 
+// The calls of backward() that made no call, and the latest of them.
+struct SilentBackward {
+  std::uint32_t count;
+  Site site;
+};
+
 enum Flag : std::uint32_t {
   forked = 1 << 0,
   replaced_by_exec = 1 << 1,
@@ -291,12 +299,15 @@ struct Header {
   std::uint32_t group_count;
   std::uint32_t fork_count;
   std::uint64_t stderr_size;
+  SilentBackward silent_backward;
 
   alignas(64) std::uint64_t call_count;
   std::uint64_t nccl_calls;
   std::uint64_t progress_at;
   std::uint64_t finished_tickets[lane_capacity];
 };
+
+static_assert(offsetof(Header, call_count) == 832);
 
 struct File {
   Header header;

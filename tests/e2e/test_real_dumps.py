@@ -63,6 +63,7 @@ def test_all_that_torchfrtrace_finds_is_found(hung):
             assert any(wait["in"].endswith(f"#{seq} in group {group}") for wait in found["waits"])
         if "divergence" in finding:
             # torchfrtrace blames the side whose file it did not happen to read first.
-            assert named in ({*finding["culprit_ranks"]}, {*finding["victim_ranks"]})
+            culprits = {*finding["culprit_ranks"]}
+            assert named in (culprits, {0, 1, 2} - culprits)
         else:
             assert named <= {rank for wait in found["waits"] for rank in wait["awaited_ranks"]}

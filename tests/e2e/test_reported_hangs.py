@@ -39,6 +39,16 @@ HANGS = [
     ("deepspeed#4966", "expert_without_tokens_under_ddp", "unused-parameters", 1),
     ("deepspeed-examples#344", "checkpoint_saved_by_one_rank", SKIPPED, 0),
     ("deepspeed#5205", "cache_lock_polled_at_exit", "rank-blocked", 1),
+    ("megatron-lm#4745", "stage_without_such_layers_returns_early", SKIPPED, 0),
+    ("neuron_sp#51", "first_stage_reduces_embeddings_over_everyone", SKIPPED, 0),
+    ("pytorch#44353", "batch_skipped_after_running_out_of_memory", "uneven-steps", 1),
+    ("lightning#6430", "handler_saves_a_checkpoint_and_raises_again", "rank-exited", 1),
+    ("nemo-automodel#2468", "microbatch_without_anchors_is_passed_over", "uneven-steps", 2),
+    ("opentslm#49", "gradients_averaged_by_hand_where_they_exist", SKIPPED, 1),
+    ("funasr#2317", "one_rank_is_validating_already", "uneven-steps", 1),
+    ("bergson#249", "tracker_never_answers_before_a_new_group", "rank-blocked", 0),
+    ("composer#1690", "one_rank_halves_its_microbatches", "uneven-steps", 2),
+    ("ms-swift#10183", "sample_without_audio_skips_a_sharded_tower", SKIPPED, 2),
 ]
 
 
@@ -66,6 +76,36 @@ def test_a_reported_hang_is_explained(tmp_path, report, function, cause, culprit
 
         assert (finding["cause"], finding["culprit_ranks"]) == (cause, [culprit]), report
         assert {place["line"] for place in finding["locations"]} & blamed_lines(function)
+
+
+# The function, the cause, the culprits, what the finding says, and what it must not.
+STORIES = [
+    ("cut_graph", "uneven-steps", [1], "graph was cut", "without a backward"),
+    ("wrong_group", "order-cycle", [2], "in group 0, where rank 0 called it in group 1", "skipped"),
+    ("more_layers", "group-creation-mismatch", [0], "rank 0 gave DDP another", "that exception"),
+    ("wider_layer", "group-creation-mismatch", [2], "rank 2 gave DDP another", "that exception"),
+    ("handler_that_logs", "uneven-steps", [1], "printed ValueError", "that exception"),
+    ("extra_call_in_a_pipeline", SKIPPED, [1], "only rank 1 called barrier", "microbatches"),
+    ("generation_loop", "uneven-steps", [1], "rank 1 left the loop", "DistributedSampler"),
+    ("batches_that_cross", "order-cycle", [0, 1, 2], "each send of a batch", "post both with"),
+    ("full_pipe", "rank-blocked", [1], "writing to a full pipe", "what should wake"),
+    ("zmq_receive", "rank-blocked", [1], "zmq receive", "system call"),
+    ("traceback_in_a_log_file", "rank-blocked", [1], "sleeping", "OldError"),
+]
+
+
+@pytest.mark.parametrize("name,cause,culprits,says,never", STORIES, ids=[row[0] for row in STORIES])
+def test_the_story_is_true(tmp_path, name, cause, culprits, says, never):
+    script = SCRIPT.with_name("stories.py")
+    job = [sys.executable, HERE / "fork_ranks.py", "--job", 3, f"'{script}' {name}"]
+    stall = ["--stall", 5] if cause == "rank-blocked" else []
+    with Command([DDPDIAG, "run", "--kill", *stall, "--out", "out", "--", *job], tmp_path) as run:
+        assert run.wait() != 0
+        finding = json.loads((tmp_path / "out/report.json").read_text())["findings"][0]
+
+        assert (finding["cause"], finding["culprit_ranks"]) == (cause, culprits)
+        assert says in json.dumps(finding)
+        assert never not in json.dumps(finding)
 
 
 def test_lookalikes_get_no_finding(tmp_path):

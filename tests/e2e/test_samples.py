@@ -16,6 +16,7 @@ BACKENDS = ["gloo", "nccl"]
 DEADLOCK, STALLED, FAILED, HEALTHY = {"deadlock"}, {"stalled"}, {"failed"}, {"healthy"}
 # Gloo aborts on some mismatches, and a job with a dead rank may or may not be seen hanging first.
 DEADLOCK_OR_FAILED = DEADLOCK | FAILED
+MISPAIRINGS = {"collective-mismatch", "interleaved-models", "skipped-collective", "thread-race", "uneven-steps", "unused-parameters"}
 OWN_RANKS = 0
 
 
@@ -134,7 +135,9 @@ def check_finding(report, story, says=True):
 
 
 def check_run(status, report, story, backend):
-    assert report["verdict"] in story.verdicts
+    # NCCL may pair calls that disagree, give wrong data, and then crash or go on.
+    goes_on = FAILED | HEALTHY if backend == "nccl" and story.cause in MISPAIRINGS else set()
+    assert report["verdict"] in story.verdicts | goes_on
     assert status == {"healthy": 0, "failed": 1}.get(report["verdict"], 124)
     check_finding(report, story)
     if story.reaches_nccl:
@@ -210,7 +213,7 @@ def test_a_restart_after_exit_code_minus_9_is_another_job(tmp_path):
     "name, backend",
     [
         ("uneven_steps", "gloo"),
-        ("uneven_steps", "nccl"),
+        ("order_cycle", "nccl"),
         ("order_cycle", "gloo"),
         ("rank_blocked", "gloo"),
         ("rank_stopped", "gloo"),

@@ -140,6 +140,7 @@ void fields(Is<Trace> auto& value, auto&& visit) {
   FIELD(communicators);
   FIELD(starts);
   FIELD(models);
+  FIELD(silent_backward);
   FIELD(store);
   FIELD(forks);
   FIELD(inherited_use);

@@ -1,74 +1,16 @@
 #include "tool/collect/source_file.h"
 
 #include <algorithm>
-#include <utility>
-
-#include "analyzers/program/control_flow.h"
+#include <cstdlib>
 
 namespace ddpdiag {
 namespace {
 
 constexpr int neighbours = 3;
 constexpr int max_statement_lines = 12;
-constexpr int max_headers = 64;
-constexpr int max_loop_lines = 1000;
-constexpr int max_jumps = 8;
+constexpr int max_branches = 64;
+constexpr std::size_t max_jumps = 12;
 constexpr std::size_t max_line_bytes = 400;
-constexpr std::size_t npos = std::string_view::npos;
-
-// Follows brackets, strings and backslashes, to know where statements continue.
-class Continuation {
- public:
-  explicit Continuation(SourceFile::Language language)
-      : python_{language == SourceFile::Language::python} {}
-
-  [[nodiscard]] bool open() const { return depth_ > 0 || !quote_.empty() || backslash_; }
-  [[nodiscard]] bool is_comment(std::string_view text) const {
-    return text.starts_with(python_ ? "#" : "//");
-  }
-
-  void scan(std::string_view line) {
-    backslash_ = false;
-    while (!line.empty() && !(quote_.empty() && is_comment(line))) {
-      line.remove_prefix(std::min(step(line), line.size()));
-    }
-    if (quote_.size() == 1 && !backslash_) quote_ = {};
-  }
-
- private:
-  // Returns how many characters it took.
-  std::size_t step(std::string_view rest) {
-    const char next = rest.front();
-    if (next == '\\') {
-      backslash_ = rest.size() == 1;
-      return 2;
-    }
-    if (!quote_.empty()) {
-      return rest.starts_with(quote_) ? std::exchange(quote_, {}).size() : 1;
-    }
-    if (next == '"' || next == '\'') {
-      const bool triple = python_ && rest.starts_with(std::string(3, next));
-      quote_ = std::string(triple ? 3 : 1, next);
-      return quote_.size();
-    }
-    if (next == '(' || next == '[' || (python_ && next == '{')) ++depth_;
-    if (depth_ > 0 && (next == ')' || next == ']' || (python_ && next == '}'))) --depth_;
-    return 1;
-  }
-
-  bool python_;
-  int depth_ = 0;
-  std::string quote_;
-  bool backslash_ = false;
-};
-
-std::size_t indentation(std::string_view text) { return text.find_first_not_of(" \t"); }
-
-bool is_later_branch(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t}"), text.size()));
-  const std::string_view word = text.substr(0, text.find_first_of(" :({*"));
-  return word == "elif" || word == "else" || word == "except" || word == "finally";
-}
 
 // Cuts between UTF-8 characters.
 std::string_view shortened(std::string_view text) {
@@ -78,69 +20,74 @@ std::string_view shortened(std::string_view text) {
   return text.substr(0, size);
 }
 
+std::map<int, std::string> numbered_lines(std::string_view text) {
+  std::map<int, std::string> lines;
+  for (int number = 1; !text.empty(); ++number) {
+    std::string_view row = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(row.size() + 1, text.size()));
+    if (row.ends_with('\r')) row.remove_suffix(1);
+    lines.emplace_hint(lines.end(), number, row);
+  }
+  return lines;
+}
+
 }  // namespace
 
-SourceFile::SourceFile(std::string_view text, Language language) {
-  Continuation continuation{language};
-  int statement = 0;
-  while (!text.empty()) {
-    const std::size_t end = text.find('\n');
-    std::string_view row = text.substr(0, end);
-    text.remove_prefix(end == npos ? text.size() : end + 1);
-    if (row.ends_with('\r')) row.remove_suffix(1);
-    if (!continuation.open()) {
-      const std::size_t indent = indentation(row);
-      statement = indent == npos || continuation.is_comment(row.substr(indent)) ? 0 : count() + 1;
+SourceFile::SourceFile(std::string_view name, std::string_view text)
+    : lines_{numbered_lines(text)}, outline_{name, lines_} {}
+
+void SourceFile::add_lines(int first, int last, std::map<int, std::string>& into) const {
+  for (auto line = lines_.lower_bound(first); line != lines_.end() && line->first <= last; ++line)
+    into.emplace(line->first, shortened(line->second));
+}
+
+void SourceFile::add_statement(const Statement& statement, std::map<int, std::string>& into) const {
+  add_lines(statement.first, std::min(statement.last, statement.first + max_statement_lines - 1),
+            into);
+}
+
+void SourceFile::add_with_headers(const Statement& statement,
+                                  std::map<int, std::string>& into) const {
+  for (const Statement* one = &statement; one != nullptr; one = outline_.at(one->parent)) {
+    int branches = 0;
+    for (const Statement* branch = outline_.at(one->head); branch < one && branches < max_branches;
+         ++branch) {
+      if (branch->head != one->head) continue;
+      add_statement(*branch, into);
+      ++branches;
     }
-    continuation.scan(row);
-    lines_.push_back({std::string{shortened(row)}, statement});
+    add_statement(*one, into);
   }
 }
 
-void SourceFile::add_statement(int start, std::map<int, std::string>& into) const {
-  const int last = std::min(count(), start + max_statement_lines - 1);
-  for (int number = start; number <= last && line(number).statement == start; ++number) {
-    into.emplace(number, line(number).text);
+void SourceFile::add_jumps(int number, std::map<int, std::string>& into) const {
+  const std::vector<const Statement*> headers = outline_.around(number);
+  if (headers.empty()) return;
+  std::vector<const Statement*> jumps;
+  for (const Statement& statement : outline_.inside(*headers.back())) {
+    if (statement.jump != Jump::none) jumps.push_back(&statement);
   }
-}
-
-std::vector<int> SourceFile::add_with_headers(int start, std::map<int, std::string>& into) const {
-  std::vector<int> loops;
-  add_statement(start, into);
-  for (int inner = start, above = start - 1, headers = 0; above > 0 && headers < max_headers;
-       --above) {
-    if (line(above).statement != above) continue;
-    const std::size_t indent = indentation(line(above).text);
-    const std::size_t inner_indent = indentation(line(inner).text);
-    if (indent < inner_indent || (indent == inner_indent && is_later_branch(line(inner).text))) {
-      add_statement(above, into);
-      if (is_loop_header(line(above).text)) loops.push_back(above);
-      inner = above;
-      ++headers;
-    }
-  }
-  return loops;
-}
-
-void SourceFile::add_jumps(int loop, std::map<int, std::string>& into) const {
-  const int last = std::min(count(), loop + max_loop_lines);
-  for (int number = loop + 1, jumps = 0; number <= last && jumps < max_jumps; ++number) {
-    if (line(number).statement != number) continue;
-    if (indentation(line(number).text) <= indentation(line(loop).text)) return;
-    if (!is_jump(line(number).text)) continue;
-    add_with_headers(number, into);
-    ++jumps;
-  }
+  std::ranges::stable_sort(jumps, {},
+                           [&](const Statement* jump) { return std::abs(jump->first - number); });
+  jumps.resize(std::min(jumps.size(), max_jumps));
+  for (const Statement* jump : jumps) add_with_headers(*jump, into);
 }
 
 void SourceFile::excerpt(int number, std::map<int, std::string>& into) const {
-  if (number < 1 || number > count()) return;
-  const int last = std::min(count(), number + neighbours);
-  for (int near = std::max(1, number - neighbours); near <= last; ++near) {
-    into.emplace(near, line(near).text);
+  if (!lines_.contains(number)) return;
+  const Statement* own = outline_.at(number);
+  // A part of a statement, such as the end of a long string, could be misread as code.
+  for (int near = number - neighbours; near <= number + neighbours; ++near) {
+    const Statement* statement = outline_.at(near);
+    if (statement == nullptr || statement == own) {
+      add_lines(near, near, into);
+    } else if (statement->last - statement->first < max_statement_lines) {
+      add_statement(*statement, into);
+    }
   }
-  if (line(number).statement == 0) return;
-  for (const int loop : add_with_headers(line(number).statement, into)) add_jumps(loop, into);
+  if (own == nullptr) return;
+  add_with_headers(*own, into);
+  add_jumps(number, into);
 }
 
 }  // namespace ddpdiag

@@ -1,9 +1,16 @@
 #include "tool/collect/sources.h"
 
+#include <fmt/core.h>
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <ctime>
+#include <memory>
 #include <set>
 
+#include "analyzers/program/traceback.h"
 #include "tool/collect/proc/proc_file.h"
+#include "tool/system/clock.h"
 #include "tool/system/deadline.h"
 #include "tool/system/file.h"
 
@@ -16,9 +23,11 @@ constexpr std::size_t max_files = 1024;
 // The job may hang on the very file server that holds its code.
 constexpr Seconds file_patience = 2;
 constexpr int max_timeouts = 2;
+// Times of files are whole seconds, and may be by a file server's clock.
+constexpr Seconds clock_slack = 3;
 
 Stack frames_of_interest(const Process& process) {
-  Stack frames = user_frames(traceback_frames(process.stderr_tail));
+  Stack frames;
   const auto add = [&](const Stack& stack) {
     for (const Frame& frame : user_frames(stack)) frames.push_back(frame);
   };
@@ -27,6 +36,8 @@ Stack frames_of_interest(const Process& process) {
     add(thread.native);
     if (thread.exception) add(thread.exception->raised_at);
   }
+  for (const PrintedException& printed : printed_exceptions(process.stderr_tail))
+    add(printed.exception.raised_at);
   for (const Stack& site : process.trace.sites) add(site);
   return frames;
 }
@@ -44,56 +55,52 @@ bool is_source_name(std::string_view path) {
 
 }  // namespace
 
-Stack traceback_frames(std::string_view text) {
-  constexpr std::string_view before = "File \"";
-  constexpr std::string_view between = "\", line ";
-  Stack frames;
-  for (std::string_view line : tokens(text, "\n")) {
-    const std::size_t start = line.find(before);
-    if (start == std::string_view::npos) continue;
-    line.remove_prefix(start + before.size());
-    const std::size_t end = line.find(between);
-    if (end == std::string_view::npos) continue;
-    frames.push_back({.file = std::string{line.substr(0, end)},
-                      .line = leading_number(line.substr(end + between.size()))});
-  }
-  std::ranges::reverse(frames.edit());
-  return frames;
-}
-
-const std::optional<SourceFile>& SourceReader::file(const Process& process, const Frame& frame) {
-  static const std::optional<SourceFile> none;
+const SourceReader::Reading& SourceReader::file(const Process& process, const Frame& frame) {
+  static const Reading none;
   const std::string path =
       frame.file.starts_with('/') ? frame.file : process.directory + '/' + frame.file;
-  if (const auto known = files_.find(path); known != files_.end()) return known->second;
+  if (const auto known = files_.find(path);
+      known != files_.end() && known->second.read_at >= process.started_at)
+    return known->second;
   if (files_.size() >= max_files || bytes_read_ >= max_total_bytes || timeouts_ >= max_timeouts ||
       !is_source_name(frame.file)) {
     return none;
   }
   const std::string root = proc_path(process.pid, "root");
   const bool has_root = process.state != RunState::gone && !link_target(root).empty();
-  const auto text = within(file_patience, [where = has_root ? root + path : path] {
-    return read_file(where, max_file_bytes).value_or("");
+  const auto changed = std::make_shared<std::time_t>();
+  const auto text = within(file_patience, [changed, where = has_root ? root + path : path] {
+    std::string contents = read_file(where, max_file_bytes).value_or("");
+    struct stat status {};
+    if (stat(where.c_str(), &status) == 0) *changed = status.st_mtime;
+    return contents;
   });
-  std::optional<SourceFile>& entry = files_[path];
-  if (text) {
-    bytes_read_ += text->size();
-    entry.emplace(*text, frame.native ? SourceFile::Language::c : SourceFile::Language::python);
-  } else {
+  Reading& reading = files_[path] = {.read_at = monotonic_now()};
+  if (!text) {
     ++timeouts_;
+    return reading;
   }
-  return entry;
+  bytes_read_ += text->size();
+  reading.source.emplace(path, *text);
+  reading.changed_at = reading.read_at - std::difftime(std::time(nullptr), *changed);
+  return reading;
 }
 
-void SourceReader::add_lines(const Process& process, Sources& sources) {
+void SourceReader::add_lines(Process& process, Sources& sources) {
   std::set<std::pair<std::string, int>> done;
   for (const Frame& frame : frames_of_interest(process)) {
     if (!done.emplace(frame.file, frame.line).second) continue;
-    if (const auto& source = file(process, frame)) {
-      auto& lines = sources[frame.file];
-      source->excerpt(frame.line, lines);
-      if (lines.empty()) sources.erase(frame.file);
+    const Reading& reading = file(process, frame);
+    if (!reading.source) continue;
+    if (reading.changed_at > process.started_at + clock_slack) {
+      std::string gap = fmt::format(
+          "{} changed after the process started, so its text was not used.", frame.file);
+      if (std::ranges::count(process.gaps, gap) == 0) process.gaps.push_back(std::move(gap));
+      continue;
     }
+    auto& lines = sources[frame.file];
+    reading.source->excerpt(frame.line, lines);
+    if (lines.empty()) sources.erase(frame.file);
   }
 }
 

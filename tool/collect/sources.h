@@ -13,18 +13,22 @@
 
 namespace ddpdiag {
 
-// The `File "...", line N` entries of Python tracebacks, innermost first.
-Stack traceback_frames(std::string_view text);
-
-// Reads each file once: the text that the job started with is the text that it runs.
+// Reads each file once for all the processes that had started by then.
 class SourceReader {
  public:
-  void add_lines(const Process& process, Sources& sources);
+  // A file that changed after the process started is left out, and becomes a gap.
+  void add_lines(Process& process, Sources& sources);
 
  private:
-  const std::optional<SourceFile>& file(const Process& process, const Frame& frame);
+  struct Reading {
+    std::optional<SourceFile> source;
+    Seconds read_at = 0;
+    Seconds changed_at = 0;
+  };
 
-  std::map<std::string, std::optional<SourceFile>> files_;
+  const Reading& file(const Process& process, const Frame& frame);
+
+  std::map<std::string, Reading> files_;
   std::size_t bytes_read_ = 0;
   int timeouts_ = 0;
 };

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "analyzers/job/stack_evidence.h"
+#include "analyzers/libraries/c10d_frames.h"
+#include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/pytorch.h"
-#include "analyzers/program/origin.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/sleep_point.h"
 

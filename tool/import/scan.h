@@ -7,13 +7,12 @@
 #include <optional>
 #include <string_view>
 
+#include "analyzers/model/words.h"
 #include "tool/bundle/snapshot_json.h"
 
 namespace ddpdiag {
 
 inline constexpr auto npos = std::string_view::npos;
-
-inline bool holds(std::string_view text, std::string_view part) { return text.find(part) != npos; }
 
 // What follows the first `marker`; empty if there is none.
 inline std::string_view after(std::string_view text, std::string_view marker) {

@@ -41,7 +41,8 @@ void annotate(std::vector<std::string>& commands, const JobDiagnosis& job, const
       locations.empty() ? "" : place_properties(locations.front(), workspace), message);
   for (std::size_t i = 1; i < locations.size(); ++i) {
     add("notice", place_properties(locations[i], workspace),
-        fmt::format("A line of rank {}: {}", locations[i].rank, printable(finding.summary)));
+        fmt::format("A line of {}: {}", printable(owner_of(locations[i])),
+                    printable(finding.summary)));
   }
 }
 

@@ -22,10 +22,12 @@ Json array_of(const Items& items, Convert convert) {
 Json ranks_json(const RankSet& ranks) { return std::vector<Rank>{ranks.begin(), ranks.end()}; }
 
 Json location_json(const Location& location) {
-  return {{"rank", location.rank},
-          {"file", location.file},
-          {"line", location.line},
-          {"source", location.source}};
+  Json json{{"rank", location.rank},
+            {"file", location.file},
+            {"line", location.line},
+            {"source", location.source}};
+  if (!location.owner.empty()) json["owner"] = location.owner;
+  return json;
 }
 
 // The table is evidence too, for readers that know only the contract's fields.

@@ -1,6 +1,7 @@
 #include "tool/report/phrases.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analyzers/model/words.h"
 
@@ -49,6 +50,10 @@ std::string short_place(const Location& location) {
   return short_place(Frame{.file = location.file, .line = location.line});
 }
 
+std::string owner_of(const Location& location) {
+  return location.owner.empty() ? fmt::format("rank {}", location.rank) : location.owner;
+}
+
 std::vector<std::string> finding_lines(const Finding& finding) {
   std::vector<std::string> lines{fmt::format("{}: {}", name_of(finding.cause), finding.summary)};
   if (!finding.heading.empty()) lines.push_back(finding.heading);
@@ -60,7 +65,7 @@ std::vector<std::string> finding_lines(const Finding& finding) {
   }
   lines.insert(lines.end(), finding.evidence.begin(), finding.evidence.end());
   for (const Location& location : finding.locations) {
-    lines.push_back(fmt::format("{}:{}: rank {}{}{}", location.file, location.line, location.rank,
+    lines.push_back(fmt::format("{}:{}: {}{}{}", location.file, location.line, owner_of(location),
                                 location.source.empty() ? "" : ": ", location.source));
   }
   if (!finding.fix.empty()) lines.push_back("Fix: " + finding.fix);

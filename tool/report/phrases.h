@@ -27,6 +27,8 @@ std::string_view verdict_sentence(Verdict verdict);
 
 // "train.py:61".
 std::string short_place(const Location& location);
+// "rank 1", or the process that the rank waits for.
+std::string owner_of(const Location& location);
 
 // The finding in full, a line at a time.
 std::vector<std::string> finding_lines(const Finding& finding);

@@ -216,7 +216,9 @@ class Page {
       return other.file == first.file && other.line == first.line;
     };
     if (std::ranges::any_of(quoted, same)) return;
-    text_ += '\n' + line_of("    ", cells_of({.ranks = {first.rank}, .location = first})) + '\n';
+    Cells cells = cells_of({.location = first});
+    cells.front() = printable(owner_of(first));
+    text_ += '\n' + line_of("    ", cells) + '\n';
   }
 
   void finding(const Finding& finding, bool in_full) {

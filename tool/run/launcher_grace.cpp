@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "analyzers/job/stack_evidence.h"
-
 namespace ddpdiag {
 namespace {
 

@@ -90,7 +90,7 @@ TEST_CASE("an unguarded call of every step, reached too soon, is a skipped backw
   job.ranks({0, 2}).train_steps(1).waiting();
 
   CHECK(job.root_cause().cause == Cause::uneven_steps);
-  CHECK(says(job.root_cause(), "rank 1 went on without the backward()"));
+  CHECK(says(job.root_cause(), "rank 1 went on without the all_reduce that ranks 0, 2 made at train.py:61"));
 }
 
 TEST_CASE("a guarded call after all loops means that the rank left them") {
@@ -139,17 +139,19 @@ TEST_CASE("the conditions that can cut the loop short are shown, and no others")
   CHECK_FALSE(shows_line(finding, 62));
 }
 
-TEST_CASE("the epoch tells whether the others passed over a guarded call at its end") {
-  JobBuilder job{3};
-  with_training_script(job);
-  job.ranks({0}).train_steps(4).all_reduce(1, 66).waiting();
-  job.ranks({1, 2}).train_steps(5).waiting();
-  set_epoch(job, {0, 1, 2}, "0");
-  CHECK(job.root_cause().cause == Cause::uneven_steps);
+TEST_CASE("the counts tell whether the others passed over a guarded call at an epoch's end") {
+  for (const int steps : {3, 4}) {
+    JobBuilder job{3};
+    with_training_script(job);
+    job.all().train_steps(4).all_reduce(1, 66).train_steps(4).all_reduce(1, 66);
+    job.ranks({0}).train_steps(steps).all_reduce(1, 66).waiting();
+    job.ranks({1, 2}).train_steps(steps + 1).waiting();
+    set_epoch(job, {0}, "2");
+    set_epoch(job, {1, 2}, "3");
 
-  set_epoch(job, {1, 2}, "1");
-  CHECK(job.root_cause().cause == Cause::skipped_collective);
-  CHECK(says(job.root_cause(), "Rank 0 now has epoch = 0; rank 1 has epoch = 1."));
+    CHECK(job.root_cause().cause == (steps == 3 ? Cause::uneven_steps : Cause::skipped_collective));
+    CHECK(says(job.root_cause(), "Rank 0 now has epoch = 2; rank 1 has epoch = 3."));
+  }
 }
 
 TEST_CASE("when most ranks make a guarded call, the rank that skipped it is named") {
@@ -185,7 +187,7 @@ TEST_CASE("in a pair, the other pairs show whether a call was skipped or is an e
 
     CHECK(job.root_cause().cause == Cause::skipped_collective);
     CHECK(job.root_cause().culprits == RankSet{others_call ? 3 : 2});
-    CHECK(says(job.root_cause(), "ranks 0-1 made the call too") == others_call);
+    CHECK(says(job.root_cause(), "ranks 0-1 did as rank 2 did") == others_call);
   }
 }
 

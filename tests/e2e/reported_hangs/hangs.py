@@ -6,6 +6,7 @@ The first argument names the one to run. The line that explains a hang ends in `
 import fcntl
 import multiprocessing.util
 import os
+import socket
 import sys
 import threading
 import time
@@ -297,6 +298,115 @@ def barrier_in_finally_hides_an_exception(rank):
             model(batch()).sum().backward()
     finally:
         dist.barrier()
+
+
+def pass_activations(rank):
+    for _ in range(2):
+        if rank > 0:
+            dist.recv(torch.ones(4), rank - 1)
+        if rank < 2:
+            dist.send(torch.ones(4), rank + 1)
+
+
+def stage_without_such_layers_returns_early(rank):
+    def reduce_tracked_losses(tracker):
+        if "values" not in tracker:  # blamed
+            return
+        dist.all_reduce(tracker["values"])
+
+    for _ in range(3):
+        pass_activations(rank)
+        reduce_tracked_losses({"values": torch.ones(8)} if rank > 0 else {})
+
+
+def first_stage_reduces_embeddings_over_everyone(rank):
+    for _ in range(3):
+        pass_activations(rank)
+        if rank == 0:
+            dist.all_reduce(torch.ones(64))  # blamed
+
+
+def batch_skipped_after_running_out_of_memory(rank):
+    model = DDP(network())
+    for _ in range(2):
+        for step in range(4):
+            try:
+                loss = model(batch()).sum()  # blamed
+                if (rank, step) == (1, 2):
+                    raise MemoryError
+                loss.backward()  # blamed
+            except MemoryError:
+                print("out of memory, skipping this batch")
+        dist.barrier()
+
+
+def handler_saves_a_checkpoint_and_raises_again(rank):
+    model = DDP(network())
+    try:
+        for step in range(5):
+            if (rank, step) == (1, 3):
+                raise KeyError("label")  # blamed
+            model(batch()).sum().backward()
+    except Exception:
+        dist.broadcast_object_list(["last.ckpt"], src=0)
+        raise
+
+
+def microbatch_without_anchors_is_passed_over(rank):
+    model = DDP(nn.Linear(4, 1))
+    for step in range(6):
+        if (rank, step) == (2, 3):  # blamed
+            continue
+        model(batch()).sum().backward()
+    dist.barrier()
+
+
+def gradients_averaged_by_hand_where_they_exist(rank):
+    trunk, head = nn.Linear(4, 4), nn.Linear(4, 2, bias=False)
+    for step in range(4):
+        trunk.zero_grad()
+        head.zero_grad()
+        features = trunk(batch())
+        (features if (rank, step) == (1, 2) else head(features)).sum().backward()
+        for parameter in [*trunk.parameters(), *head.parameters()]:
+            if parameter.grad is not None:  # blamed
+                dist.all_reduce(parameter.grad)
+        dist.barrier()
+
+
+def one_rank_is_validating_already(rank):
+    model = DDP(nn.Linear(4, 1))
+    for epoch in range(3):
+        for _ in range(4 if (rank, epoch) == (1, 1) else 5):  # blamed
+            model(batch()).sum().backward()
+        for _ in range(2):
+            dist.all_reduce(torch.ones(1))
+
+
+def tracker_never_answers_before_a_new_group(rank):
+    if rank == 0:
+        with socket.create_server(("127.0.0.1", 0)) as tracker:
+            socket.create_connection(tracker.getsockname()).recv(1)  # blamed
+    dist.new_group()
+
+
+def one_rank_halves_its_microbatches(rank):
+    model = DDP(nn.Linear(4, 1))
+    for step in range(5):
+        for _ in range(2 if (rank, step) == (2, 3) else 1):  # blamed
+            model(batch()).sum().backward()
+        dist.all_reduce(torch.ones(1))
+
+
+def sample_without_audio_skips_a_sharded_tower(rank):
+    def run_tower(size):
+        dist.broadcast(torch.ones(size), 0)  # blamed
+
+    for step in range(4):
+        run_tower(32)
+        if (rank, step) != (2, 2):  # blamed
+            run_tower(4096)
+        run_tower(64)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "tests/support/child.h"
+#include "tool/system/clock.h"
 
 using namespace ddpdiag;
 using ddpdiag::testing::WorkFolder;
@@ -36,7 +37,7 @@ if this were code, it would be a header:
 
 TEST_CASE("an excerpt has the statement, the blocks around it and their earlier branches") {
   std::map<int, std::string> lines;
-  SourceFile{script, SourceFile::Language::python}.excerpt(19, lines);
+  SourceFile{"train.py", script}.excerpt(19, lines);
 
   std::vector<int> numbers;
   numbers.reserve(lines.size());
@@ -50,7 +51,7 @@ TEST_CASE("an excerpt in a loop has that loop's jumps, however far away they are
   const std::string text = "for x in loader:\n    step(x)\n" + filler + "    if done:\n" +
                            "        log()\n        break\nif late:\n    sys.exit()\n";
   std::map<int, std::string> lines;
-  SourceFile{text, SourceFile::Language::python}.excerpt(2, lines);
+  SourceFile{"train.py", text}.excerpt(2, lines);
 
   CHECK(lines.at(7) == "    if done:");
   CHECK(lines.rbegin()->second == "        break");
@@ -58,7 +59,7 @@ TEST_CASE("an excerpt in a loop has that loop's jumps, however far away they are
 }
 
 TEST_CASE("lines outside the file give nothing, and a long line is cut") {
-  const SourceFile file{std::string(100'000, 'x'), SourceFile::Language::python};
+  const SourceFile file{"train.py", std::string(100'000, 'x')};
   std::map<int, std::string> lines;
   for (const int number : {-1, 0, 2, 1 << 30}) file.excerpt(number, lines);
   CHECK(lines.empty());
@@ -71,13 +72,31 @@ TEST_CASE("a traceback in stderr brings source lines, of source files only") {
   folder.write("train.py", "raise ValueError\n");
   folder.write("secrets.env", "TOKEN=1\n");
   REQUIRE(mkfifo((folder / "fifo.py").c_str(), 0600) == 0);
-  Process process{.directory = folder.path(), .state = RunState::gone};
+  Process process{
+      .started_at = monotonic_now(), .directory = folder.path(), .state = RunState::gone};
   for (const char* name : {"train.py", "secrets.env", "fifo.py", "missing.py"}) {
     process.stderr_tail += std::string{"[rank0]:   File \""} + name + "\", line 1, in <module>\n";
   }
+  process.stderr_tail =
+      "Traceback (most recent call last):\n" + process.stderr_tail + "ValueError\n";
   Sources sources;
 
   SourceReader{}.add_lines(process, sources);
 
   CHECK(sources == Sources{{"train.py", {{1, "raise ValueError"}}}});
+}
+
+TEST_CASE("a file that changed after the process started is no evidence") {
+  const WorkFolder folder;
+  folder.write("train.py", "dist.barrier()\n");
+  Process process{.started_at = monotonic_now() - 60,
+                  .state = RunState::gone,
+                  .threads = {{.python = {{folder / "train.py", 1}}}}};
+  Sources sources;
+
+  SourceReader{}.add_lines(process, sources);
+
+  CHECK(sources.empty());
+  REQUIRE(process.gaps.size() == 1);
+  CHECK(process.gaps.front().find("train.py changed after") != std::string::npos);
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analyzers/job/job.h"
-#include "analyzers/program/origin.h"
+#include "analyzers/libraries/call_site.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/system/file.h"
 

@@ -280,6 +280,8 @@ class Translator {
       if ((fork.live & ring::nccl_live) != 0) made.live.emplace_back("NCCL");
       if ((fork.live & ring::cuda_live) != 0) made.live.emplace_back("CUDA");
     }
+    trace_.silent_backward =
+        lapse_of({header.silent_backward.count, 0, header.silent_backward.site});
     trace_.inherited_use = incident_of(header.inherited_use);
     trace_.device_error = incident_of(header.device_error);
     if (header.cuda_device >= 0) trace_.cuda_device = header.cuda_device;

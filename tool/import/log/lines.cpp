@@ -10,18 +10,11 @@ namespace {
 constexpr std::size_t max_line = 1 << 16;
 
 void clean(std::string_view raw, std::string& line) {
-  line.clear();
-  for (std::size_t i = 0; i < raw.size(); ++i) {
-    const std::string_view rest = raw.substr(i);
-    if (rest.starts_with("\x1b[")) {
-      for (i += 2; i < raw.size() && (raw[i] < '@' || raw[i] > '~');) ++i;
-    } else if (rest.starts_with("\xc2\xa0")) {  // A space that was copied from a web page.
-      line += ' ';
-      ++i;
-    } else if (raw[i] != '\0') {
-      line += raw[i];
-    }
-  }
+  line = without_escape_codes(raw);
+  std::erase(line, '\0');
+  constexpr std::string_view copied_space = "\xc2\xa0";  // From a web page.
+  for (auto at = line.find(copied_space); at != npos; at = line.find(copied_space, at))
+    line.replace(at, copied_space.size(), " ");
   line.erase(line.find_last_not_of(" \t") + 1);
 }
 

@@ -1,7 +1,7 @@
 // What the sides of a split did before it, by call site. The counts outlive the ring.
 #pragma once
 
-#include "analyzers/divergence/split.h"
+#include "analyzers/evidence/divergence.h"
 
 namespace ddpdiag {
 

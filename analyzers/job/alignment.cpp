@@ -1,4 +1,4 @@
-#include "analyzers/divergence/alignment.h"
+#include "analyzers/job/alignment.h"
 
 #include <algorithm>
 #include <map>
@@ -6,8 +6,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/nccl.h"
-#include "analyzers/program/origin.h"
 
 namespace ddpdiag {
 namespace {

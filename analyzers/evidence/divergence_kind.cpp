@@ -1,29 +1,18 @@
-#include "analyzers/divergence/reading.h"
+#include "analyzers/evidence/divergence_kind.h"
 
 #include <algorithm>
 
-#include "analyzers/progress/activity.h"
+#include "analyzers/evidence/site_call_counts.h"
 
 namespace ddpdiag {
 namespace {
 
 using Kind = Reading::Kind;
 
-std::optional<std::string> epoch_of(const Side& side) {
-  const Thread* thread = leading_thread(*side.member);
-  // On a GPU the thread may have run far past the call.
-  if (thread == nullptr || !same_place(thread->python, side.site())) return std::nullopt;
-  for (const Frame& frame : thread->python) {
-    if (const auto found = frame.locals.find("epoch"); found != frame.locals.end())
-      return found->second;
-  }
-  return std::nullopt;
-}
-
 // Whether `looping` went past the call that `side` is making, rather than not having got to it yet.
 bool passed_over(const Side& side, const Side& looping) {
   const Comparison comparison = compare_sides(side, looping);
-  const bool guarded = comparison.guard.has_value();
+  const bool guarded = comparison.is_guarded;
   const bool novel = earlier_calls(looping, side) == 0;
   switch (comparison.relation) {
     case Relation::before_loops:
@@ -33,9 +22,6 @@ bool passed_over(const Side& side, const Side& looping) {
     case Relation::same_loop:
       return guarded || (novel && earlier_calls(side, looping) > 0);
     case Relation::outer_loop: {
-      const auto own = epoch_of(side);
-      const auto other = epoch_of(looping);
-      if (own && other) return own != other && (guarded || novel);
       const bool before_first_step = comparison.earlier && earlier_calls(side, looping) == 0;
       if (before_first_step || (guarded && is_on_schedule(side))) return true;
       break;
@@ -63,7 +49,7 @@ bool is_stepping(const Side& side, const Side& other) {
     return phase_of(other) == Phase::user && is_frameworks_step(side, other);
   if (phase != Phase::forward) return phase == Phase::backward;
   if (earlier_calls(other, side) > 0 || side.ranks.size() > other.ranks.size()) return true;
-  return side.call->model != 0 && !compare_sides(side, other).guard;
+  return side.call->model != 0 && !compare_sides(side, other).is_guarded;
 }
 
 bool trains_with_ddp(const Side& side) {
@@ -107,11 +93,24 @@ bool is_in_side_thread(const Side& side, const Side& stepping) {
   return is_whole && !thread_role(side.site()).empty();
 }
 
+// The call follows its predecessor as it has before, so the side that steps went past it: either by
+// a way that it had never taken, or by making fewer of a run of such calls.
+bool is_due(const Side& side, const Side& stepping) {
+  SiteCallCounts counts;
+  return counts.routine_of(side) == Routine::kept &&
+         (counts.repeats(side) || counts.routine_of(stepping) == Routine::broken);
+}
+
 Reading read_beside_step(const Side& stepping, const Side& other) {
   if (other.call == nullptr || is_join_shadow(other.site())) return {Kind::left_loop, &other, true};
-  if (is_in_side_thread(other, stepping) || passed_over(other, stepping))
+  if (is_in_side_thread(other, stepping) || is_due(other, stepping) || passed_over(other, stepping))
     return {Kind::extra_call, &other};
-  const bool in_same_loop = compare_sides(other, stepping).relation == Relation::same_loop;
+  const Relation relation = compare_sides(other, stepping).relation;
+  // A framework's loop has no source, but a call that came in every step is inside it.
+  const std::uint64_t steps = steps_of(other);
+  const bool in_same_loop =
+      relation == Relation::same_loop ||
+      (relation == Relation::unknown && steps > 1 && earlier_calls(other, other) >= steps);
   return {in_same_loop ? Kind::skipped_backward : Kind::left_loop, &other, true};
 }
 
@@ -120,7 +119,7 @@ const Side* side_with_extra_call(const Side& one, const Side& other) {
   if (one.call == nullptr || other.call == nullptr) return one.call != nullptr ? &one : &other;
   const Comparison first = compare_sides(one, other);
   const Comparison second = compare_sides(other, one);
-  if (first.guard.has_value() != second.guard.has_value()) return first.guard ? &one : &other;
+  if (first.is_guarded != second.is_guarded) return first.is_guarded ? &one : &other;
   const bool one_is_novel = earlier_calls(other, one) == 0;
   if (one_is_novel != (earlier_calls(one, other) == 0)) return one_is_novel ? &one : &other;
   if (first.earlier != second.earlier) return first.earlier ? &one : &other;
@@ -147,28 +146,24 @@ bool has_routine_transfers(const Split& split) {
   return ranks > 1;
 }
 
-}  // namespace
-
-Phase phase_of(const Side& side) {
-  return side.call != nullptr ? phase_of(side.trace(), *side.call) : Phase::user;
-}
-
-Comparison compare_sides(const Side& side, const Side& other) {
-  const Sources& own = side.member->snapshot->sources;
-  if (side.member->snapshot == other.member->snapshot)
-    return compare_sites(own, side.surroundings(), other.surroundings());
-  // Each host collected only the lines that its own ranks point at.
-  Sources both = own;
-  for (const auto& [file, lines] : other.member->snapshot->sources)
-    both[file].insert(lines.begin(), lines.end());
-  return compare_sites(both, side.surroundings(), other.surroundings());
-}
-
-Reading read_split(const Split& split) {
-  if (has_routine_transfers(split)) return {};
+// One side is in a pipeline's transfers, and the other in a collective that the first lacks.
+Reading read_beside_transfers(const Split& split) {
   const Side& odd = split.odd();
   const Side& usual = split.usual();
-  if (odd.group == usual.group && are_at_same_place(odd, usual)) return {Kind::same_place};
+  if (!split.odd_is_outlier) return {};
+  if (!is_transfer(usual.call->op.kind) && earlier_calls(odd, usual) > 0)
+    return {Kind::extra_call, &usual};
+  const Comparison comparison = compare_sides(odd, usual);
+  const bool is_extra = !is_transfer(odd.call->op.kind) && comparison.is_guarded &&
+                        comparison.relation != Relation::after_loops;
+  return is_extra ? Reading{Kind::extra_call, &odd} : Reading{};
+}
+
+Reading read_places(const Split& split) {
+  if (has_routine_transfers(split)) return read_beside_transfers(split);
+  const Side& odd = split.odd();
+  const Side& usual = split.usual();
+  if (odd.group == usual.group && are_at_same_place(odd, usual)) return {Kind::other_arguments};
 
   const bool odd_steps = is_stepping(odd, usual);
   const bool usual_steps = is_stepping(usual, odd);
@@ -177,7 +172,7 @@ Reading read_split(const Split& split) {
   if (odd_steps && phase_of(odd) != phase_of(usual)) {
     return {Kind::skipped_backward, phase_of(odd) == Phase::forward ? &odd : &usual, true};
   }
-  if (odd_steps) return split.seq == 0 ? Reading{} : Reading{Kind::same_place};
+  if (odd_steps) return split.seq == 0 ? Reading{} : Reading{Kind::other_arguments};
 
   for (const Side* looping : {&usual, &odd}) {
     const Side& other = split.other_than(*looping);
@@ -187,16 +182,92 @@ Reading read_split(const Split& split) {
     }
   }
   if (split.seq != 0) return {Kind::extra_call, side_with_extra_call(odd, usual)};
-  if (split.odd_is_outlier && earlier_calls(usual, odd) == 0 && compare_sides(odd, usual).guard)
+  if (split.odd_is_outlier && earlier_calls(usual, odd) == 0 &&
+      compare_sides(odd, usual).is_guarded)
     return {Kind::extra_call, &odd};
   // In different groups, only a call that breaks into both sides' routine is an extra one.
   for (const Side* side : {&odd, &usual}) {
     const Side& other = split.other_than(*side);
-    const bool is_routine = earlier_calls(*side, other) > 1 && !compare_sides(other, *side).guard;
-    if (is_routine && earlier_calls(other, *side) == 0 && compare_sides(*side, other).guard)
+    const bool is_routine =
+        earlier_calls(*side, other) > 1 && !compare_sides(other, *side).is_guarded;
+    if (is_routine && earlier_calls(other, *side) == 0 && compare_sides(*side, other).is_guarded)
       return {Kind::extra_call, side};
   }
   return {};
+}
+
+// A thread that only one rank has makes an extra call, not a race.
+bool has_thread_of(const Side& side, const Side& other) {
+  const auto is_it = [role = thread_role(other.site())](const Stack& stack) {
+    return !stack.empty() && thread_role(stack) == role;
+  };
+  return std::ranges::any_of(side.trace().sites, is_it) ||
+         std::ranges::any_of(side.member->process->threads, is_it, &Thread::python);
+}
+
+bool are_racing(const Side& one, const Side& other) {
+  return !one.site().empty() && !other.site().empty() &&
+         thread_role(one.site()) != thread_role(other.site()) && has_thread_of(one, other) &&
+         has_thread_of(other, one);
+}
+
+// A builder beside a rank that left the job, made a call of its own on the way to the same
+// constructor, or still trains the model before, is not the one that went astray.
+std::optional<Reading> read_constructor(const Split& split, const Reading& otherwise) {
+  const bool odd_builds = phase_of(split.odd()) == Phase::constructor;
+  const bool usual_builds = phase_of(split.usual()) == Phase::constructor;
+  if (odd_builds == usual_builds)
+    return odd_builds ? std::optional{Reading{Kind::constructor}} : std::nullopt;
+  const Side& builder = odd_builds ? split.odd() : split.usual();
+  const Side& other = split.other_than(builder);
+  bool is_other = otherwise.in_training && earlier_calls(builder, other) > 0;
+  if (otherwise.kind == Kind::extra_call) is_other = otherwise.side == &other;
+  if (other.call == nullptr) is_other = other.ranks.size() < builder.ranks.size();
+  return is_other ? std::nullopt : std::optional{Reading{Kind::constructor, &builder}};
+}
+
+}  // namespace
+
+Phase phase_of(const Side& side) {
+  return side.call != nullptr ? phase_of(side.trace(), *side.call) : Phase::user;
+}
+
+Sources sources_of(const Side& one, const Side& other) {
+  Sources both = one.member->snapshot->sources;
+  for (const auto& [file, lines] : other.member->snapshot->sources)
+    both[file].insert(lines.begin(), lines.end());
+  return both;
+}
+
+Comparison compare_sides(const Side& side, const Side& other) {
+  return compare_sites(sources_of(side, other), side.surroundings(), other.surroundings());
+}
+
+const Need* waiter_in_other_group(const Side& side, const WaitGraph& graph) {
+  if (side.call == nullptr || is_transfer(side.call->op.kind)) return nullptr;
+  const auto found = std::ranges::find_if(graph.needs, [&](const Need& need) {
+    return need.call != nullptr && need.group != side.group &&
+           need.call->op.kind == side.call->op.kind && need.awaited.contains(side.member->rank) &&
+           same_place(need.site(), side.site());
+  });
+  return found == graph.needs.end() ? nullptr : &*found;
+}
+
+Reading read_split(const Split& split, const WaitGraph& graph) {
+  const Side& odd = split.odd();
+  const Side& usual = split.usual();
+  if (split.seq != 0 && odd.call != nullptr && usual.call != nullptr) {
+    if (odd.call->model != 0 && usual.call->model != 0 && odd.call->model != usual.call->model)
+      return {Kind::other_models};
+    if (are_racing(odd, usual)) return {Kind::other_threads};
+  }
+  if (const auto drift = find_drift(split))
+    return {Kind::drift, drift->side, phase_of(*drift->site) == Phase::backward, drift};
+  if (split.seq == 0 && graph.cycle.empty()) return {Kind::other_arguments};
+  if (phase_of(odd) == Phase::user && waiter_in_other_group(odd, graph) != nullptr)
+    return {Kind::other_group};
+  const Reading reading = read_places(split);
+  return read_constructor(split, reading).value_or(reading);
 }
 
 }  // namespace ddpdiag

@@ -1,12 +1,15 @@
-#include "analyzers/divergence/split.h"
+#include "analyzers/evidence/divergence.h"
 
 #include <algorithm>
+#include <set>
 
-#include "analyzers/divergence/alignment.h"
-#include "analyzers/divergence/outlier.h"
-#include "analyzers/program/origin.h"
+#include "analyzers/evidence/diverged_ranks.h"
+#include "analyzers/evidence/drift.h"
+#include "analyzers/job/alignment.h"
+#include "analyzers/libraries/call_site.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
+#include "analyzers/progress/schedule.h"
 
 namespace ddpdiag {
 namespace {
@@ -115,6 +118,28 @@ std::optional<Split> some_left(const Job& job, const WaitGraph& graph) {
   return std::nullopt;
 }
 
+// Ranks that fell behind in one group wait there, while its other members have gone on to another.
+std::optional<Split> behind_by_drift(const WaitGraph& graph) {
+  std::set<std::pair<const void*, const void*>> tried;
+  for (const Rank rank : graph.cycle) {
+    const Need& need = *graph.need_of(rank);
+    if (need.call == nullptr || is_transfer(need.call->op.kind) || need.awaited.empty()) continue;
+    const Need* ahead = graph.need_of(need.awaited.front());
+    if (ahead == nullptr || ahead->call == nullptr ||
+        !tried
+             .emplace(need.end->communicator->collectives.identity(),
+                      ahead->member->trace().sites.identity())
+             .second)
+      continue;
+    Side behind = side_of(need);
+    Side others = side_of(*ahead);
+    behind.ranks = need.group->members.without(others.ranks = need.awaited);
+    auto split = make_split({behind, others}, 0, true);
+    if (split && find_drift(*split)) return split;
+  }
+  return std::nullopt;
+}
+
 std::optional<Split> sides_of_cycle(const WaitGraph& graph) {
   std::vector<Side> ranks;
   std::vector<Side> sides;
@@ -128,7 +153,11 @@ std::optional<Split> sides_of_cycle(const WaitGraph& graph) {
              (phase_of(a.site()) == Phase::backward && same_place(a.site(), b.site()));
     });
   }
-  if (auto split = sides.size() > 2 ? split_at_outlier(ranks) : std::nullopt) return split;
+  const bool has_transfers =
+      std::ranges::any_of(sides, [](const Side& side) { return is_transfer(side.call->op.kind); });
+  if (sides.size() > 2 || has_transfers) {
+    if (auto split = split_at_outlier(ranks, graph)) return split;
+  }
   return make_split(std::move(sides), 0, true);
 }
 
@@ -156,20 +185,16 @@ const Side& Split::other_than(const Side& side) const {
   return &side == &usual() ? odd() : usual();
 }
 
-RankSet Split::culprits(const Side* suspect) const {
-  const bool two_way_tie = is_tie() && sides.size() == 2;
-  if (two_way_tie && suspect != nullptr) return suspect->ranks;
-  RankSet ranks;
-  for (const Side& side : sides) {
-    if (is_tie() || &side != &usual()) ranks.insert(side.ranks);
-  }
-  return ranks;
+bool Split::gave_wrong_data() const {
+  return !unfinished && odd().call != nullptr && usual().call != nullptr &&
+         hang_together(*odd().group, odd().call->op, usual().call->op);
 }
 
 std::optional<Split> find_split(const Job& job, const WaitGraph& graph) {
   if (auto split = earliest_mismatch(job)) return split;
   if (auto split = mismatched_transfer(graph)) return split;
   if (auto split = some_left(job, graph)) return split;
+  if (auto split = behind_by_drift(graph)) return split;
   return sides_of_cycle(graph);
 }
 

@@ -1,4 +1,4 @@
-#include "analyzers/explain/evidence.h"
+#include "analyzers/explain/finding_parts.h"
 
 #include <algorithm>
 #include <map>
@@ -49,13 +49,14 @@ std::string quote(const Member& member, const Frame& frame) {
   return fmt::format("{} `{}`", short_place(frame), location_of(member, frame).source);
 }
 
-void add_lines(Finding& finding, const Member& member, const Stack& stack, std::size_t depth) {
+void add_lines(Finding& finding, const Member& member, const Stack& stack, std::size_t depth,
+               const std::string& owner) {
   for (const Frame& frame : user_frames(stack)) {
     if (depth-- == 0 || finding.locations.size() == max_locations) return;
     const bool known = std::ranges::any_of(finding.locations, [&](const Location& location) {
       return location.line == frame.line && location.file == frame.file;
     });
-    if (!known) finding.locations.push_back(location_of(member, frame));
+    if (!known) finding.locations.emplace_back(location_of(member, frame)).owner = owner;
   }
 }
 
@@ -131,13 +132,28 @@ std::string while_others_wait(const Situation& situation, const RankSet& culprit
                      gone ? "waited" : others.verb("waits", "wait"), culprits.verb("it", "them"));
 }
 
-void add_handled_exception(Finding& finding, const Member& member) {
+void add_exception(Finding& finding, const Member& member, const Member* other) {
   const Thread* thread = leading_thread(member);
-  if (thread == nullptr || !thread->exception) return;
-  finding.evidence.push_back(fmt::format("Rank {} is handling {}, raised at {}.", member.rank,
-                                         describe(*thread->exception),
-                                         place_of(thread->exception->raised_at)));
-  add_lines(finding, member, thread->exception->raised_at, 1);
+  if (thread != nullptr && thread->exception) {
+    finding.evidence.push_back(fmt::format("Rank {} is handling {}, raised at {}.", member.rank,
+                                           describe(*thread->exception),
+                                           place_of(thread->exception->raised_at)));
+    return add_lines(finding, member, thread->exception->raised_at, 1);
+  }
+  std::vector<PrintedException> printed = printed_exceptions(member.process->stderr_tail);
+  std::erase_if(printed, [](const PrintedException& one) { return is_secondary(one.exception); });
+  if (printed.empty()) return;
+  const auto& [exception, is_chained, ended_thread] = printed.back();
+  if (other != nullptr &&
+      holds(other->process->stderr_tail, exception.type + ": " + exception.message))
+    return;
+  finding.evidence.push_back(fmt::format(
+      "{} rank {} {} {}, raised at {}.", ended_thread ? "A thread of" : "Earlier,", member.rank,
+      ended_thread ? "died of" : "printed", describe(exception), place_of(exception.raised_at)));
+  add_lines(finding, member, exception.raised_at, 1);
+  if (ended_thread && finding.cause == Cause::rank_blocked)
+    finding.fix =
+        "fix that exception, and hand a thread's exception to the code that waits for its work.";
 }
 
 }  // namespace ddpdiag

@@ -2,17 +2,17 @@
 // the same lines, and can show which of the two kept to the common path.
 #pragma once
 
-#include "analyzers/divergence/split.h"
+#include "analyzers/evidence/divergence.h"
 
 namespace ddpdiag {
 
 // Ranks outside the split, by what they did on their way to where `other` is. At most one of the
 // two is not empty.
-struct Witnesses {
+struct PeerGroupVote {
   RankSet made_the_call;  // That of `caller`. They outnumber those that did not.
   RankSet did_not;        // They are most of the ranks that were asked.
 };
 
-Witnesses witnesses_of(const Job& job, const Side& caller, const Side& other);
+PeerGroupVote peer_group_vote(const Job& job, const Side& caller, const Side& other);
 
 }  // namespace ddpdiag

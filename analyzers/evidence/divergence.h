@@ -33,13 +33,8 @@ struct Split {
     return !odd_is_outlier && sides[0].ranks.size() == sides[1].ranks.size();
   }
   [[nodiscard]] const Side& other_than(const Side& side) const;
-
-  // The smaller sides. In a tie, the `suspect` if there is one, else every side.
-  [[nodiscard]] RankSet culprits(const Side* suspect = nullptr) const;
-  // The side to speak of: the smallest, or in a tie the `suspect`.
-  [[nodiscard]] const Side& subject(const Side* suspect) const {
-    return is_tie() && suspect != nullptr ? *suspect : odd();
-  }
+  // Calls of different sizes or kinds that returned all the same.
+  [[nodiscard]] bool gave_wrong_data() const;
 };
 
 // The earliest mismatch of any group. Without one: ranks that left cleanly while others still

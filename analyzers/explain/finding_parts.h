@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "analyzers/causes/causes.h"
+#include "analyzers/blame/job_facts.h"
 #include "analyzers/model/words.h"
 
 namespace ddpdiag {
@@ -17,8 +17,10 @@ std::string place_of(const Stack& stack);
 // "train.py:60 `if rank == 0:`".
 std::string quote(const Member& member, const Frame& frame);
 
-// Adds up to `depth` of the stack's user lines, innermost first, while there is room.
-void add_lines(Finding& finding, const Member& member, const Stack& stack, std::size_t depth = 2);
+// Adds up to `depth` of the stack's user lines, innermost first, while there is room. `owner`
+// names the process whose stack it is, if that is not the rank's own.
+void add_lines(Finding& finding, const Member& member, const Stack& stack, std::size_t depth = 2,
+               const std::string& owner = {});
 
 // "2,359,808 x float32, root 0".
 std::string arguments_of(const Group& group, const Operation& op);
@@ -56,7 +58,8 @@ RankSet ranks_like_first(const std::vector<Item>& items, Key key) {
 // "while ranks 0-2 wait for it", or nothing when nobody does.
 std::string while_others_wait(const Situation& situation, const RankSet& culprits);
 
-// Says so if the rank's leading thread is handling an exception.
-void add_handled_exception(Finding& finding, const Member& member);
+// Quotes the exception that the rank is handling, or else the last that it printed and survived, if
+// the rank that it is compared with printed no such one.
+void add_exception(Finding& finding, const Member& member, const Member* other);
 
 }  // namespace ddpdiag

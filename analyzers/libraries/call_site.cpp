@@ -1,4 +1,4 @@
-#include "analyzers/program/origin.h"
+#include "analyzers/libraries/call_site.h"
 
 #include <algorithm>
 

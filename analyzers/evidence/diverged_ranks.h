@@ -3,12 +3,12 @@
 // of it. So two ranks have parted if each has made some call more often than the other.
 #pragma once
 
-#include "analyzers/divergence/split.h"
+#include "analyzers/evidence/divergence.h"
 
 namespace ddpdiag {
 
 // `ranks` holds one side for each rank of a cycle. If only one set of like ranks has parted from
 // the rest, returns the split between it and a rank that waits for it.
-std::optional<Split> split_at_outlier(const std::vector<Side>& ranks);
+std::optional<Split> split_at_outlier(const std::vector<Side>& ranks, const WaitGraph& graph);
 
 }  // namespace ddpdiag

@@ -1,10 +1,10 @@
-#include "analyzers/divergence/history.h"
+#include "analyzers/evidence/drift.h"
 
 #include <algorithm>
 #include <map>
 #include <numeric>
 
-#include "analyzers/program/origin.h"
+#include "analyzers/libraries/call_site.h"
 
 namespace ddpdiag {
 namespace {
@@ -57,8 +57,19 @@ std::int64_t count_of(const Tallies& tallies, const Key& key) {
 }
 
 // The extra calls of `side`, if it is behind the other at the site that it is calling from.
-std::optional<Drift> drift_of(const Side& side, const Tallies& own, const Tallies& others) {
-  if (side.call == nullptr) return std::nullopt;
+std::optional<Drift> drift_of(const Side& side, const Side& other) {
+  if (side.call == nullptr || is_transfer(side.call->op.kind)) return std::nullopt;
+  const End* their_end = side.group->end_of(other.member->rank);
+  if (their_end == nullptr) return std::nullopt;
+  std::uint64_t from = 1;
+  for (const End* end : {side.end, their_end}) {
+    const auto& calls = end->communicator->collectives;
+    if (!calls.empty()) from = std::max(from, calls.front().seq);
+  }
+  // A rank that has yet to make earlier calls is only late.
+  if (their_end->communicator->collective_count + 1 < side.call->seq) return std::nullopt;
+  const Tallies own = tally(*side.end, from, side.call->seq);
+  const Tallies others = tally(*their_end, from, side.call->seq);
   const Key current = key_of(side);
   if (current.first.empty() || count_of(own, current) >= count_of(others, current))
     return std::nullopt;
@@ -82,7 +93,8 @@ std::optional<Drift> drift_of(const Side& side, const Tallies& own, const Tallie
 std::uint64_t earlier_calls(const Side& side, const Side& like) {
   const End* end = like.group->end_of(side.member->rank);
   if (end == nullptr || like.call == nullptr) return 0;
-  return count_of(tally(*end, 1, like.call->seq), key_of(like));
+  return is_transfer(like.call->op.kind) ? 0
+                                         : count_of(tally(*end, 1, like.call->seq), key_of(like));
 }
 
 bool is_on_schedule(const Side& side) {
@@ -102,18 +114,8 @@ bool is_on_schedule(const Side& side) {
 }
 
 std::optional<Drift> find_drift(const Split& split) {
-  const Side& odd = split.odd();
-  const Side& usual = split.usual();
-  if (split.seq == 0 || odd.end == nullptr || usual.end == nullptr) return std::nullopt;
-  std::uint64_t from = 1;
-  for (const Side* side : {&odd, &usual}) {
-    const auto& calls = side->end->communicator->collectives;
-    if (!calls.empty()) from = std::max(from, calls.front().seq);
-  }
-  const Tallies of_odd = tally(*odd.end, from, split.seq);
-  const Tallies of_usual = tally(*usual.end, from, split.seq);
-  const auto odd_drift = drift_of(odd, of_odd, of_usual);
-  const auto usual_drift = drift_of(usual, of_usual, of_odd);
+  const auto odd_drift = drift_of(split.odd(), split.usual());
+  const auto usual_drift = drift_of(split.usual(), split.odd());
   if (odd_drift && usual_drift) return std::nullopt;
   return odd_drift ? odd_drift : usual_drift;
 }

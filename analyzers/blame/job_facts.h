@@ -1,0 +1,35 @@
+// All that the analysis worked out about one job, before any cause is asked. It holds no sentence.
+#pragma once
+
+#include "analyzers/blame/suspects.h"
+#include "analyzers/evidence/refused_models.h"
+#include "analyzers/evidence/stuck_gpus.h"
+#include "analyzers/progress/failures.h"
+#include "analyzers/progress/verdict.h"
+
+namespace ddpdiag {
+
+struct Situation {
+  const Job& job;
+  WaitGraph graph;
+  Condition condition;
+  std::optional<Split> split;
+  Reading reading;
+  Suspects suspects;
+  std::vector<Failure> failures;  // The ranks that failed by themselves, the first one first.
+  // The living ranks at the end of every wait; when nobody waits, those that stand still.
+  std::vector<const Member*> laggards;
+  std::optional<RefusedModels> refused_models;
+  std::vector<StuckGpu> stuck_gpus;
+
+  explicit Situation(const Job& of);
+  Situation(const Situation&) = delete;
+
+  [[nodiscard]] bool is_in_trouble() const {
+    return condition.verdict != Verdict::healthy && condition.verdict != Verdict::unknown;
+  }
+  // Proven or likely: the ranks hold each other, whatever those outside do.
+  [[nodiscard]] bool is_deadlocked() const { return graph.proof || condition.likely_deadlock; }
+};
+
+}  // namespace ddpdiag
