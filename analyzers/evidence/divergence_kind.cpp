@@ -3,11 +3,18 @@
 #include <algorithm>
 
 #include "analyzers/evidence/site_call_counts.h"
+#include "analyzers/job/agent.h"
 
 namespace ddpdiag {
 namespace {
 
 using Kind = Reading::Kind;
+
+// Empty on a GPU if the thread has run past the call.
+Stack live_stack(const Side& side) {
+  const Thread* thread = leading_thread(*side.member);
+  return thread != nullptr && same_place(thread->python, side.site()) ? thread->python : Stack{};
+}
 
 // Whether `looping` went past the call that `side` is making, rather than not having got to it yet.
 bool passed_over(const Side& side, const Side& looping) {
@@ -22,6 +29,9 @@ bool passed_over(const Side& side, const Side& looping) {
     case Relation::same_loop:
       return guarded || (novel && earlier_calls(side, looping) > 0);
     case Relation::outer_loop: {
+      if (const auto same =
+              in_same_turn(sources_of(side, looping), live_stack(side), live_stack(looping)))
+        return !*same && (guarded || novel);
       const bool before_first_step = comparison.earlier && earlier_calls(side, looping) == 0;
       if (before_first_step || (guarded && is_on_schedule(side))) return true;
       break;

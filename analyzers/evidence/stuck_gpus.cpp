@@ -8,17 +8,12 @@
 namespace ddpdiag {
 namespace {
 
-// The latest collective that a member finished, of those that need every member.
-std::pair<std::uint64_t, Rank> furthest_finished(const Group& group) {
-  std::pair<std::uint64_t, Rank> furthest;
-  for (const End& end : group.ends) {
-    const auto& calls = end.communicator->collectives;
-    const auto last = std::find_if(calls.rbegin(), calls.rend(), [&](const Call& call) {
-      return call.state == CallState::finished && !may_finish_alone(*end.communicator, call);
-    });
-    if (last != calls.rend() && last->seq > furthest.first) furthest = {last->seq, end.rank()};
-  }
-  return furthest;
+std::uint64_t last_finished(const End& end) {
+  const auto& calls = end.communicator->collectives;
+  const auto last = std::find_if(calls.rbegin(), calls.rend(), [](const Call& call) {
+    return call.state == CallState::finished && call.op.kind != OpKind::unknown;
+  });
+  return std::max(end.communicator->last_finished, last == calls.rend() ? 0 : last->seq);
 }
 
 }  // namespace
@@ -26,15 +21,19 @@ std::pair<std::uint64_t, Rank> furthest_finished(const Group& group) {
 std::vector<StuckGpu> find_stuck_gpus(const Job& job) {
   std::map<Rank, StuckGpu> by_rank;
   for (const Group& group : job.groups) {
-    if (group.backend != "nccl") continue;
-    const auto [seq, finished_on] = furthest_finished(group);
+    if (group.backend != "nccl" || group.ends.empty()) continue;
+    const End& furthest = *std::ranges::max_element(group.ends, {}, last_finished);
+    const std::uint64_t seq = last_finished(furthest);
     for (const End& end : group.ends) {
+      if (end.member->trace().source != TraceSource::flight_recorder || &end == &furthest) continue;
       const auto& calls = end.communicator->collectives;
-      const auto held = std::ranges::find(calls, CallState::pending, &Call::state);
-      if (end.member->trace().source != TraceSource::flight_recorder || held == calls.end() ||
-          held->seq > seq || end.rank() == finished_on)
-        continue;
-      const StuckGpu stuck{{&group, &end, &*held}, finished_on};
+      const auto held = std::ranges::find_if(calls, [&](const Call& call) {
+        return call.state == CallState::pending && call.seq <= seq &&
+               call.seq > end.communicator->last_finished &&
+               !may_finish_alone(*furthest.communicator, call);
+      });
+      if (held == calls.end()) continue;
+      const StuckGpu stuck{{&group, &end, &*held}, furthest.rank()};
       StuckGpu& known = by_rank.try_emplace(end.rank(), stuck).first->second;
       if (held->order < known.held.call->order) known = stuck;
     }

@@ -181,6 +181,7 @@ struct Communicator {
   std::string description;  // c10d's group_desc: "mesh_tp" for a DeviceMesh's dimension.
 
   std::uint64_t collective_count = 0;  // All that were ever made; `collectives` holds the latest.
+  std::uint64_t last_finished = 0;     // By a dump's status, even if it lists no such call.
   SharedList<Call> collectives;        // By seq.
   SharedList<Call> transfers;          // Sends and receives, by order.
   SharedList<SiteCount> site_counts;

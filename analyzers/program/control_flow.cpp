@@ -143,7 +143,42 @@ auto parting_of(const Stack& one, const Stack& other) {
       [](const Frame& a, const Frame& b) { return short_place(a) == short_place(b); });
 }
 
+std::vector<std::string> variables_of(const Sources& sources, const Block& block) {
+  const std::string header = source_line(sources, block.frame.file, block.header->first);
+  const std::size_t end = header.find(" in ");
+  if (!header.starts_with("for ") || end == std::string::npos) return {};
+  std::vector<std::string> names;
+  for (std::size_t at = 0; (at = header.find_first_not_of(" ,()", std::max(at, 3UL))) < end;) {
+    names.push_back(header.substr(at, header.find_first_of(" ,()", at) - at));
+    at += names.back().size();
+  }
+  return names;
+}
+
 }  // namespace
+
+std::vector<std::string> loop_variables(const Sources& sources, const Frame& frame) {
+  Program program{sources};
+  std::vector<std::string> names;
+  for (const Block& block : program.blocks_around({frame}))
+    std::ranges::move(variables_of(sources, block), std::back_inserter(names));
+  return names;
+}
+
+std::optional<bool> in_same_turn(const Sources& sources, const Stack& one, const Stack& other) {
+  Program program{sources};
+  const std::vector<Block> own = program.blocks_around(frames_since_fork(one));
+  const std::vector<Block> foreign = program.blocks_around(frames_since_fork(other));
+  std::optional<bool> same;
+  for (auto ours = own.rbegin(), theirs = foreign.rbegin();
+       ours != own.rend() && theirs != foreign.rend() && *ours == *theirs; ++ours, ++theirs) {
+    for (const std::string& name : variables_of(sources, *ours)) {
+      if (ours->frame.locals.contains(name) && theirs->frame.locals.contains(name))
+        same = same.value_or(true) && ours->frame.locals.at(name) == theirs->frame.locals.at(name);
+    }
+  }
+  return same;
+}
 
 std::string source_line(const Sources& sources, const std::string& file, int line) {
   const auto lines = sources.find(file);

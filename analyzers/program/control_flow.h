@@ -30,6 +30,13 @@ struct Comparison {
 
 Comparison compare_sites(const Sources& sources, const Stack& site, const Stack& other);
 
+// The names that the `for` loops around the line assign.
+std::vector<std::string> loop_variables(const Sources& sources, const Frame& frame);
+
+// Whether two live stacks are in the same turn of the loops that they share, by those loops'
+// variables. Nothing if none was read.
+std::optional<bool> in_same_turn(const Sources& sources, const Stack& one, const Stack& other);
+
 // A test that the way to one site passes, and the way to another does not.
 struct Guard {
   enum class Way : std::uint8_t { entered, took_else, got_past };

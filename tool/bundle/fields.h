@@ -84,6 +84,7 @@ void fields(Is<Communicator> auto& value, auto&& visit) {
   FIELD(created_at);
   FIELD(description);
   FIELD(collective_count);
+  FIELD(last_finished);
   FIELD(collectives);
   FIELD(transfers);
   FIELD(site_counts);

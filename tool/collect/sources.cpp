@@ -8,8 +8,10 @@
 #include <memory>
 #include <set>
 
+#include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
 #include "tool/collect/proc/proc_file.h"
+#include "tool/collect/python/telling_locals.h"
 #include "tool/system/clock.h"
 #include "tool/system/deadline.h"
 #include "tool/system/file.h"
@@ -51,6 +53,18 @@ bool is_source_name(std::string_view path) {
   if (dot == std::string_view::npos) return path.find("bin/") != std::string_view::npos;
   const auto endings = tokens(".py .pyx .c .cc .cpp .cxx .cu .cuh .h .hh .hpp");
   return std::find(endings.begin(), endings.end(), name.substr(dot)) != endings.end();
+}
+
+void keep_counters(Stack& stack, const Sources& sources) {
+  for (std::size_t depth = 0; depth < stack.size(); ++depth) {
+    const auto is_unusual = [](const auto& local) { return !is_usual_counter(local.first); };
+    if (!is_user_frame(stack[depth]) || std::ranges::none_of(stack[depth].locals, is_unusual))
+      continue;
+    const std::vector<std::string> looping = loop_variables(sources, stack[depth]);
+    std::erase_if(stack.edit()[depth].locals, [&](const auto& local) {
+      return is_unusual(local) && std::ranges::count(looping, local.first) == 0;
+    });
+  }
 }
 
 }  // namespace
@@ -102,6 +116,7 @@ void SourceReader::add_lines(Process& process, Sources& sources) {
     reading.source->excerpt(frame.line, lines);
     if (lines.empty()) sources.erase(frame.file);
   }
+  for (Thread& thread : process.threads) keep_counters(thread.python, sources);
 }
 
 }  // namespace ddpdiag

@@ -16,7 +16,8 @@ namespace ddpdiag {
 // Reads each file once for all the processes that had started by then.
 class SourceReader {
  public:
-  // A file that changed after the process started is left out, and becomes a gap.
+  // A file that changed after the process started is left out, and becomes a gap. Of the numbers
+  // in the user's frames, only the usual counters and the variables of their loops stay.
   void add_lines(Process& process, Sources& sources);
 
  private:

@@ -6,6 +6,7 @@
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/pytorch.h"
 #include "tool/collect/proc/proc_file.h"
+#include "tool/collect/python/telling_locals.h"
 #include "tool/collect/proc/sleep_point.h"
 
 namespace ddpdiag {
@@ -26,7 +27,13 @@ bool counts_on(const Stack& before, const Stack& now) {
   auto earlier = before.items().rbegin();
   for (auto frame = now.items().rbegin(); frame != now.items().rend(); ++frame, ++earlier) {
     if (earlier == before.items().rend() || !same_call(*frame, *earlier)) break;
-    if (is_user_frame(*frame) && frame->locals != earlier->locals) return true;
+    // Any other may count the tries of a loop that polls for ever.
+    for (const auto& [name, value] : frame->locals) {
+      const auto old = earlier->locals.find(name);
+      if (is_user_frame(*frame) && is_usual_counter(name) &&
+          (old == earlier->locals.end() || old->second != value))
+        return true;
+    }
   }
   return false;
 }

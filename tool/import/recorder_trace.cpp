@@ -141,6 +141,11 @@ class TraceBuilder {
     Trace trace{.source = TraceSource::flight_recorder, .starts = std::move(starts_)};
     for (End& end : ends_) {
       if (end.communicator.backend == "nccl") finish_earlier(end.communicator.collectives.edit());
+      // The status gives one number for collectives and transfers, which are counted apart.
+      const auto status = contents_.last_completed.find(end.pg_id.value_or(-1));
+      if (status != contents_.last_completed.end() && !end.first_p2p_id &&
+          status->second <= end.communicator.collective_count)
+        end.communicator.last_finished = status->second;
       if (end.first_p2p_id <= 1U) count_channels(end.communicator);
       trace.communicators.push_back(std::move(end.communicator));
     }

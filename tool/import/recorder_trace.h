@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,6 +47,7 @@ struct RecorderContents {
   std::vector<RecorderGroup> groups;   // In order of creation. Entries may name others.
   std::vector<RecorderEntry> entries;  // Oldest first.
   std::vector<Stack> sites{Stack{}};
+  std::map<std::uint64_t, std::uint64_t> last_completed;  // By pg_id, from pg_status.
 };
 
 // The product of a tensor's sizes, or -1 if that is no count.

@@ -112,6 +112,7 @@ TEST_CASE(
 
 TEST_CASE("a collective in the clean-up after an exception is blamed on the exception") {
   JobBuilder job = waiting_for_rank_1();
+  job.source(77, {"try:", "    train()", "finally:", "    dist.barrier()"});
   job.ranks({1}).barrier(80).waiting();
   job.process(1).threads.front().exception =
       PythonException{"ValueError", "bad batch", {user_frame(30)}};

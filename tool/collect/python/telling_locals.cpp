@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <span>
 
@@ -14,13 +15,11 @@ namespace {
 enum class Shape : std::uint8_t { number, text, url, ranks, group };
 
 struct Wanted {
-  std::string_view name;
+  std::string_view name;  // Empty for any.
   Shape shape = Shape::number;
 };
 
-constexpr Wanted user_variables[] = {{"epoch"},     {"step"}, {"global_step"}, {"batch_idx"},
-                                     {"iteration"}, {"i"},    {"it"},          {"idx"},
-                                     {"index"},     {"rank"}, {"local_rank"},  {"world_size"}};
+constexpr Wanted any_number[] = {{""}};
 
 constexpr Wanted distributed_variables[] = {{"host", Shape::text},
                                             {"hostname", Shape::text},
@@ -83,10 +82,10 @@ class LocalsReader {
   void consider(Address name, const ReadValue& value) {
     const std::optional<std::string> text = heap_.string(name, 32);
     for (const Wanted& variable : wanted_) {
-      if (text != variable.name) continue;
+      if (!text || (*text != variable.name && !variable.name.empty())) continue;
       const auto shown = attempt([&] { return show(value(), variable.shape); });
       if (!shown || !*shown) return;
-      locals.emplace(variable.shape == Shape::group ? "group_name" : variable.name, **shown);
+      locals.emplace(variable.shape == Shape::group ? "group_name" : *text, **shown);
     }
   }
 
@@ -157,7 +156,12 @@ std::map<std::string, std::string> read_telling_locals(const PythonHeap& heap,
   const bool users = is_user_frame(frame);
   if (!users && frame.file.find("/torch/distributed/") == std::string::npos) return {};
   return read_wanted(heap, at, frame, groups,
-                     users ? std::span<const Wanted>{user_variables} : distributed_variables);
+                     users ? std::span<const Wanted>{any_number} : distributed_variables);
+}
+
+bool is_usual_counter(std::string_view name) {
+  constexpr std::string_view names[] = {"epoch", "step", "global_step", "batch_idx", "iteration", "i", "it", "idx", "index", "rank", "local_rank", "world_size"};
+  return std::ranges::count(names, name) > 0;
 }
 
 std::optional<std::int64_t> read_number(const PythonHeap& heap, const cpython::CodeFrame& at,

@@ -67,6 +67,13 @@ class DumpReader {
     for (const Value entry : entries) read_entry(entry, contents_.entries.emplace_back());
     fields(tree_.field(root, "pg_config"),
            [&](std::string_view name, Value config) { read_group(name, config, dump); });
+    fields(tree_.field(root, "pg_status"), [&](std::string_view id, Value status) {
+      const Value last = tree_.field(status, "last_completed_collective");
+      // JSON dumps have it as text.
+      const std::int64_t seq = leading_number(last.text()).value_or(last.integer());
+      if (const auto pg_id = leading_number(id); pg_id && seq > 0)
+        contents_.last_completed[*pg_id] = seq;
+    });
     dump.entry_count = entries.size();
     if (!entries.empty()) {
       dump.from_start = contents_.entries.front().record_id == 0;
