@@ -30,27 +30,27 @@ void describe_job(JobDiagnosis& diagnosis, const Job& job) {
 }
 
 JobDiagnosis diagnose_job(const Job& job) {
-  const Situation situation{job};
-  const Condition& condition = situation.condition;
+  const JobFacts facts{job};
+  const Condition& condition = facts.condition;
   JobDiagnosis diagnosis{.verdict = condition.verdict,
-                         .findings = findings_of(situation, causes_for(situation)),
+                         .findings = findings_of(facts, causes_for(facts)),
                          .idle = condition.idle,
                          .likely_deadlock = condition.likely_deadlock};
-  if (condition.verdict == Verdict::deadlock) diagnosis.proof = proof_in_words(situation);
+  if (condition.verdict == Verdict::deadlock) diagnosis.proof = proof_in_words(facts);
   describe_job(diagnosis, job);
-  if (situation.is_in_trouble()) {
-    for (const auto& [ranks, awaited, need] : join_alike(situation.graph.needs))
+  if (facts.is_in_trouble()) {
+    for (const auto& [ranks, awaited, need] : join_alike(facts.graph.needs))
       diagnosis.waits.push_back({ranks, awaited, describe(*need)});
     if (!diagnosis.findings.empty()) {
-      add_gpu_waits(diagnosis.findings.front(), situation);
-      add_ways_out(diagnosis.findings.front(), situation);
+      add_gpu_waits(diagnosis.findings.front(), facts);
+      add_ways_out(diagnosis.findings.front(), facts);
     }
   }
   for (Finding& finding : diagnosis.findings) {
     add_hosts(finding, job);
-    use_frameworks_terms(finding, situation);
+    use_frameworks_terms(finding, facts);
   }
-  diagnosis.unknowns = unknowns_of(situation, diagnosis);
+  diagnosis.unknowns = unknowns_of(facts, diagnosis);
   return diagnosis;
 }
 

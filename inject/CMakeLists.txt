@@ -13,12 +13,13 @@ target_compile_options(inject_settings INTERFACE
   -ftls-model=initial-exec)
 
 # Everything but the hooks, so that tests can link it without interposing on themselves.
-file(GLOB core_sources CONFIGURE_DEPENDS record/*.cpp python/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS record/*.cpp python/*.cpp system/*.cpp)
 add_library(inject_core STATIC EXCLUDE_FROM_ALL ${core_sources})
 target_link_libraries(inject_core PUBLIC inject_settings ${CMAKE_DL_LIBS} Threads::Threads
   project_sanitizers)
 
 ddpdiag_layer(inject_core
+  ORDER shared system python record hooks
   ALLOW "inject/.*"
   FORBID "(inject/.*\\.\\.|fmt|nlohmann|CLI|elfutils|tool|analyzers)/.*"
          "fstream|iostream|map|memory|mutex|string|unordered_map")

@@ -12,7 +12,11 @@ target_compile_definitions(tool PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tool PUBLIC
   analyzers ring_reader nlohmann_json::nlohmann_json Threads::Threads
   PkgConfig::elfutils PkgConfig::libunwind PkgConfig::libarchive $<LINK_ONLY:Iconv::Iconv>)
-ddpdiag_layer(tool ALLOW "(tool|analyzers|inject/shared)/.*" "generated/.*" FORBID ".*\\.\\./.*")
+ddpdiag_layer(tool
+  ORDER system text bundle report import collect/proc collect/memory collect/ring collect/native
+        collect/python collect/recorder collect collect/discovery cluster/peers cluster/remote
+        doctor run commands
+  ALLOW "(tool|analyzers|inject/shared)/.*" "generated/.*" FORBID ".*\\.\\./.*")
 
 # The HTML report's style sheet, as a string constant.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/html/report.css)

@@ -14,9 +14,9 @@
 #include "tool/commands/exit_status.h"
 #include "tool/commands/report.h"
 #include "tool/commands/run.h"
-#include "tool/report/escape.h"
 #include "tool/report/formats.h"
 #include "tool/run/command.h"
+#include "tool/text/quoting.h"
 
 namespace ddpdiag {
 namespace {

@@ -9,21 +9,21 @@
 
 namespace ddpdiag {
 
-struct Situation {
+struct JobFacts {
   const Job& job;
   WaitGraph graph;
   Condition condition;
-  std::optional<Split> split;
-  Reading reading;
+  std::optional<Divergence> divergence;
+  DivergenceKind reading;
   Suspects suspects;
   std::vector<Failure> failures;  // The ranks that failed by themselves, the first one first.
   // The living ranks at the end of every wait; when nobody waits, those that stand still.
-  std::vector<const Member*> laggards;
+  std::vector<const Member*> awaited_ranks;
   std::optional<RefusedModels> refused_models;
   std::vector<StuckGpu> stuck_gpus;
 
-  explicit Situation(const Job& of);
-  Situation(const Situation&) = delete;
+  explicit JobFacts(const Job& of);
+  JobFacts(const JobFacts&) = delete;
 
   [[nodiscard]] bool is_in_trouble() const {
     return condition.verdict != Verdict::healthy && condition.verdict != Verdict::unknown;

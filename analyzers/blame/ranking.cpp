@@ -9,20 +9,20 @@ namespace ddpdiag {
 namespace {
 
 // Calls that every rank got past do not hold the job now.
-bool is_over(const Hypothesis& hypothesis, const Situation& situation) {
-  return hypothesis.stage == Stage::divergence && situation.split && !situation.split->unfinished &&
-         !situation.is_deadlocked();
+bool is_over(const Hypothesis& hypothesis, const JobFacts& facts) {
+  return hypothesis.stage == Stage::divergence && facts.divergence &&
+         !facts.divergence->unfinished && !facts.is_deadlocked();
 }
 
 bool is_a_ranks_end(const Hypothesis& hypothesis) {
   return hypothesis.stage == Stage::error || hypothesis.stage == Stage::end;
 }
 
-bool leads_to(const Hypothesis& earlier, const Hypothesis& later, const Situation& situation) {
+bool leads_to(const Hypothesis& earlier, const Hypothesis& later, const JobFacts& facts) {
   if (earlier.stage >= later.stage) return false;
-  if (!is_over(earlier, situation) || later.stage > Stage::delay) return true;
+  if (!is_over(earlier, facts) || later.stage > Stage::delay) return true;
   // Wrong data ends ranks, and leaves others a call short. It puts none to sleep.
-  return situation.split->gave_wrong_data() &&
+  return facts.divergence->gave_wrong_data() &&
          (later.stage != Stage::delay || later.finding.cause == Cause::rank_absent);
 }
 
@@ -40,30 +40,27 @@ struct Candidate {
 
 }  // namespace
 
-std::vector<Ranked> rank_hypotheses(std::vector<Hypothesis> hypotheses,
-                                    const Situation& situation) {
+std::vector<Ranked> rank_hypotheses(std::vector<Hypothesis> hypotheses, const JobFacts& facts) {
   std::vector<Candidate> candidates;
   for (Hypothesis& one : hypotheses) {
-    const auto leads_to_it = [&](const Hypothesis& other) {
-      return leads_to(other, one, situation);
-    };
+    const auto leads_to_it = [&](const Hypothesis& other) { return leads_to(other, one, facts); };
     const auto is_unexplained = [&](const Hypothesis& other) {
-      return other.stage > one.stage && !leads_to(one, other, situation);
+      return other.stage > one.stage && !leads_to(one, other, facts);
     };
     candidates.push_back(
         {&one, std::ranges::any_of(hypotheses, is_unexplained),
          std::ranges::any_of(hypotheses, leads_to_it),
-         hypotheses.size() > 1 ? count_waiters(situation.graph, one.finding.culprits) : 0});
+         hypotheses.size() > 1 ? count_waiters(facts.graph, one.finding.culprits) : 0});
   }
   std::ranges::sort(candidates, {}, [](const Candidate& one) {
     return std::pair{one.key(), one.hypothesis->finding.cause};
   });
-  const bool has_wrong_data = situation.split && situation.split->gave_wrong_data();
+  const bool has_wrong_data = facts.divergence && facts.divergence->gave_wrong_data();
   std::vector<Ranked> ranked;
   for (const Candidate& one : candidates) {
     const Hypothesis& hypothesis = *one.hypothesis;
     const bool is_consequence = has_wrong_data && is_a_ranks_end(hypothesis) &&
-                                !situation.failures.empty() && !ranked.empty() &&
+                                !facts.failures.empty() && !ranked.empty() &&
                                 !ranked.back().is_consequence;
     if (one.follows && !is_consequence) continue;
     ranked.push_back({hypothesis.finding, one.follows,

@@ -14,6 +14,6 @@ struct Ranked {
 };
 
 // Leaves out the rest of what only follows from another.
-std::vector<Ranked> rank_hypotheses(std::vector<Hypothesis> hypotheses, const Situation& situation);
+std::vector<Ranked> rank_hypotheses(std::vector<Hypothesis> hypotheses, const JobFacts& facts);
 
 }  // namespace ddpdiag

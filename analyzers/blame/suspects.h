@@ -8,7 +8,7 @@ namespace ddpdiag {
 
 struct Suspects {
   RankSet ranks;
-  const Side* side = nullptr;  // The one to speak of.
+  const RankClass* side = nullptr;  // The one to speak of.
   Strength strength = Strength::hint;
   bool is_tie = false;  // Nothing tells the sides apart, so all are named.
   RankSet voters;       // Ranks of other groups that did as the other side did.
@@ -16,7 +16,7 @@ struct Suspects {
 
 // The smaller sides. In a tie: the side that the ranks of other groups outvote, else the one that
 // stopped stepping or made the extra call, else all.
-Suspects suspects_of(const Job& job, const Split& split, const Reading& reading);
+Suspects suspects_of(const Job& job, const Divergence& divergence, const DivergenceKind& reading);
 
 // The same for two sets of ranks of which nothing else is known.
 RankSet smaller_or_both(const RankSet& one, const RankSet& other);

@@ -5,23 +5,23 @@
 
 namespace ddpdiag {
 
-std::vector<CauseRule> causes_for(const Situation& situation) {
+std::vector<CauseRule> causes_for(const JobFacts& facts) {
 #define LIST(name) name,
-  if (situation.condition.verdict == Verdict::unknown) return {};
-  if (!situation.is_in_trouble()) return {DDPDIAG_CAUSES_IN_ANY_JOB(LIST)};
+  if (facts.condition.verdict == Verdict::unknown) return {};
+  if (!facts.is_in_trouble()) return {DDPDIAG_CAUSES_IN_ANY_JOB(LIST)};
   return {DDPDIAG_CAUSES_IN_ANY_JOB(LIST) DDPDIAG_CAUSES_OF_TROUBLE(LIST)};
 #undef LIST
 }
 
-std::vector<Finding> findings_of(const Situation& situation, std::span<const CauseRule> causes) {
+std::vector<Finding> findings_of(const JobFacts& facts, std::span<const CauseRule> causes) {
   std::vector<Hypothesis> hypotheses;
   for (const CauseRule cause : causes) {
-    if (Explanation hypothesis = cause(situation)) hypotheses.push_back(std::move(*hypothesis));
+    if (Explanation hypothesis = cause(facts)) hypotheses.push_back(std::move(*hypothesis));
   }
   std::vector<Finding> findings;
   for (auto& [finding, is_consequence, ties_with_first] :
-       rank_hypotheses(std::move(hypotheses), situation)) {
-    if (!situation.is_in_trouble()) finding.victims = {};
+       rank_hypotheses(std::move(hypotheses), facts)) {
+    if (!facts.is_in_trouble()) finding.victims = {};
     if (is_consequence) {
       findings.front().evidence.push_back(
           "These calls returned all the same, with wrong data. Later, " + finding.summary);

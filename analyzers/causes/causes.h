@@ -9,7 +9,7 @@
 namespace ddpdiag {
 
 using Explanation = std::optional<Hypothesis>;
-using CauseRule = Explanation (*)(const Situation&);
+using CauseRule = Explanation (*)(const JobFacts&);
 
 // A job that moves, or ended well, may still have paired the wrong calls.
 #define DDPDIAG_CAUSES_IN_ANY_JOB(X) \
@@ -35,14 +35,14 @@ using CauseRule = Explanation (*)(const Situation&);
   X(stale_process)                   \
   X(transport_stall)
 
-#define DDPDIAG_DECLARE_CAUSE(name) Explanation name(const Situation& situation);
+#define DDPDIAG_DECLARE_CAUSE(name) Explanation name(const JobFacts& facts);
 DDPDIAG_CAUSES_IN_ANY_JOB(DDPDIAG_DECLARE_CAUSE)
 DDPDIAG_CAUSES_OF_TROUBLE(DDPDIAG_DECLARE_CAUSE)
 
 // Those that a job in this state may have.
-std::vector<CauseRule> causes_for(const Situation& situation);
+std::vector<CauseRule> causes_for(const JobFacts& facts);
 
 // The root cause first.
-std::vector<Finding> findings_of(const Situation& situation, std::span<const CauseRule> causes);
+std::vector<Finding> findings_of(const JobFacts& facts, std::span<const CauseRule> causes);
 
 }  // namespace ddpdiag

@@ -1,6 +1,6 @@
 // Ranks reached the same place in the program with another operation, size, type or root.
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/split_finding.h"
+#include "analyzers/explain/divergence_finding.h"
 #include "analyzers/job/alignment.h"
 #include "analyzers/libraries/nccl.h"
 
@@ -60,20 +60,20 @@ Explanation forgotten_mismatch(const Job& job) {
 
 }  // namespace
 
-Explanation collective_mismatch(const Situation& situation) {
-  if (!situation.split) return forgotten_mismatch(situation.job);
-  const Split& split = *situation.split;
-  const Side& odd = split.odd();
-  const Side& usual = split.usual();
-  if (situation.reading.kind != Reading::Kind::other_arguments) return std::nullopt;
-  const bool transfer = split.seq == 0 && situation.graph.cycle.empty();
+Explanation collective_mismatch(const JobFacts& facts) {
+  if (!facts.divergence) return forgotten_mismatch(facts.job);
+  const Divergence& divergence = *facts.divergence;
+  const RankClass& odd = divergence.odd();
+  const RankClass& usual = divergence.usual();
+  if (facts.reading.kind != DivergenceKind::Kind::other_arguments) return std::nullopt;
+  const bool transfer = divergence.seq == 0 && facts.graph.cycle.empty();
 
   const auto [what, fix] = difference(*odd.call, *usual.call, transfer);
-  Finding finding = split_finding(Cause::collective_mismatch, situation);
+  Finding finding = split_finding(Cause::collective_mismatch, facts);
   if (transfer) {
     finding.summary =
         fmt::format("the send and the receive of {} differ in {}.", finding.culprits.text(), what);
-  } else if (split.is_tie()) {
+  } else if (divergence.is_tie()) {
     finding.summary = fmt::format("{} each gave {} at {} another {}.", finding.culprits.text(),
                                   name_of(odd.call->op.kind), place_of(odd.site()), what);
   } else {

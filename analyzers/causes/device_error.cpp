@@ -12,15 +12,15 @@ constexpr int nccl_remote_error = 6;
 
 // Programs try CUDA calls that may fail, as autotuning does. Such an error stopped the rank only if
 // the rank then failed, and for no other stated reason.
-bool was_survived(const Situation& situation, const Member& member, const Incident& error) {
+bool was_survived(const JobFacts& facts, const Member& member, const Incident& error) {
   if (error.function.starts_with("nccl") || is_sticky_cuda_error(error.code)) return false;
-  const auto failure = std::ranges::find(situation.failures, &member, &Failure::member);
-  if (failure == situation.failures.end()) return true;
+  const auto failure = std::ranges::find(facts.failures, &member, &Failure::member);
+  if (failure == facts.failures.end()) return true;
   return failure->exception && failure->exception->message.find(error.message) == std::string::npos;
 }
 
 // An error that the rank got over, or that only reports a peer's, is no cause.
-bool stopped_by_own_error(const Situation& situation, const Member& member) {
+bool stopped_by_own_error(const JobFacts& facts, const Member& member) {
   const auto& error = member.trace().device_error;
   if (!error || (error->function.starts_with("nccl") && error->code == nccl_remote_error))
     return false;
@@ -30,19 +30,19 @@ bool stopped_by_own_error(const Situation& situation, const Member& member) {
                member.trace().start_of(one.collectives.back()).time > error->time &&
                error->time > 0;
       });
-  if (called_since || was_survived(situation, member, *error)) return false;
-  if (!situation.failures.empty()) return situation.failures.front().member == &member;
-  const Need* need = situation.graph.need_of(member.rank);
-  return situation.graph.roots.contains(member.rank) ||
-         (situation.graph.roots.empty() && (need != nullptr || member.ended_badly()));
+  if (called_since || was_survived(facts, member, *error)) return false;
+  if (!facts.failures.empty()) return facts.failures.front().member == &member;
+  const WaitEdge* need = facts.graph.need_of(member.rank);
+  return facts.graph.roots.contains(member.rank) ||
+         (facts.graph.roots.empty() && (need != nullptr || member.ended_badly()));
 }
 
 }  // namespace
 
-Explanation device_error(const Situation& situation) {
+Explanation device_error(const JobFacts& facts) {
   const Member* first = nullptr;
-  for (const Member& member : situation.job.members) {
-    if (!stopped_by_own_error(situation, member)) continue;
+  for (const Member& member : facts.job.members) {
+    if (!stopped_by_own_error(facts, member)) continue;
     const auto time = [](const Member& one) {
       return one.trace().device_error.value_or(Incident{}).time;
     };
@@ -68,7 +68,7 @@ Explanation device_error(const Situation& situation) {
     finding.evidence.push_back("The kernel's log says: " + xids.back());
   finding.evidence.emplace_back(
       "This cannot tell a bug in the program from a fault in the GPU, its driver or the network.");
-  add_aftermath(finding, situation);
+  add_aftermath(finding, facts);
   finding.fix = is_nccl ? "run again with NCCL_DEBUG=INFO and read that rank's first WARN line."
                         : "run again with CUDA_LAUNCH_BLOCKING=1 to get the faulty line. If the "
                           "error stays with one GPU, check `nvidia-smi -q` and `dmesg`.";

@@ -20,13 +20,13 @@ struct Case {
   ForkTrouble trouble;
 };
 
-std::vector<Case> find_cases(const Situation& situation) {
+std::vector<Case> find_cases(const JobFacts& facts) {
   std::vector<Case> cases;
-  for (const Failure& failure : situation.failures) {
+  for (const Failure& failure : facts.failures) {
     if (auto trouble = fork_that_failed(*failure.member, failure.exception))
       cases.push_back({failure.member, *trouble});
   }
-  for (const Member* member : situation.laggards) {
+  for (const Member* member : facts.awaited_ranks) {
     if (auto trouble = fork_that_hangs(*member)) cases.push_back({member, *trouble});
   }
   return cases;
@@ -52,8 +52,8 @@ void add_fork(Finding& finding, const Member& member, const Process& child) {
 
 }  // namespace
 
-Explanation fork_after_init(const Situation& situation) {
-  const std::vector<Case> cases = find_cases(situation);
+Explanation fork_after_init(const JobFacts& facts) {
+  const std::vector<Case> cases = find_cases(facts);
   if (cases.empty()) return std::nullopt;
   const auto& [member, trouble] = cases.front();
   Finding finding{Cause::fork_after_init,
@@ -99,7 +99,7 @@ Explanation fork_after_init(const Situation& situation) {
                                 use_spawn);
       break;
   }
-  add_waiters(finding, situation);
+  add_waiters(finding, facts);
   return Hypothesis{finding, Stage::lapse, Strength::recorded};
 }
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/split_finding.h"
+#include "analyzers/explain/divergence_finding.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 
@@ -35,43 +35,43 @@ std::string groups_made(const Member& member) {
 }
 
 // Some rank counts this one among a group's members, and it has made no such group.
-bool never_makes(const Situation& situation, const Need& need, Rank rank) {
+bool never_makes(const JobFacts& facts, const WaitEdge& need, Rank rank) {
   if (need.group == nullptr || need.group->is_world || need.group->end_of(rank) != nullptr)
     return false;
-  const Member* member = situation.job.member(rank);
+  const Member* member = facts.job.member(rank);
   if (member == nullptr || member->is_imported()) return false;
-  if (situation.graph.cycle.contains(rank)) return true;
+  if (facts.graph.cycle.contains(rank)) return true;
   const bool failed =
-      std::ranges::find(situation.failures, member, &Failure::member) != situation.failures.end();
+      std::ranges::find(facts.failures, member, &Failure::member) != facts.failures.end();
   return !failed && has_left(*member);
 }
 
 // The other ranks, which must call new_group too, if all are waiting with as many calls behind them
 // as `side` has.
-RankSet outsiders_like(const Situation& situation, const Group& group, const RankSet& side) {
+RankSet outsiders_like(const JobFacts& facts, const Group& group, const RankSet& side) {
   const auto creations = [&](Rank rank) {
-    const Member* member = situation.job.member(rank);
+    const Member* member = facts.job.member(rank);
     return member != nullptr ? member->process->group_creations : 0;
   };
   // With use_local_synchronization only members call it, and the name is a hash.
   if (!small_number(group.name) || creations(side.front()) == 0) return {};
-  RankSet outsiders = situation.job.ranks().without(group.members);
+  RankSet outsiders = facts.job.ranks().without(group.members);
   const bool are_alike = std::ranges::all_of(outsiders, [&](Rank rank) {
-    return situation.graph.waiting.contains(rank) && creations(rank) == creations(side.front());
+    return facts.graph.waiting.contains(rank) && creations(rank) == creations(side.front());
   });
   return are_alike ? std::move(outsiders) : RankSet{};
 }
 
 // Of the ranks that know the group and the members that do not, the fewer are to blame. In a tie,
 // the side that differs from the ranks outside it.
-void blame_a_side(Finding& finding, const Situation& situation, const Group& group,
+void blame_a_side(Finding& finding, const JobFacts& facts, const Group& group,
                   const RankSet& without) {
   RankSet with;
-  for (const End& end : group.ends) with.insert(end.rank());
+  for (const GroupEndpoint& end : group.ends) with.insert(end.rank());
   finding.culprits = smaller_or_both(with, without);
   if (with.size() != without.size()) return;
-  const RankSet callers = outsiders_like(situation, group, with);
-  const RankSet others = outsiders_like(situation, group, without);
+  const RankSet callers = outsiders_like(facts, group, with);
+  const RankSet others = outsiders_like(facts, group, without);
   if (callers.empty() == others.empty()) return;
   finding.culprits = callers.empty() ? with : without;
   finding.evidence.push_back(fmt::format("Outside the group, {} called new_group as often as {}.",
@@ -79,17 +79,17 @@ void blame_a_side(Finding& finding, const Situation& situation, const Group& gro
                                          (callers.empty() ? without : with).text()));
 }
 
-Explanation explain_groups(const Situation& situation) {
-  for (const Need& need : situation.graph.needs) {
+Explanation explain_groups(const JobFacts& facts) {
+  for (const WaitEdge& need : facts.graph.needs) {
     RankSet without;
     for (const Rank rank : need.awaited) {
-      if (never_makes(situation, need, rank)) without.insert(rank);
+      if (never_makes(facts, need, rank)) without.insert(rank);
     }
     if (without.empty()) continue;
 
     Finding finding{Cause::group_creation_mismatch};
-    blame_a_side(finding, situation, *need.group, without);
-    const Member& other = *situation.job.member(without.front());
+    blame_a_side(finding, facts, *need.group, without);
+    const Member& other = *facts.job.member(without.front());
     const bool caller_first = finding.culprits.contains(need.member->rank);
     const std::string what =
         is_split_meeting(*need.end->communicator) ? "new_group call" : need.group->title();
@@ -108,7 +108,7 @@ Explanation explain_groups(const Situation& situation) {
         if (!made->is_world) add_lines(finding, *member, member->trace().site(made->site), 1);
       }
     }
-    add_waiters(finding, situation);
+    add_waiters(finding, facts);
     finding.fix = fix_for_groups;
     return Hypothesis{finding, Stage::group, Strength::recorded};
   }
@@ -133,27 +133,27 @@ constexpr const char* fix_for_models =
     "build the same modules, with the same shapes and requires_grad, in the same order on every "
     "rank.";
 
-Hypothesis explain_constructor(const Situation& situation) {
-  Finding finding = split_finding(Cause::group_creation_mismatch, situation);
-  const Side& side = *situation.suspects.side;
-  const Side& other = situation.split->other_than(side);
+Hypothesis explain_constructor(const JobFacts& facts) {
+  Finding finding = split_finding(Cause::group_creation_mismatch, facts);
+  const RankClass& side = *facts.suspects.side;
+  const RankClass& other = facts.divergence->other_than(side);
   finding.fix =
       "DDP's constructor is a collective: call it on every rank of its group, in the same order.";
-  if (situation.reading.side == nullptr) {
+  if (facts.reading.side == nullptr) {
     finding.summary = fmt::format("{} gave DDP another model at {} than {}.", side.ranks.text(),
                                   place_of(side.site()), other.ranks.text());
     finding.fix = fix_for_models;
-  } else if (situation.reading.side == &side) {
+  } else if (facts.reading.side == &side) {
     finding.summary = fmt::format("{} built a DDP model at {}, and {} did not.", side.ranks.text(),
                                   place_of(side.site()), other.ranks.text());
   } else {
     finding.summary = fmt::format("{} did not build the DDP model that {} built at {}.",
                                   side.ranks.text(), other.ranks.text(), place_of(other.site()));
   }
-  return {finding, Stage::divergence, situation.suspects.strength};
+  return {finding, Stage::divergence, facts.suspects.strength};
 }
 
-Hypothesis explain_refusal(const Situation& situation, const RefusedModels& refused) {
+Hypothesis explain_refusal(const JobFacts& facts, const RefusedModels& refused) {
   Finding finding{Cause::group_creation_mismatch,
                   smaller_or_both(refused.like_first, refused.others)};
   const bool are_few = finding.culprits.contains(refused.others.front());
@@ -164,29 +164,29 @@ Hypothesis explain_refusal(const Situation& situation, const RefusedModels& refu
   finding.evidence.push_back(
       fmt::format("Rank {} raised {}", refused.member->rank, describe(refused.exception)));
   add_lines(finding, *refused.member, refused.exception.raised_at);
-  finding.victims = situation.job.ranks().without(finding.culprits);
+  finding.victims = facts.job.ranks().without(finding.culprits);
   finding.fix = fix_for_models;
   return {finding, Stage::group, Strength::recorded};
 }
 
 // NCCL splits such groups off without an error, and the job can then end well.
-Explanation group_with_other_members(const Situation& situation) {
-  for (const Group& group : situation.job.groups) {
+Explanation group_with_other_members(const JobFacts& facts) {
+  for (const Group& group : facts.job.groups) {
     if (group.is_world || group.ends.empty() || group.ends.size() >= group.members.size()) continue;
-    const End& maker = group.ends.front();
+    const GroupEndpoint& maker = group.ends.front();
     if (namesake(maker.member, group) == nullptr || maker.communicator->collective_count == 0)
       continue;
     RankSet without;
     for (const Rank rank : group.members) {
-      if (group.end_of(rank) == nullptr && namesake(situation.job.member(rank), group) != nullptr)
+      if (group.end_of(rank) == nullptr && namesake(facts.job.member(rank), group) != nullptr)
         without.insert(rank);
     }
     if (without.empty()) continue;
 
-    const Member& other = *situation.job.member(without.front());
+    const Member& other = *facts.job.member(without.front());
     const Communicator& theirs = *namesake(&other, group);
     Finding finding{Cause::group_creation_mismatch};
-    blame_a_side(finding, situation, group, without);
+    blame_a_side(finding, facts, group, without);
     finding.summary =
         fmt::format("rank {} made {} at {}, but rank {} made it of {}.", maker.rank(),
                     group.title(), place_of(maker.member->trace().site(maker.communicator->site)),
@@ -204,15 +204,15 @@ Explanation group_with_other_members(const Situation& situation) {
 
 }  // namespace
 
-Explanation group_creation_mismatch(const Situation& situation) {
-  if (situation.refused_models) return explain_refusal(situation, *situation.refused_models);
-  if (situation.reading.kind == Reading::Kind::constructor) return explain_constructor(situation);
+Explanation group_creation_mismatch(const JobFacts& facts) {
+  if (facts.refused_models) return explain_refusal(facts, *facts.refused_models);
+  if (facts.reading.kind == DivergenceKind::Kind::constructor) return explain_constructor(facts);
   // Ranks that disagree within a group have all made it.
-  const auto& split = situation.split;
-  if (split && split->seq != 0 && split->odd().end != nullptr && split->usual().end != nullptr)
+  const auto& divergence = facts.divergence;
+  if (divergence && divergence->seq != 0 && divergence->odd().end != nullptr &&
+      divergence->usual().end != nullptr)
     return std::nullopt;
-  return situation.is_in_trouble() ? explain_groups(situation)
-                                   : group_with_other_members(situation);
+  return facts.is_in_trouble() ? explain_groups(facts) : group_with_other_members(facts);
 }
 
 }  // namespace ddpdiag

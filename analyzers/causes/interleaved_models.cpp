@@ -3,23 +3,23 @@
 #include <set>
 
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/split_finding.h"
+#include "analyzers/explain/divergence_finding.h"
 #include "analyzers/job/alignment.h"
 
 namespace ddpdiag {
 namespace {
 
-const Stack& built_at(const Side& side) {
+const Stack& built_at(const RankClass& side) {
   const Model* model = model_of(side);
   return side.trace().site(model != nullptr ? model->site : 0);
 }
 
-std::string name_model(const Side& side) {
+std::string name_model(const RankClass& side) {
   return fmt::format("model {} (built at {})", side.call->model, place_of(built_at(side)));
 }
 
 // Each thread or stream may then run at its own pace, so no fixed order can be relied on.
-bool models_run_on_own_threads(const Side& side) {
+bool models_run_on_own_threads(const RankClass& side) {
   std::set<std::string> roles;
   for (const Call& call : side.end->communicator->collectives) {
     if (call.model != 0) roles.insert(thread_role(side.trace().site(call.site)));
@@ -30,14 +30,15 @@ bool models_run_on_own_threads(const Side& side) {
 
 }  // namespace
 
-Explanation interleaved_models(const Situation& situation) {
-  if (situation.reading.kind != Reading::Kind::other_models) return std::nullopt;
-  const Side& odd = situation.split->odd();
-  const Side& usual = situation.split->usual();
-  Finding finding = split_finding(Cause::interleaved_models, situation);
+Explanation interleaved_models(const JobFacts& facts) {
+  if (facts.reading.kind != DivergenceKind::Kind::other_models) return std::nullopt;
+  const RankClass& odd = facts.divergence->odd();
+  const RankClass& usual = facts.divergence->usual();
+  Finding finding = split_finding(Cause::interleaved_models, facts);
   finding.summary = fmt::format("{} ran {} where {} ran {}, in the same group.", odd.ranks.text(),
                                 name_model(odd), usual.ranks.text(), name_model(usual));
-  for (const Side* side : {&odd, &usual}) add_lines(finding, *side->member, built_at(*side), 2);
+  for (const RankClass* side : {&odd, &usual})
+    add_lines(finding, *side->member, built_at(*side), 2);
   if (agree(odd.call->op, usual.call->op)) {
     finding.evidence.insert(
         finding.evidence.begin(),

@@ -5,18 +5,18 @@
 #include <vector>
 
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/split_finding.h"
+#include "analyzers/explain/divergence_finding.h"
 #include "analyzers/libraries/spots.h"
 
 namespace ddpdiag {
 namespace {
 
-bool is_in_transfer(const Need& need) {
+bool is_in_transfer(const WaitEdge& need) {
   return need.call != nullptr && is_transfer(need.call->op.kind);
 }
 
 // The need of the only peer that a transfer waits for, or null.
-const Need* peer_of(const WaitGraph& graph, const Need& need) {
+const WaitEdge* peer_of(const WaitGraph& graph, const WaitEdge& need) {
   const bool has_one = is_in_transfer(need) && need.awaited.size() == 1;
   return has_one ? graph.need_of(need.awaited.front()) : nullptr;
 }
@@ -24,7 +24,7 @@ const Need* peer_of(const WaitGraph& graph, const Need& need) {
 RankSet with_unknown_peers(const WaitGraph& graph) {
   RankSet ranks;
   for (const Rank rank : graph.cycle) {
-    const Need& need = *graph.need_of(rank);
+    const WaitEdge& need = *graph.need_of(rank);
     const bool has_shim = need.member->trace().source == TraceSource::shim;
     if (!has_shim && is_in_transfer(need) && need.awaited.size() > 1) ranks.insert(rank);
   }
@@ -52,8 +52,8 @@ std::string walk(const WaitGraph& graph) {
 // A rank waits for one more transfer of a series, and its peer has gone on to a collective.
 bool add_unanswered_transfer(Finding& finding, const WaitGraph& graph) {
   for (const Rank rank : graph.cycle) {
-    const Need& need = *graph.need_of(rank);
-    const Need* peer = peer_of(graph, need);
+    const WaitEdge& need = *graph.need_of(rank);
+    const WaitEdge* peer = peer_of(graph, need);
     if (peer == nullptr || need.call->seq < 2) continue;
     if (peer->call == nullptr || is_in_transfer(*peer)) continue;
     finding.evidence.push_back(fmt::format(
@@ -73,23 +73,23 @@ struct Queue {
 };
 
 Queue queue_behind_pairs(const WaitGraph& graph) {
-  std::map<Rank, std::vector<const Need*>> waiters_of;
-  std::vector<const Need*> heads;
+  std::map<Rank, std::vector<const WaitEdge*>> waiters_of;
+  std::vector<const WaitEdge*> heads;
   for (const Rank rank : graph.cycle) {
-    const Need* need = graph.need_of(rank);
-    const Need* peer = peer_of(graph, *need);
+    const WaitEdge* need = graph.need_of(rank);
+    const WaitEdge* peer = peer_of(graph, *need);
     if (peer == nullptr) continue;
     waiters_of[peer->member->rank].push_back(need);
     if (!is_in_transfer(*peer) && peer->awaited.contains(rank)) heads.push_back(need);
   }
   Queue queue;
-  for (const Need* head : heads) {
+  for (const WaitEdge* head : heads) {
     const Call& first = *head->call;
     std::vector<Rank> unvisited{head->member->rank};
     while (!unvisited.empty()) {
       const Rank awaited = unvisited.back();
       unvisited.pop_back();
-      for (const Need* need : waiters_of[awaited]) {
+      for (const WaitEdge* need : waiters_of[awaited]) {
         const Rank rank = need->member->rank;
         unvisited.push_back(rank);
         queue.ranks.insert(rank);
@@ -103,10 +103,10 @@ Queue queue_behind_pairs(const WaitGraph& graph) {
 
 // The one rank that is in a collective while several wait in transfers with it, or in step behind
 // one that does.
-const Need* common_peer(const WaitGraph& graph, const Queue& queue) {
-  const Need* peer = nullptr;
+const WaitEdge* common_peer(const WaitGraph& graph, const Queue& queue) {
+  const WaitEdge* peer = nullptr;
   for (const Rank rank : graph.cycle) {
-    const Need* need = graph.need_of(rank);
+    const WaitEdge* need = graph.need_of(rank);
     if (is_in_transfer(*need)) continue;
     if (peer != nullptr || need->call == nullptr) return nullptr;
     peer = need;
@@ -118,10 +118,10 @@ const Need* common_peer(const WaitGraph& graph, const Queue& queue) {
   return std::ranges::count_if(graph.cycle, waits_for_it) > 1 ? peer : nullptr;
 }
 
-Hypothesis explain_other_group(const Situation& situation) {
-  const Side& side = situation.split->odd();
-  const Need& waiter = *waiter_in_other_group(side, situation.graph);
-  Finding finding = split_finding(Cause::order_cycle, situation);
+Hypothesis explain_other_group(const JobFacts& facts) {
+  const RankClass& side = facts.divergence->odd();
+  const WaitEdge& waiter = *waiter_in_other_group(side, facts.graph);
+  Finding finding = split_finding(Cause::order_cycle, facts);
   finding.summary =
       fmt::format("{} called {} at {} in {}, where rank {} called it in {}.", side.ranks.text(),
                   name_of(side.call->op.kind), place_of(side.site()), side.group->label(),
@@ -129,7 +129,7 @@ Hypothesis explain_other_group(const Situation& situation) {
   finding.fix =
       "pass the same group to this call on every rank. If it is made for several groups in turn, "
       "take them in one order.";
-  return {finding, Stage::divergence, situation.suspects.strength};
+  return {finding, Stage::divergence, facts.suspects.strength};
 }
 
 const char* fix_for_cycle(const WaitGraph& graph, bool transfers) {
@@ -148,27 +148,27 @@ const char* fix_for_cycle(const WaitGraph& graph, bool transfers) {
 
 }  // namespace
 
-Explanation order_cycle(const Situation& situation) {
-  if (situation.reading.kind == Reading::Kind::other_group) return explain_other_group(situation);
-  const WaitGraph& graph = situation.graph;
+Explanation order_cycle(const JobFacts& facts) {
+  if (facts.reading.kind == DivergenceKind::Kind::other_group) return explain_other_group(facts);
+  const WaitGraph& graph = facts.graph;
   if (graph.cycle.empty()) return std::nullopt;
-  const bool has_sides = situation.split && situation.split->seq == 0;
+  const bool has_sides = facts.divergence && facts.divergence->seq == 0;
   const bool transfers = std::ranges::any_of(
       graph.cycle, [&](Rank rank) { return is_in_transfer(*graph.need_of(rank)); });
   const Queue queue = queue_behind_pairs(graph);
   // Either end of a transfer may be the one that is out of order, however many are like it.
-  Finding finding{Cause::order_cycle, has_sides && (!transfers || situation.split->odd_is_outlier)
-                                          ? situation.suspects.ranks
+  Finding finding{Cause::order_cycle, has_sides && (!transfers || facts.divergence->odd_is_outlier)
+                                          ? facts.suspects.ranks
                                           : graph.cycle.without(queue.ranks)};
   finding.summary = walk(graph) + ".";
-  if (has_sides && situation.split->odd_is_outlier) {
-    const Side& side = situation.split->odd();
+  if (has_sides && facts.divergence->odd_is_outlier) {
+    const RankClass& side = facts.divergence->odd();
     finding.summary =
         fmt::format("{} went on to {} at {} out of {} usual order, and {}.", side.ranks.text(),
                     name_of(side.call->op.kind), place_of(side.site()),
                     side.ranks.verb("its", "their"), walk(graph));
   }
-  if (const Need* peer = common_peer(graph, queue)) {
+  if (const WaitEdge* peer = common_peer(graph, queue)) {
     finding.culprits = {peer->member->rank};
     finding.summary =
         fmt::format("rank {} went on to {} at {} while {} wait in sends or receives.",
@@ -176,14 +176,14 @@ Explanation order_cycle(const Situation& situation) {
                     graph.cycle.without(finding.culprits).text());
   }
   const RankSet unsure = with_unknown_peers(graph);
-  const Need& first = *graph.need_of((unsure.empty() ? finding.culprits : unsure).front());
+  const WaitEdge& first = *graph.need_of((unsure.empty() ? finding.culprits : unsure).front());
   if (!unsure.empty()) {
     finding.culprits = {};
     finding.summary = fmt::format("{} wait for each other, and nothing shows the {} of {}.",
                                   graph.cycle.text(), unsure.verb("peer", "peers"), unsure.text());
   }
   add_lines(finding, *first.member, first.site());
-  add_waiters(finding, situation);
+  add_waiters(finding, facts);
   finding.evidence.push_back(fmt::format(
       fmt::runtime(
           graph.proof
@@ -197,7 +197,7 @@ Explanation order_cycle(const Situation& situation) {
         "same number of microbatches.";
   }
   // A cycle holds whatever the ranks outside it do, but one that failed may have caused it.
-  const bool holds_anyway = situation.is_deadlocked() && situation.failures.empty();
+  const bool holds_anyway = facts.is_deadlocked() && facts.failures.empty();
   return Hypothesis{finding, holds_anyway ? Stage::deadlock : Stage::cycle,
                     graph.proof ? Strength::proven : Strength::hint};
 }

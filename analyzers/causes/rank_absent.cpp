@@ -2,18 +2,18 @@
 #include <algorithm>
 
 #include "analyzers/causes/causes.h"
+#include "analyzers/explain/awaited_rank.h"
 #include "analyzers/explain/hosts.h"
-#include "analyzers/explain/laggard.h"
 #include "analyzers/program/traceback.h"
 
 namespace ddpdiag {
 namespace {
 
 // What it was doing was not seen, or is no longer there to see.
-bool is_opaque(const Situation& situation, Rank rank) {
-  const Member* member = situation.job.member(rank);
+bool is_opaque(const JobFacts& facts, Rank rank) {
+  const Member* member = facts.job.member(rank);
   if (member == nullptr || member->is_imported()) return true;
-  if (member->is_gone()) return situation.failures.empty() && member->ended_badly();
+  if (member->is_gone()) return facts.failures.empty() && member->ended_badly();
   const Thread* main = member->main_thread();
   return !member->is_stopped() && (main == nullptr || main->state == RunState::unknown);
 }
@@ -25,9 +25,9 @@ bool is_unseen(const Member* member) {
 }
 
 // A log shows the ranks that timed out, but not who else is in their group.
-Explanation absent_from_unknown_group(const Situation& situation) {
-  const auto& needs = situation.graph.needs;
-  const auto open = std::ranges::find_if(needs, [](const Need& need) {
+Explanation absent_from_unknown_group(const JobFacts& facts) {
+  const auto& needs = facts.graph.needs;
+  const auto open = std::ranges::find_if(needs, [](const WaitEdge& need) {
     return need.call != nullptr && need.awaited.empty() && !need.mismatch &&
            need.member->is_imported() && need.end->communicator->size == 0;
   });
@@ -35,7 +35,7 @@ Explanation absent_from_unknown_group(const Situation& situation) {
   Finding finding{Cause::rank_absent};
   finding.summary =
       fmt::format("{} did not finish, and nothing shows which rank held it up.", describe(*open));
-  add_waiters(finding, situation);
+  add_waiters(finding, facts);
   finding.evidence.emplace_back(
       "A member that never made the call prints no timeout. If every member is listed above, "
       "suspect the network or a GPU instead.");
@@ -46,11 +46,11 @@ Explanation absent_from_unknown_group(const Situation& situation) {
 }
 
 // Tracebacks alone: the waiting ranks raise, and the launcher ends the one that they waited for.
-Explanation absent_at_timeout(const Situation& situation) {
+Explanation absent_at_timeout(const JobFacts& facts) {
   Finding finding{Cause::rank_absent};
   RankSet silent;
   std::optional<PythonException> timeout;
-  for (const Member& member : situation.job.members) {
+  for (const Member& member : facts.job.members) {
     if (!member.is_imported() || member.has_history()) return std::nullopt;
     const auto exception = last_exception(member.process->stderr_tail);
     (exception ? finding.victims : silent).insert(member.rank);
@@ -84,42 +84,42 @@ void blame_silent_hosts(Finding& finding, const Job& job) {
 
 }  // namespace
 
-Explanation rank_absent(const Situation& situation) {
-  if (situation.graph.needs.empty()) return absent_at_timeout(situation);
-  if (situation.graph.roots.empty()) return absent_from_unknown_group(situation);
+Explanation rank_absent(const JobFacts& facts) {
+  if (facts.graph.needs.empty()) return absent_at_timeout(facts);
+  if (facts.graph.roots.empty()) return absent_from_unknown_group(facts);
   Finding finding{Cause::rank_absent};
   RankSet unseen;
-  for (const Rank rank : situation.graph.roots) {
-    if (is_unseen(situation.job.member(rank))) {
+  for (const Rank rank : facts.graph.roots) {
+    if (is_unseen(facts.job.member(rank))) {
       unseen.insert(rank);
-    } else if (is_opaque(situation, rank)) {
+    } else if (is_opaque(facts, rank)) {
       finding.culprits.insert(rank);
     }
   }
   // A rank that was seen not to arrive is evidence. One that was not seen may be waiting too.
   const bool none_seen = finding.culprits.empty();
-  if (none_seen && (unseen.empty() || unseen != situation.graph.roots)) return std::nullopt;
+  if (none_seen && (unseen.empty() || unseen != facts.graph.roots)) return std::nullopt;
   if (none_seen) {
     finding.culprits = unseen;
     finding.summary = fmt::format("{} {} not seen{}.", unseen.text(), unseen.verb("was", "were"),
-                                  while_others_wait(situation, unseen));
+                                  while_others_wait(facts, unseen));
     finding.evidence.push_back(
         fmt::format("Nothing is known of {}: whether {} made the call, or even started.",
                     unseen.text(), unseen.verb("it", "they")));
     finding.fix =
         "get the missing ranks into the report: run `ddpdiag collect` on their hosts, or add their "
         "dumps.";
-    if (!situation.job.silent_hosts.empty()) blame_silent_hosts(finding, situation.job);
+    if (!facts.job.silent_hosts.empty()) blame_silent_hosts(finding, facts.job);
   } else {
     finding.summary = fmt::format("{} never made the next call{}.", finding.culprits.text(),
-                                  while_others_wait(situation, finding.culprits));
-    add_last_call(finding, *situation.job.member(finding.culprits.front()));
+                                  while_others_wait(facts, finding.culprits));
+    add_last_call(finding, *facts.job.member(finding.culprits.front()));
     finding.evidence.emplace_back("Nothing that was collected shows what it did after that.");
     finding.fix =
         "look at that rank's own log, and at the code after its last call. `ddpdiag attach` on the "
         "live job shows its line.";
   }
-  add_waiters(finding, situation);
+  add_waiters(finding, facts);
   return Hypothesis{finding, Stage::delay, Strength::hint};
 }
 

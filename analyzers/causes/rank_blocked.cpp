@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/laggard.h"
+#include "analyzers/explain/awaited_rank.h"
 #include "analyzers/libraries/cpython.h"
 
 namespace ddpdiag {
@@ -46,22 +46,22 @@ const char* fix_for(const std::vector<Link>& chain) {
   }
 }
 
-std::string blocked_on(const Laggard& laggard) {
-  const Link& last = laggard.chain.back();
-  const std::string doing = describe_holdup(*laggard.member->snapshot, last) + at_line(last);
+std::string blocked_on(const AwaitedRank& awaited) {
+  const Link& last = awaited.chain.back();
+  const std::string doing = describe_wait_chain(*awaited.member->snapshot, last) + at_line(last);
   if (last.role.empty()) return doing;
   return fmt::format("{}, which is {}",
-                     describe_wait_for(laggard.chain[laggard.chain.size() - 2], last), doing);
+                     describe_wait_for(awaited.chain[awaited.chain.size() - 2], last), doing);
 }
 
 }  // namespace
 
-Explanation rank_blocked(const Situation& situation) {
-  const auto laggards = find_laggards(situation, Doing::blocked);
-  if (laggards.empty()) return std::nullopt;
-  Finding finding = laggard_finding(Cause::rank_blocked, situation, laggards);
-  finding.summary = laggard_summary(situation, laggards, blocked_on);
-  if (finding.fix.empty()) finding.fix = fix_for(laggards.front().chain);
+Explanation rank_blocked(const JobFacts& facts) {
+  const auto awaited_ranks = find_awaited_ranks(facts, Doing::blocked);
+  if (awaited_ranks.empty()) return std::nullopt;
+  Finding finding = awaited_rank_finding(Cause::rank_blocked, facts, awaited_ranks);
+  finding.summary = awaited_rank_summary(facts, awaited_ranks, blocked_on);
+  if (finding.fix.empty()) finding.fix = fix_for(awaited_ranks.front().chain);
   return Hypothesis{finding, Stage::delay, Strength::recorded};
 }
 

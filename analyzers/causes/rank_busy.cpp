@@ -1,18 +1,18 @@
 // A rank computes or spins while the others wait.
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/laggard.h"
+#include "analyzers/explain/awaited_rank.h"
 
 namespace ddpdiag {
 
-Explanation rank_busy(const Situation& situation) {
-  const auto laggards = find_laggards(situation, Doing::busy);
-  if (laggards.empty()) return std::nullopt;
-  Finding finding = laggard_finding(Cause::rank_busy, situation, laggards);
-  const Member& member = *laggards.front().member;
-  const Link& link = laggards.front().chain.front();
-  finding.summary = laggard_summary(situation, laggards, [](const Laggard& one) {
+Explanation rank_busy(const JobFacts& facts) {
+  const auto awaited_ranks = find_awaited_ranks(facts, Doing::busy);
+  if (awaited_ranks.empty()) return std::nullopt;
+  Finding finding = awaited_rank_finding(Cause::rank_busy, facts, awaited_ranks);
+  const Member& member = *awaited_ranks.front().member;
+  const Link& link = awaited_ranks.front().chain.front();
+  finding.summary = awaited_rank_summary(facts, awaited_ranks, [](const AwaitedRank& one) {
     const Link& own = one.chain.front();
-    return fmt::format("{} at {}", describe_holdup(*one.member->snapshot, own),
+    return fmt::format("{} at {}", describe_wait_chain(*one.member->snapshot, own),
                        place_of(own.own_stack()));
   });
   if (const auto loops = compare_sites(member.snapshot->sources, {}, link.own_stack()).loops;

@@ -16,7 +16,7 @@ std::string how_it_ended(const Member& member) {
   return member.is_gone() ? "ended in a way that was not seen" : "left the job";
 }
 
-Hypothesis explain_failure(const Situation& situation, const std::vector<Failure>& failures) {
+Hypothesis explain_failure(const JobFacts& facts, const std::vector<Failure>& failures) {
   const auto key = [](const Failure& one) {
     return one.exception ? one.exception->type + place_key(one.exception->raised_at)
                          : how_it_ended(*one.member);
@@ -31,7 +31,7 @@ Hypothesis explain_failure(const Situation& situation, const std::vector<Failure
     finding.fix = "fix that exception. What the other ranks report only follows from it.";
   } else {
     finding.summary = fmt::format("{} {}{}.", finding.culprits.text(), how_it_ended(*member),
-                                  while_others_wait(situation, finding.culprits));
+                                  while_others_wait(facts, finding.culprits));
     finding.evidence.emplace_back("It printed no traceback.");
     for (const Frame& way :
          exits_around(member->snapshot->sources, add_last_call(finding, *member))) {
@@ -45,24 +45,24 @@ Hypothesis explain_failure(const Situation& situation, const std::vector<Failure
         "Its process {} is still alive, stuck in clean-up, so the launcher has not noticed.",
         member->process->pid));
   }
-  add_aftermath(finding, situation);
+  add_aftermath(finding, facts);
   return {finding, Stage::end, Strength::recorded};
 }
 
-Explanation explain_return(const Situation& situation) {
+Explanation explain_return(const JobFacts& facts) {
   std::vector<const Member*> left;
-  for (const Rank rank : situation.graph.roots) {
-    const Member* member = situation.job.member(rank);
+  for (const Rank rank : facts.graph.roots) {
+    const Member* member = facts.job.member(rank);
     if (member != nullptr && has_left(*member) && !member->ended_badly()) left.push_back(member);
   }
   if (left.empty()) return std::nullopt;
   Finding finding{Cause::rank_exited, ranks_like_first(left, [](const Member*) { return true; })};
   const Member& first = *left.front();
   finding.summary = fmt::format("{} {}{}.", finding.culprits.text(), how_it_ended(first),
-                                while_others_wait(situation, finding.culprits));
+                                while_others_wait(facts, finding.culprits));
   finding.evidence.push_back(fmt::format("Rank {} ended its script without an error.", first.rank));
   add_last_call(finding, first);
-  add_aftermath(finding, situation);
+  add_aftermath(finding, facts);
   finding.fix =
       "keep every rank in the job until the last call that needs it: look for a return, break or "
       "sys.exit() that only some ranks take.";
@@ -70,25 +70,38 @@ Explanation explain_return(const Situation& situation) {
 }
 
 // Its clean-up makes a call that the others are not making. A handler that goes on is no failure.
-Explanation explain_cleanup(const Situation& situation) {
-  if (!situation.split) return std::nullopt;
-  for (auto side = situation.split->sides.rbegin(); side != situation.split->sides.rend(); ++side) {
+Explanation explain_cleanup(const JobFacts& facts) {
+  if (!facts.divergence) return std::nullopt;
+  for (auto side = facts.divergence->sides.rbegin(); side != facts.divergence->sides.rend();
+       ++side) {
+    const Sources& sources = side->member->snapshot->sources;
+    if (!is_cleaning_up(sources, side->site())) continue;
     const Thread* thread = leading_thread(*side->member);
-    if (thread == nullptr || !thread->exception || is_secondary(*thread->exception)) continue;
-    if (!same_place(thread->python, side->site()) ||
-        !is_cleaning_up(side->member->snapshot->sources, thread->python))
-      continue;
-    const PythonException& exception = *thread->exception;
+    const bool is_there = thread != nullptr && same_place(thread->python, side->site());
+    const auto handler = handler_around(sources, side->site());
     Finding finding{Cause::rank_exited, side->ranks};
-    finding.summary =
-        fmt::format("{} raised {} at {}, and is stuck in the clean-up at {}.", side->ranks.text(),
-                    exception.type, place_of(exception.raised_at), place_of(side->site()));
-    finding.evidence = {
-        describe(exception),
-        "The exception is printed only after that call returns, which it never will."};
-    add_lines(finding, *side->member, exception.raised_at);
+    if (is_there && thread->exception) {
+      const PythonException& exception = *thread->exception;
+      if (is_secondary(exception)) continue;
+      finding.summary =
+          fmt::format("{} raised {} at {}, and is stuck in the clean-up at {}.", side->ranks.text(),
+                      exception.type, place_of(exception.raised_at), place_of(side->site()));
+      finding.evidence = {
+          describe(exception),
+          "The exception is printed only after that call returns, which it never will."};
+      add_lines(finding, *side->member, exception.raised_at);
+    } else if (handler && !last_exception(side->member->process->stderr_tail) &&
+               !handler_around(sources, facts.divergence->other_than(*side).site())) {
+      finding.summary = fmt::format(
+          "{} raised an exception, and made a call in its handler at {} that the others did not.",
+          side->ranks.text(), place_of(side->site()));
+      finding.evidence = {"The exception itself was not seen. Print it first thing in " +
+                          quote(*side->member, *handler)};
+    } else {
+      continue;
+    }
     add_lines(finding, *side->member, side->site());
-    add_waiters(finding, situation);
+    add_waiters(finding, facts);
     finding.fix =
         "fix that exception, and make no collective call in `except` or `finally`: the other ranks "
         "are not there.";
@@ -99,12 +112,12 @@ Explanation explain_cleanup(const Situation& situation) {
 
 }  // namespace
 
-Explanation rank_exited(const Situation& situation) {
-  if (Explanation stuck = explain_cleanup(situation)) return stuck;
-  std::vector<Failure> failures = situation.failures;
+Explanation rank_exited(const JobFacts& facts) {
+  if (Explanation stuck = explain_cleanup(facts)) return stuck;
+  std::vector<Failure> failures = facts.failures;
   if (!failures.empty() && failures.front().signal) return std::nullopt;
   std::erase_if(failures, [](const Failure& failure) { return failure.signal.has_value(); });
-  return failures.empty() ? explain_return(situation) : explain_failure(situation, failures);
+  return failures.empty() ? explain_return(facts) : explain_failure(facts, failures);
 }
 
 }  // namespace ddpdiag

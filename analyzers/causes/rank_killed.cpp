@@ -60,15 +60,15 @@ void explain_signal(Finding& finding, const Member& member, int signal) {
 
 }  // namespace
 
-Explanation rank_killed(const Situation& situation) {
-  const auto& failures = situation.failures;
+Explanation rank_killed(const JobFacts& facts) {
+  const auto& failures = facts.failures;
   if (failures.empty() || !failures.front().signal) return std::nullopt;
   const Failure& first = failures.front();
   Finding finding{Cause::rank_killed,
                   ranks_like_first(failures, [](const Failure& one) { return one.signal; })};
   explain_signal(finding, *first.member, first.signal.value_or(0));
   add_last_call(finding, *first.member);
-  add_aftermath(finding, situation);
+  add_aftermath(finding, facts);
   return Hypothesis{finding, Stage::end, Strength::recorded};
 }
 

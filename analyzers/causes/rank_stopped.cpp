@@ -1,14 +1,14 @@
 // A rank is stopped by a signal, a tracer or a frozen cgroup.
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/laggard.h"
+#include "analyzers/explain/awaited_rank.h"
 
 namespace ddpdiag {
 
-Explanation rank_stopped(const Situation& situation) {
-  const auto laggards = find_laggards(situation, Doing::stopped);
-  if (laggards.empty()) return std::nullopt;
-  Finding finding = laggard_finding(Cause::rank_stopped, situation, laggards);
-  const Process& process = *laggards.front().member->process;
+Explanation rank_stopped(const JobFacts& facts) {
+  const auto awaited_ranks = find_awaited_ranks(facts, Doing::stopped);
+  if (awaited_ranks.empty()) return std::nullopt;
+  Finding finding = awaited_rank_finding(Cause::rank_stopped, facts, awaited_ranks);
+  const Process& process = *awaited_ranks.front().member->process;
   std::string how = "by a signal";
   finding.fix = fmt::format(
       "continue it with `kill -CONT {}`, and find what stopped it: Ctrl-Z, a scheduler, or reading "
@@ -23,7 +23,7 @@ Explanation rank_stopped(const Situation& situation) {
   }
   finding.summary = fmt::format("{} {} stopped {}{}.", finding.culprits.text(),
                                 finding.culprits.verb("is", "are"), how,
-                                while_others_wait(situation, finding.culprits));
+                                while_others_wait(facts, finding.culprits));
   return Hypothesis{finding, Stage::delay, Strength::recorded};
 }
 

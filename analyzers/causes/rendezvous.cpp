@@ -77,8 +77,8 @@ bool is_served_by_nobody(const Job& job) {
   });
 }
 
-std::optional<Problem> find_problem(const Situation& situation) {
-  const Job& job = situation.job;
+std::optional<Problem> find_problem(const JobFacts& facts) {
+  const Job& job = facts.job;
   if (!job.doubles.empty()) {
     const Rank rank = job.doubles.front().rank;
     return Problem{{rank},
@@ -101,7 +101,7 @@ std::optional<Problem> find_problem(const Situation& situation) {
   }
   // A rank that is there but late, or that failed for its own reasons, is another cause.
   const bool others_to_blame =
-      !situation.failures.empty() || std::ranges::any_of(job.members, [](const Member& one) {
+      !facts.failures.empty() || std::ranges::any_of(job.members, [](const Member& one) {
         return !is_starting(one) && !is_established(one);
       });
   if (others_to_blame) return std::nullopt;
@@ -185,14 +185,14 @@ void add_evidence(Finding& finding, const Job& job) {
 
 }  // namespace
 
-Explanation rendezvous(const Situation& situation) {
-  const Job& job = situation.job;
+Explanation rendezvous(const JobFacts& facts) {
+  const Job& job = facts.job;
   // With NCCL's lazy start, ranks meet only in their first call.
-  const bool in_first_call = !job.doubles.empty() && !situation.graph.needs.empty();
+  const bool in_first_call = !job.doubles.empty() && !facts.graph.needs.empty();
   if (std::ranges::none_of(job.members, is_starting) && !in_first_call) return std::nullopt;
   if (const auto finding = agents_apart(job))
     return Hypothesis{*finding, Stage::start, Strength::recorded};
-  auto problem = find_problem(situation);
+  auto problem = find_problem(facts);
   if (!problem) return std::nullopt;
   Finding finding{Cause::rendezvous, problem->culprits, job.ranks().without(problem->culprits),
                   problem->summary};

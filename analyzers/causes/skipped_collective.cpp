@@ -1,6 +1,6 @@
 // Some ranks made a collective call that the others never made.
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/split_finding.h"
+#include "analyzers/explain/divergence_finding.h"
 #include "analyzers/libraries/spots.h"
 
 namespace ddpdiag {
@@ -19,14 +19,14 @@ std::string fix_for(const Stack& site) {
          "under the condition, or let the ranks agree on the condition first.";
 }
 
-void explain_drift(Finding& finding, const Situation& situation, const Drift& drift) {
+void explain_drift(Finding& finding, const JobFacts& facts, const Drift& drift) {
   finding.summary = drift_summary(
-      situation, fmt::format("called {} at {}", name_of(drift.kind), place_of(*drift.site)));
+      facts, fmt::format("called {} at {}", name_of(drift.kind), place_of(*drift.site)));
   finding.fix = fix_for(*drift.site);
 }
 
 // A loop without training steps, such as an evaluation that gathers each batch.
-void explain_loop(Finding& finding, const Side& left, const Side& looping) {
+void explain_loop(Finding& finding, const RankClass& left, const RankClass& looping) {
   const std::string calls =
       counted(earlier_calls(left, looping), fmt::format("{} call", name_of(looping.call->op.kind)));
   const std::string goes_on =
@@ -42,11 +42,11 @@ void explain_loop(Finding& finding, const Side& left, const Side& looping) {
       "results locally and communicate once after it.";
 }
 
-void explain_extra_call(Finding& finding, const Situation& situation, const Side& caller) {
-  const Side& other = situation.split->other_than(caller);
+void explain_extra_call(Finding& finding, const JobFacts& facts, const RankClass& caller) {
+  const RankClass& other = facts.divergence->other_than(caller);
   const auto kind = name_of(caller.call->op.kind);
   const std::string place = place_of(caller.site());
-  if (situation.reading.side == nullptr) {
+  if (facts.reading.side == nullptr) {
     finding.summary = fmt::format(
         "{} called {} at {} and {} called {} at {}: one side skipped a call.", caller.ranks.text(),
         kind, place, other.ranks.text(), name_of(other.call->op.kind), place_of(other.site()));
@@ -74,28 +74,28 @@ void explain_extra_call(Finding& finding, const Situation& situation, const Side
 
 }  // namespace
 
-Explanation skipped_collective(const Situation& situation) {
-  using Kind = Reading::Kind;
-  const Reading& reading = situation.reading;
+Explanation skipped_collective(const JobFacts& facts) {
+  using Kind = DivergenceKind::Kind;
+  const DivergenceKind& reading = facts.reading;
   if (reading.in_training || (reading.kind != Kind::drift && reading.kind != Kind::left_loop &&
                               reading.kind != Kind::extra_call))
     return std::nullopt;
-  const Side& side = reading.side != nullptr ? *reading.side : situation.split->odd();
-  const Side& other = situation.split->other_than(side);
+  const RankClass& side = reading.side != nullptr ? *reading.side : facts.divergence->odd();
+  const RankClass& other = facts.divergence->other_than(side);
   // When the few have left, their leaving is the cause.
   if (reading.kind == Kind::extra_call && other.call == nullptr &&
       other.ranks.size() < side.ranks.size())
     return std::nullopt;
 
-  Finding finding = split_finding(Cause::skipped_collective, situation);
+  Finding finding = split_finding(Cause::skipped_collective, facts);
   if (reading.drift) {
-    explain_drift(finding, situation, *reading.drift);
+    explain_drift(finding, facts, *reading.drift);
   } else if (reading.kind == Kind::left_loop) {
     explain_loop(finding, side, other);
   } else {
-    explain_extra_call(finding, situation, side);
+    explain_extra_call(finding, facts, side);
   }
-  return Hypothesis{finding, Stage::divergence, situation.suspects.strength};
+  return Hypothesis{finding, Stage::divergence, facts.suspects.strength};
 }
 
 }  // namespace ddpdiag

@@ -33,7 +33,7 @@ bool is_leftover(const Job& job, const Member& member, const Process& process) {
          (was_a_rank || wanted_the_port || process.orphan) && !belongs_to(job, process);
 }
 
-Finding blame(const Situation& situation, const Member& member, const Process& leftover,
+Finding blame(const JobFacts& facts, const Member& member, const Process& leftover,
               const std::string& holds) {
   std::string command;
   for (const std::string& word : leftover.command)
@@ -47,14 +47,14 @@ Finding blame(const Situation& situation, const Member& member, const Process& l
                   duration_text(member.process->started_at - leftover.started_at), member.rank,
                   leftover.orphan ? ". Its parent is gone" : ""));
   add_lines(finding, member, member.trace().site(store_of(member).site));
-  add_waiters(finding, situation);
+  add_waiters(finding, facts);
   finding.fix = fmt::format("if it is yours and left over, end it with `kill {}` and start again.",
                             leftover.pid);
   return finding;
 }
 
-Explanation holds_port(const Situation& situation) {
-  const Job& job = situation.job;
+Explanation holds_port(const JobFacts& facts) {
+  const Job& job = facts.job;
   const Process* checked = nullptr;
   // A rank can get through start-up on the keys that the old store still holds.
   const Member* master = job.member(0);
@@ -67,7 +67,7 @@ Explanation holds_port(const Situation& situation) {
     if (listener == nullptr || std::exchange(checked, listener) == listener ||
         !is_leftover(job, member, *listener))
       continue;
-    Finding finding = blame(situation, member, *listener, fmt::format("port {}", port));
+    Finding finding = blame(facts, member, *listener, fmt::format("port {}", port));
     finding.evidence.emplace_back(
         "The new rank 0 cannot listen there, and ranks that connect reach the old process.");
     finding.fix += " Or choose another port.";
@@ -76,17 +76,17 @@ Explanation holds_port(const Situation& situation) {
   return std::nullopt;
 }
 
-Explanation holds_gpu(const Situation& situation) {
-  for (const Failure& failure : situation.failures) {
+Explanation holds_gpu(const JobFacts& facts) {
+  for (const Failure& failure : facts.failures) {
     const std::string message = failure.exception ? failure.exception->message : "";
     const bool lacks_gpu = message.find("CUDA") != std::string::npos &&
                            (message.find("out of memory") != std::string::npos ||
                             message.find("busy or unavailable") != std::string::npos);
     for (const Process& process : failure.member->snapshot->processes) {
       if (!lacks_gpu || !process.orphan || process.gpu_files.empty() ||
-          !is_leftover(situation.job, *failure.member, process))
+          !is_leftover(facts.job, *failure.member, process))
         continue;
-      Finding finding = blame(situation, *failure.member, process, process.gpu_files.front());
+      Finding finding = blame(facts, *failure.member, process, process.gpu_files.front());
       finding.evidence.push_back(
           fmt::format("Rank {} failed for want of a GPU or its memory. How much of it that process "
                       "holds is unknown.",
@@ -99,9 +99,9 @@ Explanation holds_gpu(const Situation& situation) {
 
 }  // namespace
 
-Explanation stale_process(const Situation& situation) {
-  if (auto finding = holds_port(situation)) return finding;
-  return holds_gpu(situation);
+Explanation stale_process(const JobFacts& facts) {
+  if (auto finding = holds_port(facts)) return finding;
+  return holds_gpu(facts);
 }
 
 }  // namespace ddpdiag

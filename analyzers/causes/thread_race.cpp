@@ -1,6 +1,6 @@
 // Two threads share a group, and ranks ran them in different orders.
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/split_finding.h"
+#include "analyzers/explain/divergence_finding.h"
 
 namespace ddpdiag {
 namespace {
@@ -11,11 +11,11 @@ std::string name_thread(const std::string& role) {
 
 }  // namespace
 
-Explanation thread_race(const Situation& situation) {
-  if (situation.reading.kind != Reading::Kind::other_threads) return std::nullopt;
-  const Side& odd = situation.split->odd();
-  const Side& usual = situation.split->usual();
-  Finding finding = split_finding(Cause::thread_race, situation);
+Explanation thread_race(const JobFacts& facts) {
+  if (facts.reading.kind != DivergenceKind::Kind::other_threads) return std::nullopt;
+  const RankClass& odd = facts.divergence->odd();
+  const RankClass& usual = facts.divergence->usual();
+  Finding finding = split_finding(Cause::thread_race, facts);
   finding.summary =
       fmt::format("two threads use {}: {} came first on {}, {} on {}.", odd.group->label(),
                   name_thread(thread_role(odd.site())), odd.ranks.text(),

@@ -52,7 +52,7 @@ std::vector<std::string> add_sockets(Finding& finding, const Job& job) {
   return hosts;
 }
 
-void add_links(Finding& finding, const Job& job, const Need& stuck) {
+void add_links(Finding& finding, const Job& job, const WaitEdge& stuck) {
   finding.hosts = add_sockets(finding, job);
   if (!finding.hosts.empty()) {
     finding.summary += fmt::format(" Data is stuck between {}.", listed(finding.hosts));
@@ -74,11 +74,11 @@ void add_xids(Finding& finding, const Job& job, const RankSet& ranks) {
   }
 }
 
-Hypothesis explain_stuck_gpus(const Situation& situation) {
+Hypothesis explain_stuck_gpus(const JobFacts& facts) {
   constexpr std::size_t max_shown = 4;
   Finding finding{Cause::transport_stall};
-  for (const auto& [held, finished_on] : situation.stuck_gpus) {
-    const Need need{held.end->member, WaitKind::calls, held.group, held.end, held.call};
+  for (const auto& [held, finished_on] : facts.stuck_gpus) {
+    const WaitEdge need{held.end->member, WaitKind::calls, held.group, held.end, held.call};
     finding.culprits.insert(held.end->rank());
     if (finding.evidence.size() == max_shown) continue;
     finding.evidence.push_back(fmt::format("Rank {} still holds {}, which rank {} has finished.",
@@ -89,8 +89,8 @@ Hypothesis explain_stuck_gpus(const Situation& situation) {
       "the {} of {} {} stuck: a collective that ended on other ranks has not ended there.",
       finding.culprits.verb("GPU", "GPUs"), finding.culprits.text(),
       finding.culprits.verb("seems", "seem"));
-  add_waiters(finding, situation);
-  add_xids(finding, situation.job, finding.culprits);
+  add_waiters(finding, facts);
+  add_xids(finding, facts.job, finding.culprits);
   finding.evidence.emplace_back(
       "PyTorch's watchdog marks calls as finished, so one that has stopped looks the same.");
   finding.fix =
@@ -101,11 +101,10 @@ Hypothesis explain_stuck_gpus(const Situation& situation) {
 
 }  // namespace
 
-Explanation transport_stall(const Situation& situation) {
-  if (!situation.stuck_gpus.empty() && !situation.graph.needs.empty())
-    return explain_stuck_gpus(situation);
-  const auto& needs = situation.graph.needs;
-  const auto stuck = std::ranges::find_if(needs, [](const Need& need) {
+Explanation transport_stall(const JobFacts& facts) {
+  if (!facts.stuck_gpus.empty() && !facts.graph.needs.empty()) return explain_stuck_gpus(facts);
+  const auto& needs = facts.graph.needs;
+  const auto stuck = std::ranges::find_if(needs, [](const WaitEdge& need) {
     return need.call != nullptr && need.awaited.empty() && !need.mismatch;
   });
   if (stuck == needs.end()) return std::nullopt;
@@ -116,9 +115,9 @@ Explanation transport_stall(const Situation& situation) {
   finding.summary =
       fmt::format("every rank {} {}, and it does not finish.",
                   all_seen ? "has joined" : "that was seen has joined", describe(*stuck));
-  add_waiters(finding, situation);
-  add_links(finding, situation.job, *stuck);
-  add_xids(finding, situation.job, finding.victims);
+  add_waiters(finding, facts);
+  add_links(finding, facts.job, *stuck);
+  add_xids(finding, facts.job, finding.victims);
   if (const auto& error = stuck->member->trace().device_error) {
     finding.evidence.push_back(fmt::format("On rank {}, {} reported: {}.", stuck->member->rank,
                                            error->function, error->message));

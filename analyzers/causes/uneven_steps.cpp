@@ -2,15 +2,15 @@
 #include <algorithm>
 
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/split_finding.h"
+#include "analyzers/explain/divergence_finding.h"
 #include "analyzers/libraries/spots.h"
 
 namespace ddpdiag {
 namespace {
 
-using Kind = Reading::Kind;
+using Kind = DivergenceKind::Kind;
 
-std::string fix_for_loop(const Side& left, const Side& stepping) {
+std::string fix_for_loop(const RankClass& left, const RankClass& stepping) {
   const bool sharded = std::ranges::any_of(
       stepping.trace().sites, [](const Stack& site) { return is_at(site, Spot::fsdp); });
   const bool trains = stepping.call->model != 0 || phase_of(stepping) != Phase::user;
@@ -31,7 +31,7 @@ constexpr const char* fix_for_backward =
     "all_reduce and drop it everywhere, or call backward() on a zeroed loss.";
 
 // "rank 3 ran 127 training steps, ranks 0-2 are in step 128."
-std::string count_steps(const Side& left, const Side& stepping, bool left_is_culprit) {
+std::string count_steps(const RankClass& left, const RankClass& stepping, bool left_is_culprit) {
   const std::uint32_t step = stepping.call->step;
   const std::string stopped =
       step != 0 ? fmt::format("{} ran {}", left.ranks.text(), counted(step - 1, "training step"))
@@ -45,7 +45,7 @@ std::string count_steps(const Side& left, const Side& stepping, bool left_is_cul
 }
 
 // Its backward() ran as on the other side, and reached no parameter.
-bool add_cut_graph(Finding& finding, const Side& left, const Side& stepping) {
+bool add_cut_graph(Finding& finding, const RankClass& left, const RankClass& stepping) {
   const Lapse& silent = left.trace().silent_backward;
   const Stack& site = left.trace().site(silent.site);
   if (silent.count <= stepping.trace().silent_backward.count ||
@@ -64,7 +64,7 @@ bool add_cut_graph(Finding& finding, const Side& left, const Side& stepping) {
 }
 
 // A forward whose backward never came leaves its rank one step short for good.
-bool add_skipped_backwards(Finding& finding, const Side& left, const Side& stepping) {
+bool add_skipped_backwards(Finding& finding, const RankClass& left, const RankClass& stepping) {
   const Model* own = same_model(left, stepping);
   const Model* theirs = model_of(stepping);
   if (own == nullptr || theirs == nullptr ||
@@ -84,11 +84,11 @@ bool add_skipped_backwards(Finding& finding, const Side& left, const Side& stepp
   return true;
 }
 
-void explain_steps(Finding& finding, const Situation& situation) {
-  const Side& left = *situation.reading.side;
-  const Side& stepping = situation.split->other_than(left);
+void explain_steps(Finding& finding, const JobFacts& facts) {
+  const RankClass& left = *facts.reading.side;
+  const RankClass& stepping = facts.divergence->other_than(left);
   const bool left_is_culprit = finding.culprits.contains(left.member->rank);
-  const bool has_left = situation.reading.kind == Kind::left_loop;
+  const bool has_left = facts.reading.kind == Kind::left_loop;
   if (!add_cut_graph(finding, left, stepping))
     finding.fix = add_skipped_backwards(finding, left, stepping) || !has_left
                       ? fix_for_backward
@@ -112,18 +112,18 @@ void explain_steps(Finding& finding, const Situation& situation) {
 
 }  // namespace
 
-Explanation uneven_steps(const Situation& situation) {
-  if (!situation.reading.in_training) return std::nullopt;
-  Finding finding = split_finding(Cause::uneven_steps, situation);
-  if (const auto& drift = situation.reading.drift) {
-    finding.summary = drift_summary(situation, "ran backward() at " + place_of(*drift->site));
+Explanation uneven_steps(const JobFacts& facts) {
+  if (!facts.reading.in_training) return std::nullopt;
+  Finding finding = split_finding(Cause::uneven_steps, facts);
+  if (const auto& drift = facts.reading.drift) {
+    finding.summary = drift_summary(facts, "ran backward() at " + place_of(*drift->site));
     finding.fix =
         "run that backward() on every rank. If it is meant for one rank only, run its forward "
         "under `model.no_sync()` or on `model.module`.";
   } else {
-    explain_steps(finding, situation);
+    explain_steps(finding, facts);
   }
-  return Hypothesis{finding, Stage::divergence, situation.suspects.strength};
+  return Hypothesis{finding, Stage::divergence, facts.suspects.strength};
 }
 
 }  // namespace ddpdiag

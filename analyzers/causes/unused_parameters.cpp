@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "analyzers/causes/causes.h"
-#include "analyzers/explain/split_finding.h"
+#include "analyzers/explain/divergence_finding.h"
 #include "analyzers/libraries/pytorch_errors.h"
 
 namespace ddpdiag {
@@ -25,12 +25,12 @@ std::vector<Unreduced> find_unreduced(const Job& job) {
 }
 
 // Between two backward passes of one step a model is half reduced for good reason.
-bool explains_trouble(const Situation& situation, const RankSet& ranks) {
-  const bool refused = std::ranges::any_of(situation.failures, [&](const Failure& failure) {
+bool explains_trouble(const JobFacts& facts, const RankSet& ranks) {
+  const bool refused = std::ranges::any_of(facts.failures, [&](const Failure& failure) {
     return failure.exception && reports_unreduced_buckets(*failure.exception);
   });
   const bool in_split =
-      situation.split && std::ranges::any_of(situation.split->sides, [&](const Side& side) {
+      facts.divergence && std::ranges::any_of(facts.divergence->sides, [&](const RankClass& side) {
         return side.call != nullptr && phase_of(side) == Phase::backward &&
                !ranks.contains(side.member->rank);
       });
@@ -47,11 +47,11 @@ std::string list_parameters(const std::vector<std::string>& names) {
 
 }  // namespace
 
-Explanation unused_parameters(const Situation& situation) {
-  const std::vector<Unreduced> found = find_unreduced(situation.job);
+Explanation unused_parameters(const JobFacts& facts) {
+  const std::vector<Unreduced> found = find_unreduced(facts.job);
   if (found.empty()) return std::nullopt;
   const RankSet ranks = ranks_like_first(found, [](const Unreduced&) { return true; });
-  if (!explains_trouble(situation, ranks)) return std::nullopt;
+  if (!explains_trouble(facts, ranks)) return std::nullopt;
 
   const auto& [member, model] = found.front();
   const Stack& backward = member->trace().site(model->unreduced.site);
@@ -70,7 +70,7 @@ Explanation unused_parameters(const Situation& situation) {
     finding.evidence.push_back(
         fmt::format("Without a gradient: {}.", list_parameters(model->unused_parameters)));
   }
-  add_waiters(finding, situation);
+  add_waiters(finding, facts);
   finding.fix =
       "pass find_unused_parameters=True to DDP, or make every parameter reach the loss on every "
       "rank, for example by adding the unused branch's output times 0.";

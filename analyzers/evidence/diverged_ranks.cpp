@@ -17,7 +17,7 @@ constexpr std::size_t max_positions = 64;
 
 // A place at which ranks wait.
 struct Place {
-  const Side* like = nullptr;
+  const RankClass* like = nullptr;
   std::set<const Group*> groups;
   std::unordered_set<Rank> concerns;  // The members of those groups.
 };
@@ -25,13 +25,13 @@ struct Place {
 // How often a rank has called from each place. Nothing for a place that may not be meant for it.
 using Position = std::vector<std::optional<std::uint64_t>>;
 
-std::vector<Place> places_of(const std::vector<Side>& ranks) {
+std::vector<Place> places_of(const std::vector<RankClass>& ranks) {
   std::map<std::pair<std::string, OpKind>, Place> by_key;
-  for (const Side& rank : ranks) {
+  for (const RankClass& rank : ranks) {
     Place& place = by_key.try_emplace({place_key(rank.site()), rank.call->op.kind}, Place{&rank})
                        .first->second;
     if (!place.groups.insert(rank.group).second) continue;
-    for (const End& end : rank.group->ends) place.concerns.insert(end.rank());
+    for (const GroupEndpoint& end : rank.group->ends) place.concerns.insert(end.rank());
   }
   std::vector<Place> places;
   places.reserve(by_key.size());
@@ -39,7 +39,7 @@ std::vector<Place> places_of(const std::vector<Side>& ranks) {
   return places;
 }
 
-std::optional<Position> position_of(const Side& rank, const std::vector<Place>& places,
+std::optional<Position> position_of(const RankClass& rank, const std::vector<Place>& places,
                                     SiteCallCounts& counts) {
   Position position;
   for (const Place& place : places) {
@@ -62,7 +62,7 @@ bool have_parted(const Position& one, const Position& other) {
   return more && fewer;
 }
 
-using Positions = std::map<Position, std::vector<const Side*>>;
+using Positions = std::map<Position, std::vector<const RankClass*>>;
 
 bool others_agree(const Positions& positions, const Position& outlier) {
   for (const auto& one : positions) {
@@ -74,64 +74,66 @@ bool others_agree(const Positions& positions, const Position& outlier) {
   return true;
 }
 
-Side joined(const std::vector<const Side*>& ranks) {
-  Side side = *ranks.front();
-  for (const Side* rank : ranks) side.ranks.insert(rank->ranks);
+RankClass joined(const std::vector<const RankClass*>& ranks) {
+  RankClass side = *ranks.front();
+  for (const RankClass* rank : ranks) side.ranks.insert(rank->ranks);
   return side;
 }
 
 // Between the ranks and one that waits for them.
-std::optional<Split> beside_waiter(const std::vector<const Side*>& diverged,
-                                   const std::vector<const Side*>& others, const WaitGraph& graph) {
-  const auto waiter = std::ranges::find_if(others, [&](const Side* other) {
+std::optional<Divergence> beside_waiter(const std::vector<const RankClass*>& diverged,
+                                        const std::vector<const RankClass*>& others,
+                                        const WaitGraph& graph) {
+  const auto waiter = std::ranges::find_if(others, [&](const RankClass* other) {
     return graph.need_of(other->member->rank)->awaited.contains(diverged.front()->member->rank);
   });
   if (waiter == others.end()) return std::nullopt;
-  return Split{.sides = {**waiter, joined(diverged)}, .unfinished = true, .odd_is_outlier = true};
+  return Divergence{
+      .sides = {**waiter, joined(diverged)}, .unfinished = true, .odd_is_outlier = true};
 }
 
-std::optional<Split> by_counts(const std::vector<Side>& ranks, const WaitGraph& graph,
-                               SiteCallCounts& counts) {
-  const auto in_collective = [](const Side& rank) {
+std::optional<Divergence> by_counts(const std::vector<RankClass>& ranks, const WaitGraph& graph,
+                                    SiteCallCounts& counts) {
+  const auto in_collective = [](const RankClass& rank) {
     return rank.member->has_history() && rank.end->collective(rank.call->seq) == rank.call;
   };
   if (!std::ranges::all_of(ranks, in_collective)) return std::nullopt;
   const std::vector<Place> places = places_of(ranks);
   if (places.size() > max_places) return std::nullopt;
   Positions positions;
-  for (const Side& rank : ranks) {
+  for (const RankClass& rank : ranks) {
     const auto position = position_of(rank, places, counts);
     if (!position || positions.size() > max_positions) return std::nullopt;
     positions[*position].push_back(&rank);
   }
 
   for (const auto& [position, alike] : positions) {
-    std::vector<const Side*> parted;
+    std::vector<const RankClass*> parted;
     for (const auto& [other_position, others] : positions) {
       if (have_parted(position, other_position))
         parted.insert(parted.end(), others.begin(), others.end());
     }
     if (parted.size() <= alike.size() || !others_agree(positions, position)) continue;
-    if (auto split = beside_waiter(alike, parted, graph)) return split;
+    if (auto divergence = beside_waiter(alike, parted, graph)) return divergence;
   }
   return std::nullopt;
 }
 
 // The stages of a pipeline make different calls, so each is compared only with its own past.
-std::optional<Split> by_routine(const std::vector<Side>& ranks, const WaitGraph& graph,
-                                SiteCallCounts& counts) {
-  std::map<Routine, std::vector<const Side*>> by;
-  for (const Side& rank : ranks) by[counts.routine_of(rank)].push_back(&rank);
+std::optional<Divergence> by_routine(const std::vector<RankClass>& ranks, const WaitGraph& graph,
+                                     SiteCallCounts& counts) {
+  std::map<Routine, std::vector<const RankClass*>> by;
+  for (const RankClass& rank : ranks) by[counts.routine_of(rank)].push_back(&rank);
   const auto& broken = by[Routine::broken];
   const auto& kept = by[Routine::kept];
-  const auto is_like_first = [&](const Side* one) {
+  const auto is_like_first = [&](const RankClass* one) {
     return same_place(one->site(), broken.front()->site());
   };
   if (broken.empty() || broken.size() > kept.size() || !by[Routine::unknown].empty() ||
       !std::ranges::all_of(broken, is_like_first))
     return std::nullopt;
   // Of two sides, the one that is at a new call may only be the first to get there.
-  const Side& first = *broken.front();
+  const RankClass& first = *broken.front();
   const bool is_new = !is_transfer(first.call->op.kind) &&
                       counts.before(first.trace(), first, first.call->order) == 0U;
   return is_new && broken.size() == kept.size() ? std::nullopt : beside_waiter(broken, kept, graph);
@@ -139,10 +141,11 @@ std::optional<Split> by_routine(const std::vector<Side>& ranks, const WaitGraph&
 
 }  // namespace
 
-std::optional<Split> split_at_outlier(const std::vector<Side>& ranks, const WaitGraph& graph) {
+std::optional<Divergence> split_at_outlier(const std::vector<RankClass>& ranks,
+                                           const WaitGraph& graph) {
   SiteCallCounts counts;
-  auto split = by_counts(ranks, graph, counts);
-  return split ? split : by_routine(ranks, graph, counts);
+  auto divergence = by_counts(ranks, graph, counts);
+  return divergence ? divergence : by_routine(ranks, graph, counts);
 }
 
 }  // namespace ddpdiag

@@ -9,6 +9,7 @@ namespace ddpdiag {
 
 // `ranks` holds one side for each rank of a cycle. If only one set of like ranks has parted from
 // the rest, returns the split between it and a rank that waits for it.
-std::optional<Split> split_at_outlier(const std::vector<Side>& ranks, const WaitGraph& graph);
+std::optional<Divergence> split_at_outlier(const std::vector<RankClass>& ranks,
+                                           const WaitGraph& graph);
 
 }  // namespace ddpdiag

@@ -9,7 +9,7 @@
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
-#include "analyzers/progress/schedule.h"
+#include "analyzers/progress/wait_model.h"
 
 namespace ddpdiag {
 namespace {
@@ -18,63 +18,67 @@ namespace {
 constexpr std::size_t max_sides = 64;
 
 template <typename Alike>
-void add_to_side(std::vector<Side>& sides, const Side& one, Alike alike) {
-  auto side = std::ranges::find_if(sides, [&](const Side& known) { return alike(known, one); });
+void add_to_side(std::vector<RankClass>& sides, const RankClass& one, Alike alike) {
+  auto side =
+      std::ranges::find_if(sides, [&](const RankClass& known) { return alike(known, one); });
   if (side == sides.end() && sides.size() < max_sides) return sides.push_back(one);
   (side == sides.end() ? sides.back() : *side).ranks.insert(one.member->rank);
 }
 
-std::optional<Split> make_split(std::vector<Side> sides, std::uint64_t seq, bool unfinished) {
+std::optional<Divergence> make_split(std::vector<RankClass> sides, std::uint64_t seq,
+                                     bool unfinished) {
   if (sides.size() < 2) return std::nullopt;
   std::ranges::stable_sort(sides, std::greater{},
-                           [](const Side& side) { return side.ranks.size(); });
-  return Split{std::move(sides), seq, unfinished};
+                           [](const RankClass& side) { return side.ranks.size(); });
+  return Divergence{std::move(sides), seq, unfinished};
 }
 
-std::optional<Split> split_at(const Group& group, std::uint64_t seq) {
-  std::vector<Side> sides;
+std::optional<Divergence> split_at(const Group& group, std::uint64_t seq) {
+  std::vector<RankClass> sides;
   bool unfinished = false;
-  for (const End& end : group.ends) {
+  for (const GroupEndpoint& end : group.ends) {
     const Call* call = end.collective(seq);
     if (call == nullptr) continue;
     unfinished |= call->state != CallState::finished;
-    add_to_side(
-        sides, {{end.rank()}, end.member, &group, &end, call}, [](const Side& a, const Side& b) {
-          return agree(a.call->op, b.call->op) && !mix_models(*a.end, *a.call, *b.end, *b.call);
-        });
+    add_to_side(sides, {{end.rank()}, end.member, &group, &end, call},
+                [](const RankClass& a, const RankClass& b) {
+                  return agree(a.call->op, b.call->op) &&
+                         !mix_models(*a.end, *a.call, *b.end, *b.call);
+                });
   }
   return make_split(std::move(sides), seq, unfinished);
 }
 
 // Told by a rank that took part in both, since clocks differ between hosts.
-bool happened_before(const Split& one, const Split& other) {
-  for (const Side& side : one.sides) {
-    const End* end = other.usual().group->end_of(side.member->rank);
+bool happened_before(const Divergence& one, const Divergence& other) {
+  for (const RankClass& side : one.sides) {
+    const GroupEndpoint* end = other.usual().group->end_of(side.member->rank);
     if (const Call* call = end != nullptr ? end->collective(other.seq) : nullptr) {
       return side.call->order < call->order;
     }
   }
-  const auto time = [](const Side& side) { return side.trace().start_of(*side.call).time; };
+  const auto time = [](const RankClass& side) { return side.trace().start_of(*side.call).time; };
   return one.odd().member->snapshot == other.odd().member->snapshot &&
          time(one.odd()) < time(other.odd());
 }
 
-std::optional<Split> earliest_mismatch(const Job& job) {
-  std::optional<Split> earliest;
+std::optional<Divergence> earliest_mismatch(const Job& job) {
+  std::optional<Divergence> earliest;
   for (const Group& group : job.groups) {
     const auto seq = first_mismatch(group);
-    auto split = seq ? split_at(group, *seq) : std::nullopt;
-    if (split && (!earliest || happened_before(*split, *earliest))) earliest = std::move(split);
+    auto divergence = seq ? split_at(group, *seq) : std::nullopt;
+    if (divergence && (!earliest || happened_before(*divergence, *earliest)))
+      earliest = std::move(divergence);
   }
   return earliest;
 }
 
-Side side_of(const Need& need) {
+RankClass side_of(const WaitEdge& need) {
   return {{need.member->rank}, need.member, need.group, need.end, need.call};
 }
 
-std::optional<Split> mismatched_transfer(const WaitGraph& graph) {
-  for (const Need& need : graph.needs) {
+std::optional<Divergence> mismatched_transfer(const WaitGraph& graph) {
+  for (const WaitEdge& need : graph.needs) {
     if (!need.mismatch || !is_transfer(need.call->op.kind)) continue;
     const Partner partner = partner_of(*need.group, *need.end, *need.call);
     if (partner.call == nullptr) continue;
@@ -100,16 +104,16 @@ bool left_cleanly(const Member* member) {
   return !raised && (!member->ended_badly() || cut_short);
 }
 
-std::optional<Split> some_left(const Job& job, const WaitGraph& graph) {
-  for (const Need& need : graph.needs) {
+std::optional<Divergence> some_left(const Job& job, const WaitGraph& graph) {
+  for (const WaitEdge& need : graph.needs) {
     if (need.call == nullptr || need.end->collective(need.call->seq) != need.call) continue;
     if (need.awaited.empty() || !left_cleanly(job.member(need.awaited.front()))) continue;
-    Side callers = side_of(need);
-    for (const End& end : need.group->ends) {
+    RankClass callers = side_of(need);
+    for (const GroupEndpoint& end : need.group->ends) {
       if (end.communicator->collective_count >= need.call->seq) callers.ranks.insert(end.rank());
     }
     const Rank first = need.awaited.front();
-    Side leavers{{}, job.member(first), need.group, need.group->end_of(first)};
+    RankClass leavers{{}, job.member(first), need.group, need.group->end_of(first)};
     for (const Rank rank : need.awaited) {
       if (left_cleanly(job.member(rank))) leavers.ranks.insert(rank);
     }
@@ -119,58 +123,69 @@ std::optional<Split> some_left(const Job& job, const WaitGraph& graph) {
 }
 
 // Ranks that fell behind in one group wait there, while its other members have gone on to another.
-std::optional<Split> behind_by_drift(const WaitGraph& graph) {
+std::optional<Divergence> behind_by_drift(const WaitGraph& graph) {
   std::set<std::pair<const void*, const void*>> tried;
   for (const Rank rank : graph.cycle) {
-    const Need& need = *graph.need_of(rank);
+    const WaitEdge& need = *graph.need_of(rank);
     if (need.call == nullptr || is_transfer(need.call->op.kind) || need.awaited.empty()) continue;
-    const Need* ahead = graph.need_of(need.awaited.front());
+    const WaitEdge* ahead = graph.need_of(need.awaited.front());
     if (ahead == nullptr || ahead->call == nullptr ||
         !tried
              .emplace(need.end->communicator->collectives.identity(),
                       ahead->member->trace().sites.identity())
              .second)
       continue;
-    Side behind = side_of(need);
-    Side others = side_of(*ahead);
+    RankClass behind = side_of(need);
+    RankClass others = side_of(*ahead);
     behind.ranks = need.group->members.without(others.ranks = need.awaited);
-    auto split = make_split({behind, others}, 0, true);
-    if (split && find_drift(*split)) return split;
+    auto divergence = make_split({behind, others}, 0, true);
+    if (divergence && find_drift(*divergence)) return divergence;
   }
   return std::nullopt;
 }
 
-std::optional<Split> sides_of_cycle(const WaitGraph& graph) {
-  std::vector<Side> ranks;
-  std::vector<Side> sides;
+std::optional<Divergence> sides_of_cycle(const WaitGraph& graph) {
+  std::vector<RankClass> ranks;
+  std::vector<RankClass> sides;
   for (const Rank rank : graph.cycle) {
-    const Need& need = *graph.need_of(rank);
+    const WaitEdge& need = *graph.need_of(rank);
     if (need.call == nullptr) return std::nullopt;
-    add_to_side(sides, ranks.emplace_back(side_of(need)), [](const Side& a, const Side& b) {
-      if (a.call->op.kind != b.call->op.kind) return false;
-      // Each slice of a model-parallel job takes its step in a data-parallel group of its own.
-      return a.group == b.group ||
-             (phase_of(a.site()) == Phase::backward && same_place(a.site(), b.site()));
-    });
+    add_to_side(sides, ranks.emplace_back(side_of(need)),
+                [](const RankClass& a, const RankClass& b) {
+                  if (a.call->op.kind != b.call->op.kind) return false;
+                  // Each slice of a model-parallel job takes its step in a data-parallel group of
+                  // its own.
+                  return a.group == b.group ||
+                         (phase_of(a.site()) == Phase::backward && same_place(a.site(), b.site()));
+                });
   }
-  const bool has_transfers =
-      std::ranges::any_of(sides, [](const Side& side) { return is_transfer(side.call->op.kind); });
+  const bool has_transfers = std::ranges::any_of(
+      sides, [](const RankClass& side) { return is_transfer(side.call->op.kind); });
   if (sides.size() > 2 || has_transfers) {
-    if (auto split = split_at_outlier(ranks, graph)) return split;
+    if (auto divergence = split_at_outlier(ranks, graph)) return divergence;
+  }
+  // A stage that has joined the collective holds nobody up, and still has a vote.
+  for (RankClass& side : sides) {
+    if (!has_transfers || is_transfer(side.call->op.kind)) continue;
+    for (const GroupEndpoint& end : side.group->ends) {
+      const Call* call = end.collective(side.call->seq);
+      if (call != nullptr && same_place(end.member->trace().site(call->site), side.site()))
+        side.ranks.insert(end.rank());
+    }
   }
   return make_split(std::move(sides), 0, true);
 }
 
 }  // namespace
 
-const Stack& Side::site() const {
+const Stack& RankClass::site() const {
   const Stack& recorded = trace().site(call != nullptr ? call->site : 0);
   const Thread* main = member->main_thread();
   if (!recorded.empty() || call == nullptr || main == nullptr) return recorded;
   return phase_of(main->python) == Phase::backward ? main->python : recorded;
 }
 
-const Stack& Side::surroundings() const {
+const Stack& RankClass::surroundings() const {
   if (call == nullptr || !site().empty()) return site();
   const auto& calls = end->communicator->collectives;
   const auto forward = std::find_if(calls.rbegin(), calls.rend(), [&](const Call& one) {
@@ -181,20 +196,20 @@ const Stack& Side::surroundings() const {
   return main != nullptr ? main->python : site();
 }
 
-const Side& Split::other_than(const Side& side) const {
+const RankClass& Divergence::other_than(const RankClass& side) const {
   return &side == &usual() ? odd() : usual();
 }
 
-bool Split::gave_wrong_data() const {
+bool Divergence::gave_wrong_data() const {
   return !unfinished && odd().call != nullptr && usual().call != nullptr &&
          hang_together(*odd().group, odd().call->op, usual().call->op);
 }
 
-std::optional<Split> find_split(const Job& job, const WaitGraph& graph) {
-  if (auto split = earliest_mismatch(job)) return split;
-  if (auto split = mismatched_transfer(graph)) return split;
-  if (auto split = some_left(job, graph)) return split;
-  if (auto split = behind_by_drift(graph)) return split;
+std::optional<Divergence> find_divergence(const Job& job, const WaitGraph& graph) {
+  if (auto divergence = earliest_mismatch(job)) return divergence;
+  if (auto divergence = mismatched_transfer(graph)) return divergence;
+  if (auto divergence = some_left(job, graph)) return divergence;
+  if (auto divergence = behind_by_drift(graph)) return divergence;
   return sides_of_cycle(graph);
 }
 

@@ -7,7 +7,7 @@
 
 namespace ddpdiag {
 
-struct Reading {
+struct DivergenceKind {
   enum class Kind : std::uint8_t {
     none,
     other_models,     // The sides reduce for different DDP instances.
@@ -22,19 +22,19 @@ struct Reading {
   };
 
   Kind kind = Kind::none;
-  const Side* side = nullptr;  // Null when either may be the one.
-  bool in_training = false;    // What differs is the number of training steps.
+  const RankClass* side = nullptr;  // Null when either may be the one.
+  bool in_training = false;         // What differs is the number of training steps.
   std::optional<Drift> drift;
 };
 
-Reading read_split(const Split& split, const WaitGraph& graph);
+DivergenceKind classify(const Divergence& divergence, const WaitGraph& graph);
 
 // Each host collected only the lines that its own ranks point at.
-Sources sources_of(const Side& one, const Side& other);
+Sources sources_of(const RankClass& one, const RankClass& other);
 // A rank that waits for the side at the side's own line, but in another group. Null if none does.
-const Need* waiter_in_other_group(const Side& side, const WaitGraph& graph);
+const WaitEdge* waiter_in_other_group(const RankClass& side, const WaitGraph& graph);
 
-Phase phase_of(const Side& side);
-Comparison compare_sides(const Side& side, const Side& other);
+Phase phase_of(const RankClass& side);
+Comparison compare_sides(const RankClass& side, const RankClass& other);
 
 }  // namespace ddpdiag

@@ -19,13 +19,13 @@ struct Tally {
 using Key = std::pair<std::string, OpKind>;
 using Tallies = std::map<Key, Tally>;
 
-Key key_of(const Side& side) {
+Key key_of(const RankClass& side) {
   return {place_key(side.trace().site(side.call->site)), side.call->op.kind};
 }
 
 // Counts the collectives from `from` up to, but without, `before`. With the shim's counts `from`
 // is 1.
-Tallies tally(const End& end, std::uint64_t from, std::uint64_t before) {
+Tallies tally(const GroupEndpoint& end, std::uint64_t from, std::uint64_t before) {
   const Communicator& communicator = *end.communicator;
   std::map<std::pair<SiteId, OpKind>, Tally> by_site;
   for (const SiteCount& count : communicator.site_counts) {
@@ -57,12 +57,12 @@ std::int64_t count_of(const Tallies& tallies, const Key& key) {
 }
 
 // The extra calls of `side`, if it is behind the other at the site that it is calling from.
-std::optional<Drift> drift_of(const Side& side, const Side& other) {
+std::optional<Drift> drift_of(const RankClass& side, const RankClass& other) {
   if (side.call == nullptr || is_transfer(side.call->op.kind)) return std::nullopt;
-  const End* their_end = side.group->end_of(other.member->rank);
+  const GroupEndpoint* their_end = side.group->end_of(other.member->rank);
   if (their_end == nullptr) return std::nullopt;
   std::uint64_t from = 1;
-  for (const End* end : {side.end, their_end}) {
+  for (const GroupEndpoint* end : {side.end, their_end}) {
     const auto& calls = end->communicator->collectives;
     if (!calls.empty()) from = std::max(from, calls.front().seq);
   }
@@ -90,14 +90,14 @@ std::optional<Drift> drift_of(const Side& side, const Side& other) {
 
 }  // namespace
 
-std::uint64_t earlier_calls(const Side& side, const Side& like) {
-  const End* end = like.group->end_of(side.member->rank);
+std::uint64_t earlier_calls(const RankClass& side, const RankClass& like) {
+  const GroupEndpoint* end = like.group->end_of(side.member->rank);
   if (end == nullptr || like.call == nullptr) return 0;
   return is_transfer(like.call->op.kind) ? 0
                                          : count_of(tally(*end, 1, like.call->seq), key_of(like));
 }
 
-bool is_on_schedule(const Side& side) {
+bool is_on_schedule(const RankClass& side) {
   const std::string place = place_key(side.site());
   std::uint32_t step = 0;
   std::uint32_t period = 0;
@@ -113,9 +113,9 @@ bool is_on_schedule(const Side& side) {
   return period > 1 && step % period == 0;
 }
 
-std::optional<Drift> find_drift(const Split& split) {
-  const auto odd_drift = drift_of(split.odd(), split.usual());
-  const auto usual_drift = drift_of(split.usual(), split.odd());
+std::optional<Drift> find_drift(const Divergence& divergence) {
+  const auto odd_drift = drift_of(divergence.odd(), divergence.usual());
+  const auto usual_drift = drift_of(divergence.usual(), divergence.odd());
   if (odd_drift && usual_drift) return std::nullopt;
   return odd_drift ? odd_drift : usual_drift;
 }

@@ -4,7 +4,7 @@
 
 namespace ddpdiag {
 
-PeerGroupVote peer_group_vote(const Job& job, const Side& caller, const Side& other) {
+PeerGroupVote peer_group_vote(const Job& job, const RankClass& caller, const RankClass& other) {
   if (caller.call == nullptr || other.call == nullptr) return {};
   SiteCallCounts counts;
   const auto earlier = counts.before(other.trace(), other, other.call->order);

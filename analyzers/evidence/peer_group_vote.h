@@ -13,6 +13,6 @@ struct PeerGroupVote {
   RankSet did_not;        // They are most of the ranks that were asked.
 };
 
-PeerGroupVote peer_group_vote(const Job& job, const Side& caller, const Side& other);
+PeerGroupVote peer_group_vote(const Job& job, const RankClass& caller, const RankClass& other);
 
 }  // namespace ddpdiag

@@ -41,7 +41,7 @@ const SiteCallCounts::History& SiteCallCounts::history_of(const Trace& trace) {
   return history;
 }
 
-std::optional<std::uint64_t> SiteCallCounts::before(const Trace& trace, const Side& like,
+std::optional<std::uint64_t> SiteCallCounts::before(const Trace& trace, const RankClass& like,
                                                     std::uint64_t order) {
   const Place place = place_of(like.site(), like.call->op.kind);
   const History& history = history_of(trace);
@@ -52,7 +52,7 @@ std::optional<std::uint64_t> SiteCallCounts::before(const Trace& trace, const Si
   return count;
 }
 
-std::optional<std::uint64_t> SiteCallCounts::order_of(const Trace& trace, const Side& like,
+std::optional<std::uint64_t> SiteCallCounts::order_of(const Trace& trace, const RankClass& like,
                                                       std::uint64_t earlier) {
   const auto forgotten = before(trace, like, 0);
   if (!forgotten || earlier < *forgotten || before(trace, like, UINT64_MAX) <= earlier)
@@ -61,7 +61,7 @@ std::optional<std::uint64_t> SiteCallCounts::order_of(const Trace& trace, const 
       place_of(like.site(), like.call->op.kind))[earlier - *forgotten];
 }
 
-Routine SiteCallCounts::routine_of(const Side& side) {
+Routine SiteCallCounts::routine_of(const RankClass& side) {
   const History& history = history_of(side.trace());
   const auto [entry, is_new] = routines_.try_emplace({&history, side.call->order});
   const auto own = std::ranges::lower_bound(history.calls, std::pair{side.call->order, 0});
@@ -76,7 +76,7 @@ Routine SiteCallCounts::routine_of(const Side& side) {
   return entry->second;
 }
 
-bool SiteCallCounts::repeats(const Side& side) {
+bool SiteCallCounts::repeats(const RankClass& side) {
   const auto& calls = history_of(side.trace()).calls;
   const auto own = std::ranges::lower_bound(calls, std::pair{side.call->order, 0});
   return own != calls.begin() && own != calls.end() && std::prev(own)->second == own->second;

@@ -20,15 +20,16 @@ class SiteCallCounts {
  public:
   // How many collectives of the place and kind of `like` came before that Call::order. Nothing if
   // the place is unknown, or if calls were lost without being counted.
-  std::optional<std::uint64_t> before(const Trace& trace, const Side& like, std::uint64_t order);
+  std::optional<std::uint64_t> before(const Trace& trace, const RankClass& like,
+                                      std::uint64_t order);
 
   // The Call::order of the one that had `earlier` before it, if the trace holds it.
-  std::optional<std::uint64_t> order_of(const Trace& trace, const Side& like,
+  std::optional<std::uint64_t> order_of(const Trace& trace, const RankClass& like,
                                         std::uint64_t earlier);
 
-  Routine routine_of(const Side& side);
+  Routine routine_of(const RankClass& side);
   // The side's previous call was from the same place.
-  bool repeats(const Side& side);
+  bool repeats(const RankClass& side);
 
  private:
   using Place = int;  // With the kind of call. 0 is unknown.

@@ -8,7 +8,7 @@
 namespace ddpdiag {
 namespace {
 
-std::uint64_t last_finished(const End& end) {
+std::uint64_t last_finished(const GroupEndpoint& end) {
   const auto& calls = end.communicator->collectives;
   const auto last = std::find_if(calls.rbegin(), calls.rend(), [](const Call& call) {
     return call.state == CallState::finished && call.op.kind != OpKind::unknown;
@@ -22,9 +22,9 @@ std::vector<StuckGpu> find_stuck_gpus(const Job& job) {
   std::map<Rank, StuckGpu> by_rank;
   for (const Group& group : job.groups) {
     if (group.backend != "nccl" || group.ends.empty()) continue;
-    const End& furthest = *std::ranges::max_element(group.ends, {}, last_finished);
+    const GroupEndpoint& furthest = *std::ranges::max_element(group.ends, {}, last_finished);
     const std::uint64_t seq = last_finished(furthest);
-    for (const End& end : group.ends) {
+    for (const GroupEndpoint& end : group.ends) {
       if (end.member->trace().source != TraceSource::flight_recorder || &end == &furthest) continue;
       const auto& calls = end.communicator->collectives;
       const auto held = std::ranges::find_if(calls, [&](const Call& call) {

@@ -6,16 +6,16 @@
 
 namespace ddpdiag {
 
-void add_aftermath(Finding& finding, const Situation& situation) {
-  add_waiters(finding, situation);
+void add_aftermath(Finding& finding, const JobFacts& facts) {
+  add_waiters(finding, facts);
   RankSet followers;
-  for (const Member& member : situation.job.members) {
+  for (const Member& member : facts.job.members) {
     if (member.ended_badly() && !finding.culprits.contains(member.rank))
       followers.insert(member.rank);
   }
   finding.victims.insert(followers);
   if (followers.empty()) return;
-  const Member& follower = *situation.job.member(followers.front());
+  const Member& follower = *facts.job.member(followers.front());
   const auto exception = last_exception(follower.process->stderr_tail);
   finding.evidence.push_back(fmt::format(
       "{} ended after {}{}", capitalised(followers.text()), finding.culprits.verb("it", "them"),

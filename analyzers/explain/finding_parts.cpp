@@ -17,7 +17,7 @@ Location location_of(const Member& member, const Frame& frame) {
           source_line(member.snapshot->sources, frame.file, frame.line)};
 }
 
-std::string describe_call(const Need& need) {
+std::string describe_call(const WaitEdge& need) {
   const Operation& op = need.call->op;
   if (!is_transfer(op.kind)) {
     const std::string number =
@@ -75,7 +75,7 @@ std::string arguments_of(const Group& group, const Operation& op) {
   return text;
 }
 
-std::string describe(const Need& need) {
+std::string describe(const WaitEdge& need) {
   const std::string group = need.group != nullptr ? need.group->label() : "a group";
   switch (need.kind) {
     case WaitKind::create:
@@ -94,10 +94,10 @@ std::string describe(const Need& need) {
   }
 }
 
-std::vector<AlikeNeeds> join_alike(const std::vector<Need>& needs) {
+std::vector<AlikeNeeds> join_alike(const std::vector<WaitEdge>& needs) {
   std::vector<AlikeNeeds> joined;
   std::map<std::pair<const Group*, std::string>, std::size_t> index;
-  for (const Need& need : needs) {
+  for (const WaitEdge& need : needs) {
     const auto [entry, is_new] =
         index.try_emplace({need.group, describe(need) + place_of(need.site())}, joined.size());
     if (is_new) joined.push_back({.need = &need});
@@ -108,8 +108,8 @@ std::vector<AlikeNeeds> join_alike(const std::vector<Need>& needs) {
   return joined;
 }
 
-void add_waiters(Finding& finding, const Situation& situation) {
-  std::vector<AlikeNeeds> all = join_alike(situation.graph.needs);
+void add_waiters(Finding& finding, const JobFacts& facts) {
+  std::vector<AlikeNeeds> all = join_alike(facts.graph.needs);
   // Those that wait for a culprit itself come before those that wait for them.
   std::stable_partition(all.begin(), all.end(), [&](const AlikeNeeds& alike) {
     return std::ranges::any_of(finding.culprits,
@@ -121,13 +121,13 @@ void add_waiters(Finding& finding, const Situation& situation) {
                             locate(*need->member, need->site())});
     add_lines(finding, *need->member, need->site(), 1);
   }
-  finding.victims = situation.graph.waiting.without(finding.culprits);
+  finding.victims = facts.graph.waiting.without(finding.culprits);
 }
 
-std::string while_others_wait(const Situation& situation, const RankSet& culprits) {
-  const RankSet others = situation.graph.waiting.without(culprits);
+std::string while_others_wait(const JobFacts& facts, const RankSet& culprits) {
+  const RankSet others = facts.graph.waiting.without(culprits);
   if (others.empty()) return {};
-  const bool gone = situation.job.member(others.front())->is_gone();
+  const bool gone = facts.job.member(others.front())->is_gone();
   return fmt::format(" while {} {} for {}", others.text(),
                      gone ? "waited" : others.verb("waits", "wait"), culprits.verb("it", "them"));
 }

@@ -26,18 +26,18 @@ void add_lines(Finding& finding, const Member& member, const Stack& stack, std::
 std::string arguments_of(const Group& group, const Operation& op);
 
 // "all_reduce #1043 in group 0", "the creation of group 2", "recv from rank 1".
-std::string describe(const Need& need);
+std::string describe(const WaitEdge& need);
 
 // The needs, with those that are alike joined. The first Need of each stands for the rest.
 struct AlikeNeeds {
   RankSet ranks;
   RankSet awaited;
-  const Need* need = nullptr;
+  const WaitEdge* need = nullptr;
 };
-std::vector<AlikeNeeds> join_alike(const std::vector<Need>& needs);
+std::vector<AlikeNeeds> join_alike(const std::vector<WaitEdge>& needs);
 
 // A row for each set of waiting ranks, and their lines. Ranks that are no culprits are victims.
-void add_waiters(Finding& finding, const Situation& situation);
+void add_waiters(Finding& finding, const JobFacts& facts);
 
 // The culprits among `members` that are doing what the first is, according to `key`.
 template <typename Item, typename Key>
@@ -56,7 +56,7 @@ RankSet ranks_like_first(const std::vector<Item>& items, Key key) {
 }
 
 // "while ranks 0-2 wait for it", or nothing when nobody does.
-std::string while_others_wait(const Situation& situation, const RankSet& culprits);
+std::string while_others_wait(const JobFacts& facts, const RankSet& culprits);
 
 // Quotes the exception that the rank is handling, or else the last that it printed and survived, if
 // the rank that it is compared with printed no such one.

@@ -7,6 +7,6 @@
 namespace ddpdiag {
 
 // Replaces the finding's fix if a known framework lies between the user's line and the call.
-void use_frameworks_terms(Finding& finding, const Situation& situation);
+void use_frameworks_terms(Finding& finding, const JobFacts& facts);
 
 }  // namespace ddpdiag

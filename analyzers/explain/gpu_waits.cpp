@@ -8,7 +8,7 @@
 namespace ddpdiag {
 namespace {
 
-bool add_first_batch(Finding& finding, const Need& need) {
+bool add_first_batch(Finding& finding, const WaitEdge& need) {
   if (need.call->route != CallRoute::new_group) return false;
   const RankSet outsiders = need.awaited.without({need.group->rank_at(need.call->op.peer)});
   if (outsiders.empty()) return false;
@@ -22,7 +22,7 @@ bool add_first_batch(Finding& finding, const Need& need) {
 }
 
 // Without the shim nothing shows that the launch's own stream is free.
-bool may_wait_to_load(const Need& need) {
+bool may_wait_to_load(const WaitEdge& need) {
   const Blocked& blocked = *need.blocked;
   const auto launches = [](const Frame& frame) { return is_launch(frame.function); };
   return blocked.doubt == Doubt::loading ||
@@ -31,7 +31,7 @@ bool may_wait_to_load(const Need& need) {
           loads_kernels_lazily(*need.member->process));
 }
 
-bool add_lazy_loading(Finding& finding, const Need& need) {
+bool add_lazy_loading(Finding& finding, const WaitEdge& need) {
   if (need.blocked == nullptr || !may_wait_to_load(need)) return false;
   const Stack& place = need.blocked->thread->python;
   finding.evidence.push_back(fmt::format(
@@ -44,7 +44,7 @@ bool add_lazy_loading(Finding& finding, const Need& need) {
   return true;
 }
 
-bool add_communicator_order(Finding& finding, const Need& need) {
+bool add_communicator_order(Finding& finding, const WaitEdge& need) {
   const Launch& first = need.call->launch;
   const Communicator& communicator = *need.end->communicator;
   for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
@@ -69,12 +69,12 @@ bool add_communicator_order(Finding& finding, const Need& need) {
 
 }  // namespace
 
-void add_gpu_waits(Finding& finding, const Situation& situation) {
-  for (const Need& need : situation.graph.needs) {
+void add_gpu_waits(Finding& finding, const JobFacts& facts) {
+  for (const WaitEdge& need : facts.graph.needs) {
     if (need.call == nullptr || need.mismatch) continue;
     if (add_first_batch(finding, need)) return;
     const bool makes_cycle =
-        finding.cause == Cause::order_cycle && situation.graph.cycle.contains(need.member->rank);
+        finding.cause == Cause::order_cycle && facts.graph.cycle.contains(need.member->rank);
     if (makes_cycle && (add_lazy_loading(finding, need) ||
                         (is_transfer(need.call->op.kind) && add_communicator_order(finding, need))))
       return;

@@ -6,6 +6,6 @@
 namespace ddpdiag {
 
 // Says what they are. Where one of them makes the hang, its remedy becomes the fix.
-void add_gpu_waits(Finding& finding, const Situation& situation);
+void add_gpu_waits(Finding& finding, const JobFacts& facts);
 
 }  // namespace ddpdiag

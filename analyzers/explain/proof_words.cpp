@@ -25,7 +25,7 @@ std::string call_text(const Job& job, Rank rank, std::uint64_t order) {
   const auto placed = job.call(rank, order);
   if (!placed) return "a call";
   return describe(
-      Need{job.member(rank), WaitKind::calls, placed->group, placed->end, placed->call});
+      WaitEdge{job.member(rank), WaitKind::calls, placed->group, placed->end, placed->call});
 }
 
 std::string reason_text(const Job& job, const StuckCall& claim) {
@@ -120,11 +120,11 @@ std::vector<std::string> assumptions_of(const Job& job, const Proof& proof) {
 
 }  // namespace
 
-std::optional<Proof> proof_in_words(const Situation& situation) {
-  std::optional<Proof> proof = situation.graph.proof;
+std::optional<Proof> proof_in_words(const JobFacts& facts) {
+  std::optional<Proof> proof = facts.graph.proof;
   if (!proof) return std::nullopt;
-  proof->steps = steps_of(situation.job, *proof);
-  proof->assumptions = assumptions_of(situation.job, *proof);
+  proof->steps = steps_of(facts.job, *proof);
+  proof->assumptions = assumptions_of(facts.job, *proof);
   return proof;
 }
 

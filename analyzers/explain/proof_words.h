@@ -5,7 +5,7 @@
 
 namespace ddpdiag {
 
-// The situation's proof with its sentences, if it has one.
-std::optional<Proof> proof_in_words(const Situation& situation);
+// The job's proof with its sentences, if it has one.
+std::optional<Proof> proof_in_words(const JobFacts& facts);
 
 }  // namespace ddpdiag

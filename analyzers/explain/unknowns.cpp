@@ -59,8 +59,8 @@ const char* possible_without_shim(Cause cause) {
 
 }  // namespace
 
-std::vector<std::string> unknowns_of(const Situation& situation, const JobDiagnosis& diagnosis) {
-  const Job& job = situation.job;
+std::vector<std::string> unknowns_of(const JobFacts& facts, const JobDiagnosis& diagnosis) {
+  const Job& job = facts.job;
   std::vector<std::string> unknowns;
   if (const RankSet unseen = job.unseen_ranks(); !unseen.empty()) {
     unknowns.push_back(fmt::format("{} {} not seen, so the cause may lie there.",

@@ -5,7 +5,7 @@
 
 namespace ddpdiag {
 
-std::vector<std::string> unknowns_of(const Situation& situation, const JobDiagnosis& diagnosis);
+std::vector<std::string> unknowns_of(const JobFacts& facts, const JobDiagnosis& diagnosis);
 
 std::string why_no_rank(std::span<const Snapshot> snapshots);
 

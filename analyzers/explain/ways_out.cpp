@@ -40,7 +40,7 @@ std::string way_out(const Member& member, const ThreadStatus& status) {
                      function.empty() ? "a function" : function);
 }
 
-void add_ways_out_of(const Member& member, const Need& need, std::vector<std::string>& ways) {
+void add_ways_out_of(const Member& member, const WaitEdge& need, std::vector<std::string>& ways) {
   if (need.call != nullptr && need.call->timed) {
     ways.push_back(
         fmt::format("the call of rank {} has a short timeout, which it may handle", member.rank));
@@ -59,9 +59,9 @@ void add_ways_out_of(const Member& member, const Need& need, std::vector<std::st
 
 }  // namespace
 
-void add_ways_out(Finding& finding, const Situation& situation) {
+void add_ways_out(Finding& finding, const JobFacts& facts) {
   constexpr std::size_t max_ways = 3;
-  const Condition& condition = situation.condition;
+  const Condition& condition = facts.condition;
   if (condition.verdict != Verdict::stalled) return;
   if (condition.may_be_idle) {
     finding.evidence.emplace_back(
@@ -70,8 +70,8 @@ void add_ways_out(Finding& finding, const Situation& situation) {
   }
   if (!condition.likely_deadlock) return;
   std::vector<std::string> ways;
-  const WaitGraph& graph = situation.graph;
-  for (const Need& need : graph.needs) {
+  const WaitGraph& graph = facts.graph;
+  for (const WaitEdge& need : graph.needs) {
     const Rank rank = need.member->rank;
     if (ways.size() <= max_ways && &need == graph.need_of(rank) &&
         (need.mismatch || graph.cycle.contains(rank)))

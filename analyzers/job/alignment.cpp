@@ -18,7 +18,7 @@ bool match(Value one, Value other) {
 }
 
 // The first position before `limit` at which two ends differ.
-std::optional<std::uint64_t> first_difference(const End& one, const End& other,
+std::optional<std::uint64_t> first_difference(const GroupEndpoint& one, const GroupEndpoint& other,
                                               std::uint64_t limit) {
   auto theirs = other.communicator->collectives.begin();
   const auto their_end = other.communicator->collectives.end();
@@ -31,18 +31,18 @@ std::optional<std::uint64_t> first_difference(const End& one, const End& other,
   return std::nullopt;
 }
 
-std::uint64_t first_held(const End& end) {
+std::uint64_t first_held(const GroupEndpoint& end) {
   const auto& calls = end.communicator->collectives;
   return calls.empty() ? end.communicator->collective_count + 1 : calls.front().seq;
 }
 
-bool mirrors(OpKind kind, int peer, int tag, const End& end, const Call& transfer) {
+bool mirrors(OpKind kind, int peer, int tag, const GroupEndpoint& end, const Call& transfer) {
   return kind != transfer.op.kind && peer == end.communicator->group_rank && tag == transfer.tag;
 }
 
 bool is_open(const Call& call) { return call.state != CallState::finished; }
 
-void pair_by_count(Partner& partner, const End& end, const Call& transfer) {
+void pair_by_count(Partner& partner, const GroupEndpoint& end, const Call& transfer) {
   const Communicator& theirs = *partner.end->communicator;
   for (const Call& call : theirs.transfers) {
     if (call.seq == transfer.seq && mirrors(call.op.kind, call.op.peer, call.tag, end, transfer))
@@ -56,7 +56,7 @@ void pair_by_count(Partner& partner, const End& end, const Call& transfer) {
 }
 
 // Without counts, the unfinished transfers of a channel's two ends can only be paired in turn.
-void pair_unfinished(Partner& partner, const End& end, const Call& transfer) {
+void pair_unfinished(Partner& partner, const GroupEndpoint& end, const Call& transfer) {
   auto earlier = std::ranges::count_if(end.communicator->transfers, [&](const Call& call) {
     return is_open(call) && call.order < transfer.order && call.op.kind == transfer.op.kind &&
            call.op.peer == transfer.op.peer && call.tag == transfer.tag;
@@ -71,7 +71,8 @@ void pair_unfinished(Partner& partner, const End& end, const Call& transfer) {
 
 // NCCL finishes a batch as a whole, so one of its transfers may be done and only wait for another.
 // Recorders do not all mark a batch, but its transfers come from one place in the program.
-void allow_for_batch(Partner& partner, const Group& group, const End& end, const Call& transfer) {
+void allow_for_batch(Partner& partner, const Group& group, const GroupEndpoint& end,
+                     const Call& transfer) {
   const auto has_answered = [&](const Call& call) {
     return mirrors(call.op.kind, call.op.peer, call.tag, end, transfer);
   };
@@ -100,7 +101,8 @@ bool agree(const Operation& one, const Operation& other) {
          match(one.peer, other.peer) && match(one.reduction, other.reduction);
 }
 
-bool mix_models(const End& one_end, const Call& one, const End& other_end, const Call& other) {
+bool mix_models(const GroupEndpoint& one_end, const Call& one, const GroupEndpoint& other_end,
+                const Call& other) {
   return one.model != other.model && one.model != 0 && other.model != 0 &&
          phase_of(one_end.member->trace(), one) == Phase::backward &&
          phase_of(other_end.member->trace(), other) == Phase::backward;
@@ -109,13 +111,13 @@ bool mix_models(const End& one_end, const Call& one, const End& other_end, const
 std::optional<std::uint64_t> first_mismatch(const Group& group) {
   if (group.ends.size() < 2) return std::nullopt;
   // The end that reaches furthest and the one that remembers longest cover what the others share.
-  const End& furthest = *std::ranges::max_element(
-      group.ends, {}, [](const End& end) { return end.communicator->collective_count; });
-  const End& longest = *std::ranges::min_element(group.ends, {}, first_held);
+  const GroupEndpoint& furthest = *std::ranges::max_element(
+      group.ends, {}, [](const GroupEndpoint& end) { return end.communicator->collective_count; });
+  const GroupEndpoint& longest = *std::ranges::min_element(group.ends, {}, first_held);
   std::optional<std::uint64_t> first;
-  for (const End* reference : {&furthest, &longest}) {
+  for (const GroupEndpoint* reference : {&furthest, &longest}) {
     std::unordered_set<const void*> compared{reference->communicator->collectives.identity()};
-    for (const End& end : group.ends) {
+    for (const GroupEndpoint& end : group.ends) {
       if (!compared.insert(end.communicator->collectives.identity()).second) continue;
       if (const auto seq = first_difference(*reference, end, first.value_or(UINT64_MAX)))
         first = seq;
@@ -127,12 +129,13 @@ std::optional<std::uint64_t> first_mismatch(const Group& group) {
 
 std::optional<LostMismatch> lost_mismatch(const Group& group) {
   std::uint64_t all_held_from = 0;
-  for (const End& end : group.ends) all_held_from = std::max(all_held_from, first_held(end));
+  for (const GroupEndpoint& end : group.ends)
+    all_held_from = std::max(all_held_from, first_held(end));
   std::uint64_t matched = 0;
   for (std::size_t index = 0; matched + 1 < all_held_from; ++index) {
     std::map<std::uint64_t, RankSet> by_hash;
     std::uint64_t seq = 0;
-    for (const End& end : group.ends) {
+    for (const GroupEndpoint& end : group.ends) {
       if (index >= end.communicator->checkpoints.size()) continue;
       const Checkpoint& checkpoint = end.communicator->checkpoints[index];
       by_hash[checkpoint.hash].insert(end.rank());
@@ -154,7 +157,7 @@ std::optional<LostMismatch> lost_mismatch(const Group& group) {
   return std::nullopt;
 }
 
-Partner partner_of(const Group& group, const End& end, const Call& transfer) {
+Partner partner_of(const Group& group, const GroupEndpoint& end, const Call& transfer) {
   Partner partner{group.rank_at(transfer.op.peer)};
   if (partner.rank < 0) {
     partner.candidates = group.members.without({end.rank()});

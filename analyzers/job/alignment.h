@@ -9,7 +9,8 @@ namespace ddpdiag {
 bool agree(const Operation& one, const Operation& other);
 
 // Both reduce gradients, of different DDP instances.
-bool mix_models(const End& one_end, const Call& one, const End& other_end, const Call& other);
+bool mix_models(const GroupEndpoint& one_end, const Call& one, const GroupEndpoint& other_end,
+                const Call& other);
 
 // The first collective on which two ranks disagree, among those that the traces still hold.
 std::optional<std::uint64_t> first_mismatch(const Group& group);
@@ -25,12 +26,12 @@ std::optional<LostMismatch> lost_mismatch(const Group& group);
 // The other half of a send or a receive.
 struct Partner {
   Rank rank = -1;  // -1 for a receive from any rank, or an unknown member.
-  const End* end = nullptr;
+  const GroupEndpoint* end = nullptr;
   const Call* call = nullptr;    // If it is still in the trace.
   std::optional<bool> was_made;  // Unknown when the counts cannot tell.
   RankSet candidates;            // Where that is unknown: the ranks that may be awaited.
 };
-Partner partner_of(const Group& group, const End& end, const Call& transfer);
+Partner partner_of(const Group& group, const GroupEndpoint& end, const Call& transfer);
 
 // The receive cannot take what the send gives.
 bool transfer_mismatch(const Group& group, const Call& one, const Call& other);

@@ -138,14 +138,15 @@ Group new_group(const Communicator& communicator) {
 }
 
 void finish_group(Group& group, int world_size) {
-  for (const End& end : group.ends) group.size = std::max(group.size, end.communicator->size);
+  for (const GroupEndpoint& end : group.ends)
+    group.size = std::max(group.size, end.communicator->size);
   if (group.is_world && group.size == 0) group.size = world_size;
   group.size = std::clamp(group.size, static_cast<int>(group.by_group_rank.size()), max_world_size);
   group.by_group_rank.resize(group.size, -1);
   for (int index = 0; group.is_world && index < group.size; ++index)
     group.by_group_rank[index] = index;
   std::vector<Rank> known;
-  for (const End& end : group.ends) {
+  for (const GroupEndpoint& end : group.ends) {
     const int index = end.communicator->group_rank;
     if (index >= 0 && index < group.size && group.rank_at(index) < 0)
       group.by_group_rank[index] = end.rank();
@@ -177,7 +178,7 @@ void match_communicators(Job& job) {
       if (end.is_world && end.group_rank >= 0 && end.group_rank != member.rank) continue;
       const auto [entry, is_new] = index.try_emplace({&end}, job.groups.size());
       if (is_new) job.groups.push_back(new_group(end));
-      std::vector<End>& ends = job.groups[entry->second].ends;
+      std::vector<GroupEndpoint>& ends = job.groups[entry->second].ends;
       if (ends.empty() || ends.back().member != &member) ends.push_back({&member, &end});
     }
   }

@@ -44,14 +44,14 @@ const Communicator* Member::world() const {
   return found == all.rend() ? nullptr : &*found;
 }
 
-const Call* End::collective(std::uint64_t seq) const {
+const Call* GroupEndpoint::collective(std::uint64_t seq) const {
   const auto& calls = communicator->collectives;
   const auto found = std::ranges::lower_bound(calls, seq, {}, &Call::seq);
   return found != calls.end() && found->seq == seq ? &*found : nullptr;
 }
 
-const End* Group::end_of(Rank rank) const {
-  const auto found = std::ranges::lower_bound(ends, rank, {}, &End::rank);
+const GroupEndpoint* Group::end_of(Rank rank) const {
+  const auto found = std::ranges::lower_bound(ends, rank, {}, &GroupEndpoint::rank);
   return found != ends.end() && found->rank() == rank ? &*found : nullptr;
 }
 
@@ -70,7 +70,7 @@ const Member* Job::member(Rank rank) const {
 
 std::optional<PlacedCall> Job::call(Rank rank, std::uint64_t order) const {
   for (const Group& group : groups) {
-    const End* end = group.end_of(rank);
+    const GroupEndpoint* end = group.end_of(rank);
     if (end == nullptr) continue;
     for (const auto* calls : {&end->communicator->collectives, &end->communicator->transfers}) {
       const auto found = std::ranges::find(*calls, order, &Call::order);

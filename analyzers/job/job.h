@@ -56,7 +56,7 @@ struct Member {
   [[nodiscard]] const std::string& host() const { return snapshot->host; }
 };
 
-struct End {
+struct GroupEndpoint {
   const Member* member = nullptr;
   const Communicator* communicator = nullptr;
 
@@ -72,9 +72,9 @@ struct Group {
   int size = 0;
   std::vector<Rank> by_group_rank;  // -1 where the member is unknown.
   RankSet members;                  // The known ones.
-  std::vector<End> ends;            // In order of rank.
+  std::vector<GroupEndpoint> ends;  // In order of rank.
 
-  [[nodiscard]] const End* end_of(Rank rank) const;
+  [[nodiscard]] const GroupEndpoint* end_of(Rank rank) const;
   // -1 if unknown.
   [[nodiscard]] Rank rank_at(int group_rank) const;
   // "group 0", or "mesh dimension tp".
@@ -85,7 +85,7 @@ struct Group {
 
 struct PlacedCall {
   const Group* group = nullptr;
-  const End* end = nullptr;
+  const GroupEndpoint* end = nullptr;
   const Call* call = nullptr;
 };
 

@@ -72,7 +72,7 @@ struct Finding {
 };
 
 // An edge of the wait-for graph, between sets of ranks that behave alike.
-struct WaitEdge {
+struct ReportedWait {
   RankSet waiters;
   RankSet awaited;   // Empty when every member has made the call.
   std::string what;  // "all_reduce #1043 in group 0".
@@ -95,7 +95,7 @@ struct JobDiagnosis {
   std::optional<Seconds> idle;   // Of the part of the job that has gone longest without progress.
   std::optional<Proof> proof;    // Every deadlock has one, and nothing else does.
   bool likely_deadlock = false;  // It is stalled, and only what is unknown could end that.
-  std::vector<WaitEdge> waits;
+  std::vector<ReportedWait> waits;
   std::vector<std::string> unknowns;  // Sentences: what was not seen, and what that leaves open.
 
   [[nodiscard]] const Finding& root_cause() const { return findings.at(0); }

@@ -1,6 +1,7 @@
 #include "analyzers/program/control_flow.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 
 #include "analyzers/model/words.h"
@@ -165,19 +166,23 @@ std::vector<std::string> loop_variables(const Sources& sources, const Frame& fra
   return names;
 }
 
-std::optional<bool> in_same_turn(const Sources& sources, const Stack& one, const Stack& other) {
+std::partial_ordering compare_turns(const Sources& sources, const Stack& one, const Stack& other) {
   Program program{sources};
   const std::vector<Block> own = program.blocks_around(frames_since_fork(one));
   const std::vector<Block> foreign = program.blocks_around(frames_since_fork(other));
-  std::optional<bool> same;
+  auto order = std::partial_ordering::unordered;
   for (auto ours = own.rbegin(), theirs = foreign.rbegin();
        ours != own.rend() && theirs != foreign.rend() && *ours == *theirs; ++ours, ++theirs) {
     for (const std::string& name : variables_of(sources, *ours)) {
-      if (ours->frame.locals.contains(name) && theirs->frame.locals.contains(name))
-        same = same.value_or(true) && ours->frame.locals.at(name) == theirs->frame.locals.at(name);
+      if (!ours->frame.locals.contains(name) || !theirs->frame.locals.contains(name)) continue;
+      const auto number = [&](const Block& loop) {
+        return std::strtoll(loop.frame.locals.at(name).c_str(), nullptr, 10);
+      };
+      order = number(*ours) <=> number(*theirs);
+      if (std::is_neq(order)) return order;
     }
   }
-  return same;
+  return order;
 }
 
 std::string source_line(const Sources& sources, const std::string& file, int line) {
@@ -267,6 +272,14 @@ std::vector<Frame> ways_out(const Sources& sources, const Stack& site, const Sta
 
 std::vector<Frame> exits_around(const Sources& sources, const Stack& site) {
   return conditions_of_jumps(sources, {}, site, {Jump::exits});
+}
+
+std::optional<Frame> handler_around(const Sources& sources, const Stack& site) {
+  Program program{sources};
+  for (const Block& block : program.blocks_around(frames_since_fork(site))) {
+    if (block.header->block == BlockKind::handler) return block.place();
+  }
+  return std::nullopt;
 }
 
 bool is_cleaning_up(const Sources& sources, const Stack& site) {

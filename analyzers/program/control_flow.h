@@ -2,6 +2,7 @@
 // in the source is interpreted, except to choose which lines to show.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 
 #include "analyzers/model/snapshot.h"
@@ -33,9 +34,9 @@ Comparison compare_sites(const Sources& sources, const Stack& site, const Stack&
 // The names that the `for` loops around the line assign.
 std::vector<std::string> loop_variables(const Sources& sources, const Frame& frame);
 
-// Whether two live stacks are in the same turn of the loops that they share, by those loops'
-// variables. Nothing if none was read.
-std::optional<bool> in_same_turn(const Sources& sources, const Stack& one, const Stack& other);
+// Which of two live stacks is in the later turn of the loops that they share, by those loops'
+// variables. Unordered if none was read.
+std::partial_ordering compare_turns(const Sources& sources, const Stack& one, const Stack& other);
 
 // A test that the way to one site passes, and the way to another does not.
 struct Guard {
@@ -59,5 +60,8 @@ std::vector<Frame> exits_around(const Sources& sources, const Stack& site);
 // An exception that is in flight at the site goes on afterwards: the site is in a `finally`, in the
 // exit of a `with`, or in a handler that raises or exits.
 bool is_cleaning_up(const Sources& sources, const Stack& site);
+
+// The innermost `except` around the site. Only an exception leads there.
+std::optional<Frame> handler_around(const Sources& sources, const Stack& site);
 
 }  // namespace ddpdiag

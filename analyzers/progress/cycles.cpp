@@ -16,21 +16,21 @@ struct Vertex {
   bool on_stack = false;
 };
 
-bool is_for_ranks(const Need& need) {
+bool is_for_ranks(const WaitEdge& need) {
   return need.kind == WaitKind::calls || need.kind == WaitKind::create;
 }
 
 // The ranks come first, in order.
-std::vector<Vertex> graph_of(const std::vector<Need>& needs) {
+std::vector<Vertex> graph_of(const std::vector<WaitEdge>& needs) {
   std::vector<Vertex> vertices;
   std::unordered_map<Rank, std::size_t> of_rank;
-  for (const Need& need : needs) {
+  for (const WaitEdge& need : needs) {
     if (is_for_ranks(need) && of_rank.try_emplace(need.member->rank, vertices.size()).second) {
       vertices.push_back({need.member->rank});
     }
   }
   std::unordered_map<const void*, std::size_t> of_set;
-  for (const Need& need : needs) {
+  for (const WaitEdge& need : needs) {
     if (!is_for_ranks(need)) continue;
     const auto [set, is_new] = of_set.try_emplace(need.awaited.identity(), vertices.size());
     vertices[of_rank[need.member->rank]].edges.push_back(set->second);
@@ -60,7 +60,7 @@ std::vector<Rank> pop_component(std::vector<Vertex*>& stack, const Vertex& root)
 
 // Tarjan's algorithm, without recursion since a chain may be as long as the world. It finishes a
 // component only after all that it waits for, so the first with a cycle is the one wanted.
-RankSet closed_cycle(const std::vector<Need>& needs) {
+RankSet closed_cycle(const std::vector<WaitEdge>& needs) {
   std::vector<Vertex> vertices = graph_of(needs);
   struct Visit {
     Vertex* vertex;

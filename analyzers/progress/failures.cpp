@@ -33,7 +33,7 @@ bool was_cleared_away(const Job& job, const Member& member) {
 }
 
 bool lost_its_peers(const Member& member, const WaitGraph& graph, const Failure& failure) {
-  const Need* need = graph.need_of(member.rank);
+  const WaitEdge* need = graph.need_of(member.rank);
   if (failure.exception) {
     const bool call_failed =
         need != nullptr && need->call != nullptr && need->call->state == CallState::failed;

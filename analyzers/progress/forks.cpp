@@ -5,7 +5,7 @@
 #include "analyzers/libraries/c10d_frames.h"
 #include "analyzers/libraries/spots.h"
 #include "analyzers/model/words.h"
-#include "analyzers/progress/holdup.h"
+#include "analyzers/progress/wait_chain.h"
 
 namespace ddpdiag {
 namespace {
@@ -38,7 +38,7 @@ bool waits_on_ownerless_lock(const Link& link) {
 }  // namespace
 
 std::optional<ForkTrouble> fork_that_hangs(const Member& member) {
-  const Link last = follow_holdup(member).back();
+  const Link last = follow_wait_chain(member).back();
   if (!last.process->forked || last.thread == nullptr || !is_asleep(*last.thread))
     return std::nullopt;
   const bool is_rank = last.process == member.process;

@@ -7,7 +7,7 @@
 
 #include "analyzers/libraries/pytorch.h"
 #include "analyzers/progress/activity.h"
-#include "analyzers/progress/holdup.h"
+#include "analyzers/progress/wait_chain.h"
 
 namespace ddpdiag {
 namespace {
@@ -116,8 +116,8 @@ std::optional<Seconds> idle_time(const Member& member, bool is_in_a_wait) {
 // For each rank, the ranks that wait for it. A set that many wait for is listed once.
 class Waiters {
  public:
-  explicit Waiters(std::span<const Need* const> needs) {
-    for (const Need* need : needs) {
+  explicit Waiters(std::span<const WaitEdge* const> needs) {
+    for (const WaitEdge* need : needs) {
       const auto [entry, is_new] = by_set_.try_emplace(need->awaited.identity());
       entry->second.push_back(need->member->rank);
       for (const Rank rank : is_new ? need->awaited : RankSet{})
@@ -151,10 +151,11 @@ Seconds without_pauses(const Snapshot& snapshot, Seconds duration) {
 
 std::optional<Seconds> idle_time(const Member& member) { return idle_time(member, true); }
 
-std::unordered_map<Rank, Seconds> wait_times(const Job& job, std::span<const Need* const> needs) {
+std::unordered_map<Rank, Seconds> wait_times(const Job& job,
+                                             std::span<const WaitEdge* const> needs) {
   Waiters waiters{needs};
   std::unordered_set<Rank> waiting;
-  for (const Need* need : needs) waiting.insert(need->member->rank);
+  for (const WaitEdge* need : needs) waiting.insert(need->member->rank);
   std::vector<std::pair<Seconds, Rank>> by_idle;
   for (const Member& member : job.members) {
     // A rank without a trace counts only while it waits: its stacks may change as it spins.
@@ -177,9 +178,9 @@ std::unordered_map<Rank, Seconds> wait_times(const Job& job, std::span<const Nee
 }
 
 std::size_t count_waiters(const WaitGraph& graph, const RankSet& awaited) {
-  std::vector<const Need*> needs;
+  std::vector<const WaitEdge*> needs;
   needs.reserve(graph.needs.size());
-  for (const Need& need : graph.needs) needs.push_back(&need);
+  for (const WaitEdge& need : graph.needs) needs.push_back(&need);
   Waiters waiters{needs};
   std::unordered_set<Rank> reached;
   for (std::vector<Rank> open{awaited.begin(), awaited.end()}; !open.empty();) {
@@ -200,7 +201,7 @@ std::optional<Standstill> standstill_of(const Member& member) {
           std::min(standstill.length, without_pauses(*member.snapshot, *thread.activity->idle));
     }
   };
-  for (const Link& link : follow_holdup(member)) {
+  for (const Link& link : follow_wait_chain(member)) {
     if (link.thread != nullptr) add(*link.thread);
   }
   // The leading thread may wait for others in a way that was not followed.

@@ -17,7 +17,8 @@ std::optional<Seconds> idle_time(const Member& member);
 
 // For each rank that waits: how long neither it, nor any rank that it waits for through any chain,
 // has made progress. So a rank may wait for as long as the others work.
-std::unordered_map<Rank, Seconds> wait_times(const Job& job, std::span<const Need* const> needs);
+std::unordered_map<Rank, Seconds> wait_times(const Job& job,
+                                             std::span<const WaitEdge* const> needs);
 
 // How many ranks wait for any of these, through any chain.
 std::size_t count_waiters(const WaitGraph& graph, const RankSet& awaited);

@@ -58,7 +58,7 @@ RankSet ranks_at_commonest_place(const std::vector<const Member*>& members) {
 
 }  // namespace
 
-bool waits_for_request(const Job& job, const WaitGraph& graph, const Need& need) {
+bool waits_for_request(const Job& job, const WaitGraph& graph, const WaitEdge& need) {
   if (need.mismatch || need.awaited.empty() || graph.cycle.contains(need.member->rank))
     return false;
   const OpKind kind = need.call != nullptr ? need.call->op.kind : OpKind::unknown;

@@ -63,7 +63,7 @@ bool is_being_made(const PlacedCall& placed) {
 }
 
 bool lacks_communicator(const Group& group, Rank peer) {
-  const End* end = group.end_of(peer);
+  const GroupEndpoint* end = group.end_of(peer);
   if (end == nullptr) return group.members.contains(peer);
   const auto& transfers = end->communicator->transfers;
   return end->communicator->collective_count == 0 &&
@@ -75,7 +75,7 @@ bool has_yet_to_join(const PlacedCall& own, Rank peer) {
   if (call.route == CallRoute::new_group && lacks_communicator(*own.group, peer)) return true;
   const bool is_needed = is_transfer(call.op.kind) ? own.group->rank_at(call.op.peer) == peer
                                                    : own.group->members.contains(peer);
-  const End* end = own.group->end_of(peer);
+  const GroupEndpoint* end = own.group->end_of(peer);
   if (!is_needed || end == nullptr) return is_needed;
   const Communicator& theirs = *end->communicator;
   if (!is_transfer(call.op.kind)) return theirs.collective_count < call.seq;
@@ -119,7 +119,7 @@ class ProofChecker {
     if (may_finish_alone(*own->end->communicator, *own->call) && !is_being_made(*own)) return false;
     const auto other = job_.call(claim.peer, claim.peer_call);
     const bool is_paired = other && pair_up(*own, *other);
-    const End* end = own->group->end_of(claim.peer);
+    const GroupEndpoint* end = own->group->end_of(claim.peer);
     switch (claim.reason) {
       case StuckCall::Reason::absent:
         return has_yet_to_join(*own, claim.peer) && proof_.ranks.contains(claim.peer);
@@ -147,8 +147,8 @@ class ProofChecker {
         wait.communicator >= std::ssize(all))
       return false;
     return proof_.ranks.contains(peer) && std::ranges::any_of(job_.groups, [&](const Group& group) {
-             const End* own = group.end_of(member.rank);
-             const End* theirs = group.end_of(peer);
+             const GroupEndpoint* own = group.end_of(member.rank);
+             const GroupEndpoint* theirs = group.end_of(peer);
              return own != nullptr && own->communicator == &all[wait.communicator] &&
                     group.members.contains(peer) &&
                     (theirs == nullptr || theirs->member->is_gone());

@@ -11,7 +11,7 @@ namespace {
 
 class Prover {
  public:
-  Prover(const Job& job, const Schedule& schedule) : job_{job}, schedule_{schedule} {}
+  Prover(const Job& job, const WaitModel& schedule) : job_{job}, schedule_{schedule} {}
 
   std::optional<Proof> prove(const Member& member, const Blocked* thread, bool whole_rank) && {
     if (thread != nullptr) claim_thread(member, *thread);
@@ -29,8 +29,8 @@ class Prover {
   }
 
  private:
-  using Batch = Schedule::Batch;
-  using Pending = Schedule::Pending;
+  using Batch = WaitModel::Batch;
+  using Pending = WaitModel::Pending;
   using Reason = StuckCall::Reason;
 
   [[nodiscard]] const Batch* stuck_before(const Batch& batch) const {
@@ -42,7 +42,7 @@ class Prover {
   // The batch never finishes. Claims the first call that holds it, and returns that call's order.
   std::uint64_t claim_first_obstacle(const Batch* batch) {
     while (const Batch* earlier = stuck_before(*batch)) batch = earlier;
-    const Pending* pending = schedule_.first_held(*batch, &Schedule::can_happen);
+    const Pending* pending = schedule_.first_held(*batch, &WaitModel::can_happen);
     is_complete_ &= pending != nullptr;
     if (pending == nullptr) return 0;
     if (calls_.insert(pending).second) claimed_calls_.push_back(pending);
@@ -101,7 +101,7 @@ class Prover {
       return StuckCall{
           .reason = Reason::mismatch, .peer = partner.rank, .peer_call = partner.call->order};
     }
-    for (const End& end : group.ends) {
+    for (const GroupEndpoint& end : group.ends) {
       const Call* other = end.collective(own.call->seq);
       if (other != nullptr && hang_together(group, own.call->op, other->op))
         return StuckCall{.reason = Reason::mismatch, .peer = end.rank(), .peer_call = other->order};
@@ -112,7 +112,7 @@ class Prover {
   std::optional<StuckCall> by_absence(const Pending& own) {
     for (const Rank rank : own.meeting->absent) {
       const Member* member = job_.member(rank);
-      const End* end = own.group->end_of(rank);
+      const GroupEndpoint* end = own.group->end_of(rank);
       const auto inside = std::ranges::find(own.meeting->present, end, &Pending::end);
       if (inside != own.meeting->present.end()) {
         if (member->is_gone())
@@ -151,7 +151,7 @@ class Prover {
   }
 
   const Job& job_;
-  const Schedule& schedule_;
+  const WaitModel& schedule_;
   Proof proof_;
   bool is_complete_ = true;
   std::set<Rank> ranks_;
@@ -162,18 +162,18 @@ class Prover {
 };
 
 // The main thread, or the one that trains: whatever other threads do, the rank gets no further.
-bool carries_program(const Need& need) {
+bool carries_program(const WaitEdge& need) {
   return need.blocked->thread->tid == need.member->process->pid ||
          (need.call != nullptr && need.call->model != 0);
 }
 
 }  // namespace
 
-std::optional<Proof> prove_deadlock(const Job& job, const Schedule& schedule,
-                                    const std::vector<Need>& needs) {
+std::optional<Proof> prove_deadlock(const Job& job, const WaitModel& schedule,
+                                    const std::vector<WaitEdge>& needs) {
   constexpr int max_attempts = 16;
   int attempts = 0;
-  for (const Need& need : needs) {
+  for (const WaitEdge& need : needs) {
     const Member& member = *need.member;
     if (member.is_gone()) continue;
     const bool rank_is_stuck = !schedule.can_move(member);

@@ -2,12 +2,12 @@
 // starting from one thread whose program cannot go on.
 #pragma once
 
-#include "analyzers/progress/schedule.h"
+#include "analyzers/progress/wait_model.h"
 
 namespace ddpdiag {
 
 // Without its sentences. Nothing if every rank's program could still go on.
-std::optional<Proof> prove_deadlock(const Job& job, const Schedule& schedule,
-                                    const std::vector<Need>& needs);
+std::optional<Proof> prove_deadlock(const Job& job, const WaitModel& schedule,
+                                    const std::vector<WaitEdge>& needs);
 
 }  // namespace ddpdiag

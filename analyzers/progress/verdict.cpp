@@ -31,7 +31,7 @@ bool waits_for_doomed_child(const Member& member) {
 bool has_stuck_stream(const Job& job) {
   return std::ranges::any_of(job.groups, [](const Group& group) {
     const auto seq = first_mismatch(group);
-    return seq && std::ranges::all_of(group.ends, [&](const End& end) {
+    return seq && std::ranges::all_of(group.ends, [&](const GroupEndpoint& end) {
              const Call* call = end.collective(*seq);
              return call == nullptr || call->state == CallState::pending;
            });
@@ -88,9 +88,9 @@ std::optional<Seconds> age_of(const Proof& proof, const Job& job) {
 }
 
 // A rank whose own work goes on beside a blocked thread will most likely come to the missing call.
-bool is_likely_deadlock(const WaitGraph& graph, const Need& need) {
+bool is_likely_deadlock(const WaitGraph& graph, const WaitEdge& need) {
   const auto has_closed = [&](Rank rank) {
-    const End* end = need.group->end_of(rank);
+    const GroupEndpoint* end = need.group->end_of(rank);
     return end != nullptr && end->communicator->state == CommunicatorState::closed;
   };
   if (need.mismatch) return true;
@@ -99,7 +99,7 @@ bool is_likely_deadlock(const WaitGraph& graph, const Need& need) {
     return true;
   if (graph.cycle.empty() || need.member->rank != graph.cycle.front()) return false;
   return std::ranges::all_of(graph.cycle, [&](Rank rank) {
-    const Need& own = *graph.need_of(rank);
+    const WaitEdge& own = *graph.need_of(rank);
     // A transfer with several possible peers needs only one of them.
     if (own.call != nullptr && is_transfer(own.call->op.kind) && own.awaited.size() > 1)
       return false;
@@ -111,11 +111,11 @@ bool is_likely_deadlock(const WaitGraph& graph, const Need& need) {
 }
 
 Condition condition_of_waits(const Job& job, const WaitGraph& graph,
-                             std::span<const Need* const> needs) {
+                             std::span<const WaitEdge* const> needs) {
   const Seconds stall_after = job.members.front().snapshot->stall_after;
   const std::unordered_map<Rank, Seconds> times = wait_times(job, needs);
   Condition condition;
-  for (const Need* need : needs) {
+  for (const WaitEdge* need : needs) {
     const auto time = times.find(need->member->rank);
     if (time == times.end()) continue;
     condition.idle = std::max(time->second, condition.idle.value_or(0));
@@ -176,14 +176,14 @@ std::optional<Condition> condition_of_forks(const Job& job, const WaitGraph& gra
 Condition condition_of_living(const Job& job, const WaitGraph& graph) {
   if (const auto age = graph.proof ? age_of(*graph.proof, job) : std::nullopt)
     return {Verdict::deadlock, age};
-  std::vector<const Need*> needs;
-  for (const Need& need : graph.needs) {
+  std::vector<const WaitEdge*> needs;
+  for (const WaitEdge& need : graph.needs) {
     if (!need.member->is_gone()) needs.push_back(&need);
   }
   if (auto condition = condition_of_forks(job, graph, !needs.empty())) return *condition;
   if (needs.empty()) return condition_without_waits(job);
 
-  const auto is_for_request = [&](const Need* need) {
+  const auto is_for_request = [&](const WaitEdge* need) {
     return waits_for_request(job, graph, *need);
   };
   const bool may_be_idle = std::ranges::all_of(needs, is_for_request);

@@ -11,16 +11,16 @@
 namespace ddpdiag {
 namespace {
 
-using Pending = Schedule::Pending;
+using Pending = WaitModel::Pending;
 
 class NeedFinder {
  public:
-  explicit NeedFinder(const Schedule& schedule) : schedule_{schedule} {}
+  explicit NeedFinder(const WaitModel& schedule) : schedule_{schedule} {}
 
-  void add_needs_of(const Member& member, std::vector<Need>& needs) const {
+  void add_needs_of(const Member& member, std::vector<WaitEdge>& needs) const {
     const std::size_t before = needs.size();
     for (const Blocked& blocked : member.blocked) {
-      const std::optional<Need> need = need_of_thread(member, blocked);
+      const std::optional<WaitEdge> need = need_of_thread(member, blocked);
       if (!need) continue;
       const bool listens = need->kind == WaitKind::store_key ||
                            (need->call != nullptr && need->call->op.kind == OpKind::recv);
@@ -39,7 +39,7 @@ class NeedFinder {
   }
 
   // Of those that no thread was seen to wait for.
-  [[nodiscard]] std::optional<Need> first_held_call(const Member& member) const {
+  [[nodiscard]] std::optional<WaitEdge> first_held_call(const Member& member) const {
     const auto is_awaited = [&](std::uint64_t order) {
       return std::ranges::any_of(member.blocked, [&](const Blocked& blocked) {
         return std::ranges::count(blocked.wait.calls, order) > 0;
@@ -53,14 +53,14 @@ class NeedFinder {
   }
 
  private:
-  [[nodiscard]] bool is_held(const Schedule::Batch& batch) const {
+  [[nodiscard]] bool is_held(const WaitModel::Batch& batch) const {
     return !schedule_.is_under_way(batch.finishes);
   }
 
   // A host that launches a batch waits for every peer that it has yet to connect to.
-  void add_other_peers(std::vector<Need>& needs) const {
+  void add_other_peers(std::vector<WaitEdge>& needs) const {
     constexpr std::size_t max_peers = 16;
-    const Need first = needs.back();
+    const WaitEdge first = needs.back();
     RankSet awaited = first.awaited;
     for (const std::uint64_t order : first.blocked->wait.calls) {
       const auto found = schedule_.pending_of(*first.member).find(order);
@@ -84,29 +84,29 @@ class NeedFinder {
   // Follows the streams back to the call that holds this one up, or to the oldest unfinished one.
   [[nodiscard]] const Pending& first_obstacle(const Pending& pending) const {
     const bool held = is_held(*pending.batch);
-    const Schedule::Batch* batch = pending.batch;
+    const WaitModel::Batch* batch = pending.batch;
     for (;;) {
       const auto earlier =
           std::ranges::find_if(batch->earlier, [&](const auto* b) { return !held || is_held(*b); });
       if (earlier == batch->earlier.end()) break;
       batch = *earlier;
     }
-    const Pending* call = schedule_.first_held(*batch, &Schedule::is_under_way);
+    const Pending* call = schedule_.first_held(*batch, &WaitModel::is_under_way);
     return call != nullptr ? *call : *batch->calls.front();
   }
 
-  [[nodiscard]] Need need_of_call(const Member& member, const Pending& pending) const {
-    Need need{&member, WaitKind::calls, pending.group, pending.end, pending.call};
+  [[nodiscard]] WaitEdge need_of_call(const Member& member, const Pending& pending) const {
+    WaitEdge need{&member, WaitKind::calls, pending.group, pending.end, pending.call};
     need.mismatch = pending.meeting->mismatch;
     // Members whose own stream has not got there yet are awaited too.
-    const Schedule::Meeting& meeting = *pending.meeting;
+    const WaitModel::Meeting& meeting = *pending.meeting;
     need.awaited =
         (meeting.absent.empty() ? meeting.delayed : meeting.absent).without({member.rank});
     return need;
   }
 
-  [[nodiscard]] std::optional<Need> need_of_thread(const Member& member,
-                                                   const Blocked& blocked) const {
+  [[nodiscard]] std::optional<WaitEdge> need_of_thread(const Member& member,
+                                                       const Blocked& blocked) const {
     const auto& all = schedule_.pending_of(member);
     const Pending* awaited = nullptr;
     for (const std::uint64_t order : blocked.wait.calls) {
@@ -118,13 +118,13 @@ class NeedFinder {
       };
       if (awaited == nullptr || priority(pending) < priority(*awaited)) awaited = &pending;
     }
-    Need need{&member, blocked.wait.kind};
+    WaitEdge need{&member, blocked.wait.kind};
     if (awaited != nullptr) {
       need = need_of_call(member, first_obstacle(*awaited));
     } else if (need.kind == WaitKind::calls || need.kind == WaitKind::device) {
       return std::nullopt;
     } else if (need.kind == WaitKind::create || need.kind == WaitKind::close) {
-      Schedule::GroupWait wait = schedule_.group_wait(member, blocked.wait);
+      WaitModel::GroupWait wait = schedule_.group_wait(member, blocked.wait);
       need.group = wait.group;
       need.end = wait.end;
       need.awaited = std::move(wait.awaited);
@@ -133,20 +133,20 @@ class NeedFinder {
     return need;
   }
 
-  const Schedule& schedule_;
+  const WaitModel& schedule_;
 };
 
-RankSet ranks_with_needs(const std::vector<Need>& needs) {
+RankSet ranks_with_needs(const std::vector<WaitEdge>& needs) {
   std::vector<Rank> ranks;
   ranks.reserve(needs.size());
-  for (const Need& need : needs) ranks.push_back(need.member->rank);
+  for (const WaitEdge& need : needs) ranks.push_back(need.member->rank);
   return RankSet{std::move(ranks)};
 }
 
-RankSet all_awaited(const std::vector<Need>& needs) {
+RankSet all_awaited(const std::vector<WaitEdge>& needs) {
   std::vector<Rank> ranks;
   std::unordered_set<const void*> added;
-  for (const Need& need : needs) {
+  for (const WaitEdge& need : needs) {
     if (added.insert(need.awaited.identity()).second)
       ranks.insert(ranks.end(), need.awaited.begin(), need.awaited.end());
   }
@@ -154,24 +154,24 @@ RankSet all_awaited(const std::vector<Need>& needs) {
 }
 
 // The store does not say who should set a key or connect: any rank that is not itself waiting.
-void fill_store_needs(const Job& job, std::vector<Need>& needs) {
-  const auto on_store = [](const Need& need) {
+void fill_store_needs(const Job& job, std::vector<WaitEdge>& needs) {
+  const auto on_store = [](const WaitEdge& need) {
     return need.kind == WaitKind::store_key || need.kind == WaitKind::store_connect;
   };
   if (std::ranges::none_of(needs, on_store)) return;
   RankSet others = job.ranks().without(ranks_with_needs(needs));
   others.insert(job.unseen_ranks());
-  for (Need& need : needs) {
+  for (WaitEdge& need : needs) {
     if (on_store(need)) need.awaited = others;
   }
 }
 
-void sort_by_rank(std::vector<Need>& needs) {
-  std::ranges::stable_sort(needs, {}, [](const Need& need) { return need.member->rank; });
+void sort_by_rank(std::vector<WaitEdge>& needs) {
+  std::ranges::stable_sort(needs, {}, [](const WaitEdge& need) { return need.member->rank; });
 }
 
 // A thread that waits for a GPU spins, and does so where no hook is when a library launches for it.
-bool may_spin_behind(const Need& need) {
+bool may_spin_behind(const WaitEdge& need) {
   const Thread* thread = leading_thread(*need.member);
   return need.call->launch.ticket != 0 && thread != nullptr && !is_asleep(*thread);
 }
@@ -179,12 +179,12 @@ bool may_spin_behind(const Need& need) {
 // A collective that a member has not joined is a wait, whatever its caller does meanwhile. A
 // receive may have been posted only to listen, so it counts only while nothing else explains its
 // rank.
-void add_unseen_waits(const Job& job, const NeedFinder& finder, std::vector<Need>& needs) {
+void add_unseen_waits(const Job& job, const NeedFinder& finder, std::vector<WaitEdge>& needs) {
   const RankSet waiting = ranks_with_needs(needs);
   const RankSet awaited = all_awaited(needs);
   for (const Member& member : job.members) {
     if (waiting.contains(member.rank) || member.is_imported() || member.is_stopped()) continue;
-    const std::optional<Need> need = finder.first_held_call(member);
+    const std::optional<WaitEdge> need = finder.first_held_call(member);
     if (!need || has_left(member)) continue;
     if (need->mismatch || !is_transfer(need->call->op.kind) || may_spin_behind(*need) ||
         (!awaited.contains(member.rank) && !is_getting_on(member)))
@@ -195,14 +195,16 @@ void add_unseen_waits(const Job& job, const NeedFinder& finder, std::vector<Need
 
 // Such a wait is too weak to close a cycle in which its rank may as well be what the others wait
 // for.
-RankSet cycle_without_weak_waits(std::vector<Need>& needs) {
+RankSet cycle_without_weak_waits(std::vector<WaitEdge>& needs) {
   constexpr int max_rounds = 8;
   for (int round = 0; round < max_rounds; ++round) {
     const RankSet cycle = closed_cycle(needs);
-    const auto is_in_cycle = [&](const Need& need) { return cycle.contains(need.member->rank); };
+    const auto is_in_cycle = [&](const WaitEdge& need) {
+      return cycle.contains(need.member->rank);
+    };
     const bool some_are_seen = std::ranges::any_of(
-        needs, [&](const Need& need) { return need.blocked != nullptr && is_in_cycle(need); });
-    const auto is_weak = [&](const Need& need) {
+        needs, [&](const WaitEdge& need) { return need.blocked != nullptr && is_in_cycle(need); });
+    const auto is_weak = [&](const WaitEdge& need) {
       const Member& member = *need.member;
       if (need.blocked != nullptr || member.is_imported() || member.is_gone() || !is_in_cycle(need))
         return false;
@@ -216,21 +218,21 @@ RankSet cycle_without_weak_waits(std::vector<Need>& needs) {
 
 }  // namespace
 
-const Stack& Need::site() const {
+const Stack& WaitEdge::site() const {
   const Trace& trace = member->trace();
   const Stack& recorded = trace.site(call != nullptr ? call->site : blocked->wait.site);
   return recorded.empty() && blocked != nullptr && call == nullptr ? blocked->thread->python
                                                                    : recorded;
 }
 
-const Need* WaitGraph::need_of(Rank rank) const {
-  const auto found =
-      std::ranges::lower_bound(needs, rank, {}, [](const Need& need) { return need.member->rank; });
+const WaitEdge* WaitGraph::need_of(Rank rank) const {
+  const auto found = std::ranges::lower_bound(
+      needs, rank, {}, [](const WaitEdge& need) { return need.member->rank; });
   return found != needs.end() && found->member->rank == rank ? &*found : nullptr;
 }
 
 WaitGraph build_wait_graph(const Job& job) {
-  const Schedule schedule{job};
+  const WaitModel schedule{job};
   const NeedFinder finder{schedule};
   WaitGraph graph;
   for (const Member& member : job.members) finder.add_needs_of(member, graph.needs);
@@ -242,7 +244,7 @@ WaitGraph build_wait_graph(const Job& job) {
 
   // A rank that is stopped, closing down, or waiting for a key that nobody will set ends a chain.
   std::vector<Rank> passing_on;
-  for (const Need& need : graph.needs) {
+  for (const WaitEdge& need : graph.needs) {
     const bool ends_chain = need.member->is_stopped() || need.kind == WaitKind::close ||
                             (need.kind == WaitKind::store_key && need.awaited.empty());
     if (!ends_chain) passing_on.push_back(need.member->rank);

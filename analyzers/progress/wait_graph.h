@@ -8,11 +8,11 @@ namespace ddpdiag {
 
 // The first thing that holds a rank up. On a GPU that is its first unfinished call, which may be
 // far behind its threads. For a rank that is gone, it is what it last waited for.
-struct Need {
+struct WaitEdge {
   const Member* member = nullptr;
   WaitKind kind = WaitKind::calls;
   const Group* group = nullptr;  // Null for a wait on the store.
-  const End* end = nullptr;
+  const GroupEndpoint* end = nullptr;
   const Call* call = nullptr;
   const Blocked* blocked = nullptr;  // The thread that is held, if one was seen.
   RankSet awaited;                   // Who has yet to get there. Empty when everybody has.
@@ -22,14 +22,14 @@ struct Need {
 };
 
 struct WaitGraph {
-  std::vector<Need> needs;  // In order of rank.
+  std::vector<WaitEdge> needs;  // In order of rank.
   RankSet waiting;
   RankSet roots;               // Awaited, and waiting for nobody. They may be gone, or unseen.
   RankSet cycle;               // Ranks that wait for each other, and for nobody else.
   std::optional<Proof> proof;  // That some rank's program can never go on.
 
   // The rank's first need, or null.
-  [[nodiscard]] const Need* need_of(Rank rank) const;
+  [[nodiscard]] const WaitEdge* need_of(Rank rank) const;
 };
 
 WaitGraph build_wait_graph(const Job& job);

@@ -2,9 +2,9 @@
 #include "inject/hooks/hook.h"
 #include "inject/hooks/torch_abi.h"
 #include "inject/python/frames.h"
-#include "inject/record/clock.h"
 #include "inject/record/identity.h"
 #include "inject/record/recorder.h"
+#include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
 namespace {

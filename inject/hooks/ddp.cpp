@@ -5,7 +5,7 @@
 #include "inject/hooks/hook.h"
 #include "inject/hooks/torch_abi.h"
 #include "inject/record/recorder.h"
-#include "inject/record/symbols.h"
+#include "inject/system/symbols.h"
 
 namespace ddpdiag::inject {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <iterator>
 
-#include "inject/record/symbols.h"
+#include "inject/system/symbols.h"
 
 namespace ddpdiag::inject {
 namespace {

@@ -7,8 +7,8 @@
 #include <atomic>
 #include <cerrno>
 
-#include "inject/record/clock.h"
-#include "inject/record/symbols.h"
+#include "inject/system/clock.h"
+#include "inject/system/symbols.h"
 
 namespace ddpdiag::inject::python {
 namespace {

@@ -1,7 +1,7 @@
 #include "inject/record/calls.h"
 
-#include "inject/record/clock.h"
 #include "inject/record/recorder.h"
+#include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
 namespace {

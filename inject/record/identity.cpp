@@ -6,9 +6,9 @@
 
 #include <cstdlib>
 
-#include "inject/record/clock.h"
 #include "inject/record/primitives.h"
 #include "inject/shared/environment.h"
+#include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
 namespace {

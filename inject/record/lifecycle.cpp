@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "inject/record/clock.h"
 #include "inject/record/recorder.h"
+#include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
 namespace {

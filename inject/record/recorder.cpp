@@ -9,12 +9,12 @@
 
 #include "inject/python/frames.h"
 #include "inject/record/batch.h"
-#include "inject/record/clock.h"
 #include "inject/record/identity.h"
 #include "inject/record/lifecycle.h"
 #include "inject/record/ring_file.h"
 #include "inject/record/threads.h"
 #include "inject/shared/environment.h"
+#include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
 

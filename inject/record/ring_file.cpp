@@ -11,8 +11,8 @@
 #include <climits>
 #include <cstdio>
 
-#include "inject/record/clock.h"
 #include "inject/record/primitives.h"
+#include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
 namespace {

@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "inject/record/clock.h"
 #include "inject/record/recorder.h"
+#include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
 

@@ -9,7 +9,7 @@
 
 #include "tool/bundle/fields.h"
 #include "tool/bundle/snapshot_json.h"
-#include "tool/report/escape.h"
+#include "tool/text/quoting.h"
 
 namespace ddpdiag {
 namespace {

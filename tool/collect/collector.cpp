@@ -13,7 +13,7 @@
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/process_tree.h"
 #include "tool/collect/proc/system_call.h"
-#include "tool/collect/python/python_reader.h"
+#include "tool/collect/python_reader.h"
 #include "tool/collect/ring_merge.h"
 #include "tool/collect/sources.h"
 #include "tool/system/clock.h"

@@ -7,7 +7,7 @@
 #include "analyzers/diagnose.h"
 #include "analyzers/progress/proof_check.h"
 #include "tool/bundle/redact.h"
-#include "tool/cluster/survey.h"
+#include "tool/cluster/remote/collect_from_hosts.h"
 #include "tool/collect/discovery/find_job.h"
 #include "tool/commands/exit_status.h"
 #include "tool/report/ci.h"
@@ -97,7 +97,7 @@ int attach_command(const AttachOptions& options) {
 
   std::vector<Snapshot> snapshots;
   if (across_hosts) {
-    snapshots = survey_hosts(options.cluster, options.watch);
+    snapshots = collect_from_hosts(options.cluster, options.watch);
   } else {
     snapshots.push_back(watch_job(options, pids));
   }

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "tool/cluster/route.h"
-#include "tool/collect/job_watch.h"
+#include "tool/cluster/remote/remote_command.h"
+#include "tool/collect/discovery/job_watch.h"
 
 namespace ddpdiag {
 

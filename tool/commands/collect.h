@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tool/collect/job_watch.h"
+#include "tool/collect/discovery/job_watch.h"
 
 namespace ddpdiag {
 

@@ -42,9 +42,9 @@ class Run {
       : options_{options},
         announcer_{options.out, options.verbose},
         variables_{set_up_recording(rings_, announcer_)},
-        cohort_{options.out, [this](bool native_stacks) { return watcher_.take(native_stacks); }},
+        watchers_{options.out, [this](bool native_stacks) { return watcher_.take(native_stacks); }},
         watcher_{rings_ ? rings_->path() : "", limits_of(options),
-                 [this] { return command_.processes(); }, cohort_},
+                 [this] { return command_.processes(); }, watchers_},
         blind_spots_{rings_ ? rings_->path() : "", [this] { return command_.processes(); }},
         command_{options.command, variables_, signals_} {}
 
@@ -54,7 +54,7 @@ class Run {
       if (const auto signal = signals_.wait(watcher_.time_to_next_tick())) pass_on(*signal);
       command_.reap();
       if (const auto status = command_.exit_status()) return conclude(*status);
-      if (watch() || is_killed_by_cohort()) return kill_job();
+      if (watch() || is_killed_by_peers()) return kill_job();
     }
   }
 
@@ -81,11 +81,11 @@ class Run {
   }
 
   void report_hang(std::string_view what_next) {
-    cohort_.notify(*watcher_.hang(), Exchange::Notice::reported);
+    watchers_.notify(*watcher_.hang(), Exchange::Notice::reported);
     announcer_.hang(*watcher_.hang(), what_next);
   }
 
-  [[nodiscard]] bool is_killed_by_cohort() const { return options_.kill && cohort_.is_to_kill(); }
+  [[nodiscard]] bool is_killed_by_peers() const { return options_.kill && watchers_.is_to_kill(); }
 
   // True when the job is to be killed.
   bool watch() {
@@ -104,18 +104,18 @@ class Run {
   }
 
   int kill_job() {
-    const Sighting* hang = is_killed_by_cohort() ? nullptr : watcher_.hang();
+    const DiagnosedSnapshots* hang = is_killed_by_peers() ? nullptr : watcher_.hang();
     guarded([&] {
       if (hang == nullptr) return;
       announcer_.publish(*hang);
-      cohort_.notify(*hang, Exchange::Notice::kill);
+      watchers_.notify(*hang, Exchange::Notice::kill);
     });
     const std::vector<int> left = command_.kill_all();
     if (!left.empty())
       say(fmt::format("even SIGKILL did not end process {}.", fmt::join(left, ", ")));
     guarded([&] {
       if (hang != nullptr) announcer_.recall(*hang);
-      cohort_.leave();
+      watchers_.leave();
     });
     return exit_killed;
   }
@@ -123,35 +123,36 @@ class Run {
   int conclude(int status) {
     guarded([&] {
       if (const auto sentence = blind_spots_.find_failed_ring()) announcer_.blind_spot(*sentence);
-      const std::unique_ptr<Sighting> last = watcher_.finish();
-      if (last->senders.empty() && (cohort_.is_reported() || cohort_.shares(*last)))
-        return conclude_with_cohort(*last, status);
+      const std::unique_ptr<DiagnosedSnapshots> last = watcher_.finish();
+      if (last->senders.empty() && (watchers_.is_reported() || watchers_.shares(*last)))
+        return conclude_with_peers(*last, status);
       report_end(*last);
-      cohort_.leave();
+      watchers_.leave();
     });
     // The job's other ranks were ended first, and took ours with them.
-    if (is_killed_by_cohort()) return kill_job();
+    if (is_killed_by_peers()) return kill_job();
     return options_.strict && has_finding_ && status == 0 ? 1 : status;
   }
 
   // After a failure the launcher will end the other instances, so they are asked at once. Otherwise
   // the last one to leave reports, and until then the folder holds what the first one saw.
-  void conclude_with_cohort(const Sighting& own, int status) {
-    const std::unique_ptr<Sighting> whole = status != 0 ? cohort_.complete_in_turn() : nullptr;
+  void conclude_with_peers(const DiagnosedSnapshots& own, int status) {
+    const std::unique_ptr<DiagnosedSnapshots> whole =
+        status != 0 ? watchers_.complete_in_turn() : nullptr;
     if (whole) {
       report_end(*whole);
-      cohort_.notify(*whole, Exchange::Notice::reported);
-    } else if (!cohort_.is_reported() && cohort_.is_first_to_leave()) {
+      watchers_.notify(*whole, Exchange::Notice::reported);
+    } else if (!watchers_.is_reported() && watchers_.is_first_to_leave()) {
       announcer_.save(own);
     }
-    if (is_killed_by_cohort()) return;
-    const std::unique_ptr<Sighting> at_end = cohort_.leave();
-    if (at_end && !whole && !cohort_.is_reported()) report_end(*at_end);
+    if (is_killed_by_peers()) return;
+    const std::unique_ptr<DiagnosedSnapshots> at_end = watchers_.leave();
+    if (at_end && !whole && !watchers_.is_reported()) report_end(*at_end);
   }
 
-  void report_end(Sighting& sighting) {
-    has_finding_ = !sighting.diagnosis.job.findings.empty();
-    announcer_.conclude(sighting);
+  void report_end(DiagnosedSnapshots& seen) {
+    has_finding_ = !seen.diagnosis.job.findings.empty();
+    announcer_.conclude(seen);
   }
 
   const RunOptions& options_;
@@ -159,7 +160,7 @@ class Run {
   Announcer announcer_;
   std::optional<RingFolder> rings_;
   std::map<std::string, std::string> variables_;
-  Cohort cohort_;
+  PeerWatchers watchers_;
   Watcher watcher_;
   BlindSpotFinder blind_spots_;
   UserCommand command_;

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "tool/bundle/bundle.h"
+#include "tool/bundle/duplicates.h"
 #include "tool/bundle/snapshot_json.h"
-#include "tool/cluster/duplicates.h"
 #include "tool/import/archive.h"
 #include "tool/import/dump/dump.h"
 #include "tool/import/files.h"

@@ -2,59 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <cctype>
-#include <cstdint>
 
 namespace ddpdiag {
 namespace {
-
-struct Character {
-  std::uint32_t code = 0;
-  std::size_t length = 0;  // 0 when the first byte starts no well-formed character.
-};
-
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1};
-  const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return {};
-  std::uint32_t code = lead & (0x7fU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((text[i] & 0xc0) != 0x80) return {};
-    code = code << 6 | (text[i] & 0x3f);
-  }
-  constexpr std::array<std::uint32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
-  if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return {};
-  return {code, length};
-}
-
-// Controls, line separators, direction overrides, and the two characters that XML forbids.
-bool is_unprintable(std::uint32_t code) {
-  return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
-         (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
-}
-
-// Spells out what a terminal would obey, and what would end the line.
-std::string one_line(std::string_view text) {
-  std::string out;
-  while (!text.empty()) {
-    const auto [code, length] = first_character(text);
-    if (code == '\t') {
-      out += ' ';
-    } else if (code == '\n') {
-      out += "\\n";
-    } else if (length == 0 || (length == 1 && is_unprintable(code))) {
-      out += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-    } else if (is_unprintable(code)) {
-      out += fmt::format("\\u{:04x}", code);
-    } else {
-      out += text.substr(0, length);
-    }
-    text.remove_prefix(length == 0 ? 1 : length);
-  }
-  return out;
-}
 
 std::string percent_encoded(std::string_view text, std::string_view special) {
   std::string out;
@@ -69,47 +20,6 @@ std::string percent_encoded(std::string_view text, std::string_view special) {
 }
 
 }  // namespace
-
-std::string valid_utf8(std::string_view text) {
-  std::string out;
-  while (!text.empty()) {
-    const std::size_t length = first_character(text).length;
-    out += length == 0 ? "\xef\xbf\xbd" : text.substr(0, length);
-    text.remove_prefix(length == 0 ? 1 : length);
-  }
-  return out;
-}
-
-std::string printable(std::string_view text) {
-  std::string out = one_line(text);
-  if (const auto start = out.find_first_not_of(' ');
-      start != std::string::npos && out.compare(start, 2, "::") == 0) {
-    out.replace(start, 1, "\\x3a");
-  }
-  for (const std::string_view marker : {"##[", "##vso["}) {
-    for (auto at = out.find(marker); at != std::string::npos; at = out.find(marker, at)) {
-      out.replace(at + 1, 1, "\\x23");
-    }
-  }
-  return out;
-}
-
-std::string json_string(std::string_view text) {
-  std::string out = "\"";
-  while (!text.empty()) {
-    const auto [code, length] = first_character(text);
-    if (length == 0) {
-      out += "\\ufffd";
-    } else if (is_unprintable(code) || (code == '#' && out.back() == '#')) {
-      out += code == '\n' ? "\\n" : fmt::format("\\u{:04x}", code);
-    } else {
-      if (code == '"' || code == '\\') out += '\\';
-      out += text.substr(0, length);
-    }
-    text.remove_prefix(length == 0 ? 1 : length);
-  }
-  return out + '"';
-}
 
 std::string escape_markup(std::string_view text) {
   std::string out;
@@ -140,16 +50,6 @@ std::string escape_markdown(std::string_view text) {
     out += c;
   }
   return out;
-}
-
-std::string shell_word(std::string_view word) {
-  constexpr std::string_view plain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@";
-  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos)
-    return std::string{word};
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string{letter};
-  return quoted + "'";
 }
 
 std::string escape_workflow_message(std::string_view lines) {

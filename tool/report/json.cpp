@@ -70,7 +70,7 @@ Json rank_json(const RankProcess& rank) {
           {"collectives", collectives}, {"nccl_calls", trace.nccl_calls}};
 }
 
-Json wait_json(const WaitEdge& edge) {
+Json wait_json(const ReportedWait& edge) {
   return {{"waiting_ranks", ranks_json(edge.waiters)},
           {"awaited_ranks", ranks_json(edge.awaited)},
           {"in", edge.what}};

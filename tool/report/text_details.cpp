@@ -37,7 +37,7 @@ std::string stacks_of(const Process& process) {
 
 std::string render_details(const JobDiagnosis& job) {
   std::string text = job.waits.empty() ? "" : "\nWaits\n";
-  for (const WaitEdge& edge : job.waits) {
+  for (const ReportedWait& edge : job.waits) {
     text += fmt::format("  {} in {}{}\n", edge.waiters.text(), printable(edge.what),
                         edge.awaited.empty() ? "" : ", for " + edge.awaited.text());
   }

@@ -7,17 +7,17 @@
 
 #include "analyzers/model/words.h"
 #include "tool/report/ci.h"
-#include "tool/report/escape.h"
 #include "tool/report/output_folder.h"
 #include "tool/report/phrases.h"
 #include "tool/report/redacted_report.h"
 #include "tool/report/text.h"
 #include "tool/system/file.h"
+#include "tool/text/quoting.h"
 
 namespace ddpdiag {
 namespace {
 
-Report report_of(const Sighting& sighting) { return {sighting.snapshots, sighting.diagnosis}; }
+Report report_of(const DiagnosedSnapshots& seen) { return {seen.snapshots, seen.diagnosis}; }
 
 }  // namespace
 
@@ -39,19 +39,19 @@ Announcer::Announcer(std::string folder, bool verbose)
   }
 }
 
-void Announcer::save(const Sighting& sighting) {
+void Announcer::save(const DiagnosedSnapshots& seen) {
   saved_path_.clear();
   try {
-    if (can_save_) saved_path_ = write_output_folder(folder_, report_of(sighting));
+    if (can_save_) saved_path_ = write_output_folder(folder_, report_of(seen));
   } catch (const Error& error) {
     say(fmt::format("{}.", error.what()));
   }
 }
 
-void Announcer::report(const Sighting& sighting, std::string_view what_next) {
+void Announcer::report(const DiagnosedSnapshots& seen, std::string_view what_next) {
   // First, so that whoever acts on the text finds the files.
-  save(sighting);
-  const RedactedReport safe{report_of(sighting)};
+  save(seen);
+  const RedactedReport safe{report_of(seen)};
   std::string last_line{what_next};
   if (!saved_path_.empty())
     last_line +=
@@ -61,9 +61,9 @@ void Announcer::report(const Sighting& sighting, std::string_view what_next) {
                         last_line.empty() ? "" : "\n", last_line));
 }
 
-void Announcer::hang(const Sighting& sighting, std::string_view what_next) {
-  report(sighting, what_next);
-  shown_ = &sighting;
+void Announcer::hang(const DiagnosedSnapshots& seen, std::string_view what_next) {
+  report(seen, what_next);
+  shown_ = &seen;
 }
 
 void Announcer::withdraw() {
@@ -76,12 +76,12 @@ void Announcer::blind_spot(std::string sentence) {
   blind_spot_ = std::move(sentence);
 }
 
-void Announcer::publish(const Sighting& sighting) {
-  if (!std::exchange(published_, true)) publish_to_ci(report_of(sighting));
+void Announcer::publish(const DiagnosedSnapshots& seen) {
+  if (!std::exchange(published_, true)) publish_to_ci(report_of(seen));
 }
 
-void Announcer::recall(const Sighting& sighting) const {
-  const RedactedReport safe{report_of(sighting)};
+void Announcer::recall(const DiagnosedSnapshots& seen) const {
+  const RedactedReport safe{report_of(seen)};
   const JobDiagnosis& job = safe.get().diagnosis.job;
   const std::string why =
       job.findings.empty()
@@ -91,22 +91,22 @@ void Announcer::recall(const Sighting& sighting) const {
                   saved_path_.empty() ? "" : " Full report: " + saved_path_));
 }
 
-void Announcer::conclude(Sighting& sighting) {
-  const JobDiagnosis& job = sighting.diagnosis.job;
+void Announcer::conclude(DiagnosedSnapshots& seen) {
+  const JobDiagnosis& job = seen.diagnosis.job;
   // The saved reports are made anew from the snapshot.
-  if (!blind_spot_.empty()) sighting.snapshots[0].gaps.push_back(capitalised(blind_spot_));
-  if (&sighting == shown_) {
-    recall(sighting);
+  if (!blind_spot_.empty()) seen.snapshots[0].gaps.push_back(capitalised(blind_spot_));
+  if (&seen == shown_) {
+    recall(seen);
   } else if (went_wrong(job) || !job.findings.empty() || verbose_) {
-    report(sighting, "");
+    report(seen, "");
   } else {
     if (shown_ != nullptr) say("the job ended well, so the notice above is withdrawn.");
     // The files of a withdrawn notice must not stay as the last word.
-    if (always_saves_ || !saved_path_.empty()) save(sighting);
+    if (always_saves_ || !saved_path_.empty()) save(seen);
     if (job.verdict == Verdict::unknown && !job.unknowns.empty() && blind_spot_.empty())
       say(job.unknowns.back());
   }
-  publish(sighting);
+  publish(seen);
 }
 
 }  // namespace ddpdiag

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "tool/run/sighting.h"
+#include "tool/run/diagnosed_snapshots.h"
 
 namespace ddpdiag {
 
@@ -16,23 +16,23 @@ class Announcer {
   // Without a folder, files are left only when something went wrong, in ./ddpdiag-out.
   Announcer(std::string folder, bool verbose);
 
-  void hang(const Sighting& sighting, std::string_view what_next);
+  void hang(const DiagnosedSnapshots& seen, std::string_view what_next);
   void withdraw();
 
   // Why ranks are not recorded. It is said now, and kept for the final report.
   void blind_spot(std::string sentence);
 
   // To the CI system, once.
-  void publish(const Sighting& sighting);
+  void publish(const DiagnosedSnapshots& seen);
 
   // The verdict in one line, since the job's own last words may have buried the report.
-  void recall(const Sighting& sighting) const;
+  void recall(const DiagnosedSnapshots& seen) const;
 
-  void conclude(Sighting& sighting);
-  void save(const Sighting& sighting);
+  void conclude(DiagnosedSnapshots& seen);
+  void save(const DiagnosedSnapshots& seen);
 
  private:
-  void report(const Sighting& sighting, std::string_view what_next);
+  void report(const DiagnosedSnapshots& seen, std::string_view what_next);
 
   std::string folder_;
   bool always_saves_;
@@ -41,7 +41,7 @@ class Announcer {
   bool published_ = false;
   std::string saved_path_;
   std::string blind_spot_;
-  const Sighting* shown_ = nullptr;
+  const DiagnosedSnapshots* shown_ = nullptr;
 };
 
 }  // namespace ddpdiag

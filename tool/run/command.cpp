@@ -1,12 +1,9 @@
 #include "tool/run/command.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include <cstring>
 
 #include "inject/shared/environment.h"
 #include "tool/collect/proc/process_tree.h"
@@ -18,19 +15,6 @@ namespace {
 
 constexpr Seconds time_to_exit = 2;
 constexpr Seconds time_to_die = 15;
-
-[[noreturn]] void become(const std::vector<std::string>& arguments,
-                         const std::map<std::string, std::string>& variables, int error_pipe) {
-  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
-  argv.push_back(nullptr);
-  execvp(argv[0], argv.data());
-  const int error = errno;
-  write_all(error_pipe, {reinterpret_cast<const char*>(&error), sizeof error});
-  _exit(exit_not_found);
-}
 
 // The other end of a pipe must see it close when the command closes it.
 void release_streams() {
@@ -56,28 +40,10 @@ UserCommand::UserCommand(const std::vector<std::string>& arguments,
   if (const auto folder = variables.find(ring_folder_variable); folder != variables.end())
     ring_folder_ = folder->second;
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const auto cannot_start = [&](int error, int status) {
-    const char* why = error == ENOENT && arguments[0].find('/') == std::string::npos
-                          ? "command not found"
-                          : std::strerror(error);
-    return CannotStart{fmt::format("cannot run {}: {}.", arguments[0], why), status};
-  };
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) throw cannot_start(errno, exit_own_error);
-  const Descriptor errors{ends[0]};
-  {
-    const Descriptor write_end{ends[1]};
-    pid_ = fork();
-    if (pid_ < 0) throw cannot_start(errno, exit_own_error);
-    if (pid_ == 0) {
-      signals.restore_in_child();
-      become(arguments, variables, write_end.get());
-    }
-  }
-  if (int error = 0; read(errors.get(), &error, sizeof error) == sizeof error) {
-    waitpid(pid_, nullptr, 0);
-    throw cannot_start(error, error == ENOENT ? exit_not_found : exit_cannot_execute);
-  }
+  pid_ = spawn(arguments, [&] {
+    signals.restore_in_child();
+    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  });
   release_streams();
 }
 
@@ -86,8 +52,7 @@ void UserCommand::reap() {
   for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
     if (!WIFEXITED(status) && !WIFSIGNALED(status)) continue;
     if (!ring_folder_.empty()) note_reaped(ring_folder_, child, status);
-    if (child == pid_ && !exit_status_)
-      exit_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (child == pid_ && !exit_status_) exit_status_ = shell_status(status);
   }
 }
 

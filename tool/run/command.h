@@ -7,19 +7,12 @@
 #include <vector>
 
 #include "tool/run/signals.h"
+#include "tool/system/spawn.h"
 
 namespace ddpdiag {
 
 // As in timeout(1).
 inline constexpr int exit_killed = 124;
-inline constexpr int exit_own_error = 125;
-inline constexpr int exit_cannot_execute = 126;
-inline constexpr int exit_not_found = 127;
-
-struct CannotStart : Error {
-  CannotStart(const std::string& message, int exit_status) : Error{message}, status{exit_status} {}
-  int status;
-};
 
 // Keeps the numbers of closed standard streams from being given to ddpdiag's own files. The command
 // still finds them closed. Call it before anything is opened.

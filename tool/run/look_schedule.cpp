@@ -45,10 +45,10 @@ void LookSchedule::learn_from_ended(const std::map<std::uint64_t, Lull>& lasting
   }
 }
 
-void LookSchedule::add_pulse(const Pulse& pulse, Seconds now) {
+void LookSchedule::add_progress(const RingProgress& progress, Seconds now) {
   std::map<std::uint64_t, Lull> lasting;
   next_long_lull_.reset();
-  for (const Lull& lull : pulse.lulls) {
+  for (const Lull& lull : progress.lulls) {
     const bool is_known = long_lulls_.contains(lull.id);
     const Seconds left = patience_[lull.kind].at(now) - lull.length;
     if (is_known || left <= 0) {
@@ -61,7 +61,7 @@ void LookSchedule::add_pulse(const Pulse& pulse, Seconds now) {
   learn_from_ended(lasting, now);
   long_lulls_ = std::move(lasting);
   has_new_lull_ &= !long_lulls_.empty();
-  calls_idle_ = pulse.idle;
+  calls_idle_ = progress.idle;
 }
 
 void LookSchedule::add_look(std::optional<Seconds> idle, Seconds now) {

@@ -1,4 +1,4 @@
-// When a snapshot is worth taking. One costs a thousand times what a pulse does.
+// When a snapshot is worth taking. One costs a thousand times what a look at the rings does.
 //
 // A lull is looked at when it has lasted longer than this job's usual ones, and then again at
 // growing intervals, and at each moment at which the verdict could change by time alone.
@@ -7,7 +7,7 @@
 #include <array>
 #include <map>
 
-#include "tool/run/pulse.h"
+#include "tool/run/ring_progress.h"
 
 namespace ddpdiag {
 
@@ -16,7 +16,7 @@ class LookSchedule {
   // `deadlines` are the idle times at which something is to be said or done.
   LookSchedule(Seconds stall, std::vector<Seconds> deadlines);
 
-  void add_pulse(const Pulse& pulse, Seconds now);
+  void add_progress(const RingProgress& progress, Seconds now);
   // `idle` is what the look found.
   void add_look(std::optional<Seconds> idle, Seconds now);
   // The next look comes after the shortest pause.

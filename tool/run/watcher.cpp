@@ -1,11 +1,9 @@
 #include "tool/run/watcher.h"
 
 #include <algorithm>
-#include <chrono>
-#include <thread>
 
-#include "analyzers/progress/proof_check.h"
 #include "analyzers/progress/verdict.h"
+#include "tool/run/confirmation.h"
 #include "tool/run/launcher_grace.h"
 #include "tool/system/clock.h"
 
@@ -14,16 +12,13 @@ namespace {
 
 constexpr Seconds tick_length = 0.2;
 constexpr Seconds idle_worth_telling = 3;
-// Whether a rank computes is judged over the time between two snapshots.
-constexpr Seconds between_looks_at_stall = 0.3;
-constexpr Seconds between_looks_at_proof = 0.1;
 
 bool is_suspended(const Process& process) {
   return process.state == RunState::stopped || process.state == RunState::frozen ||
          process.state == RunState::gone;
 }
 
-bool all_ended_well(const Sighting& hang, const Snapshot& at_end) {
+bool all_ended_well(const DiagnosedSnapshots& hang, const Snapshot& at_end) {
   return std::ranges::all_of(hang.diagnosis.job.ranks, [&](const RankProcess& rank) {
     const Process* process = find_process(at_end, rank.process->pid);
     return !hang.is_own(rank) ||
@@ -34,11 +29,11 @@ bool all_ended_well(const Sighting& hang, const Snapshot& at_end) {
 }  // namespace
 
 Watcher::Watcher(std::string ring_folder, const WatchLimits& limits,
-                 std::function<std::vector<int>()> processes, Cohort& cohort)
+                 std::function<std::vector<int>()> processes, PeerWatchers& watchers)
     : ring_folder_{std::move(ring_folder)},
       limits_{limits},
       processes_{std::move(processes)},
-      cohort_{cohort},
+      watchers_{watchers},
       monitor_{ring_folder_},
       schedule_{limits.stall,
                 {proof_after, likely_deadlock_after, limits.stall, limits.kill_stall.value_or(0)}} {
@@ -73,9 +68,9 @@ bool Watcher::hung_job_moved() const {
 
 Watcher::News Watcher::tick() {
   clock_.beat();
-  Pulse pulse = monitor_.take();
+  RingProgress progress = monitor_.take();
   const Seconds now = monotonic_now();
-  schedule_.add_pulse(pulse, now);
+  schedule_.add_progress(progress, now);
   // A command that runs on has handled the signal.
   if (interrupted_at_ && now - *interrupted_at_ > 2 * time_to_end_ranks) interrupted_at_.reset();
   // Clean-up after a signal makes calls too.
@@ -83,17 +78,17 @@ Watcher::News Watcher::tick() {
     hang_.reset();
     return News::moved_again;
   }
-  if (interrupted_at_) pulse.progress_at = 0;
-  cohort_.tick(pulse);
+  if (interrupted_at_) progress.progress_at = 0;
+  watchers_.tick(progress);
   // Another instance's look counts as ours. Being later next time leaves the next one to it too.
-  if (!hang_ && cohort_.answered_at() > deferred_at_) {
+  if (!hang_ && watchers_.answered_at() > deferred_at_) {
     constexpr Seconds head_start = 2;
-    deferred_at_ = cohort_.answered_at();
-    schedule_.add_look(pulse.idle, deferred_at_ + head_start);
+    deferred_at_ = watchers_.answered_at();
+    schedule_.add_look(progress.idle, deferred_at_ + head_start);
     last_look_.reset();
   }
   const bool may_have_moved = hang_ && schedule_.has_ended_lull();
-  if ((!hang_ && cohort_.is_reported()) || (!schedule_.is_due(now) && !may_have_moved))
+  if ((!hang_ && watchers_.is_reported()) || (!schedule_.is_due(now) && !may_have_moved))
     return News::none;
   return look();
 }
@@ -111,22 +106,22 @@ bool Watcher::is_news(const JobDiagnosis& job) const {
 
 // A scheduler may stop all that the command started, and leave ddpdiag running. Nothing shows when
 // it did, so none of the time since the job's last call counts.
-bool Watcher::discount_suspension(const Sighting& sighting) {
-  const Snapshot& own = sighting.own();
-  const bool is_whole = !sighting.is_partial() && sighting.senders.empty();
+bool Watcher::discount_suspension(const DiagnosedSnapshots& seen) {
+  const Snapshot& own = seen.own();
+  const bool is_whole = !seen.is_partial() && seen.senders.empty();
   if (!is_whole || !std::ranges::all_of(own.processes, is_suspended)) {
     suspended_since_.reset();
     return false;
   }
-  if (!suspended_since_) suspended_since_ = own.taken_at - sighting.diagnosis.job.idle.value_or(0);
+  if (!suspended_since_) suspended_since_ = own.taken_at - seen.diagnosis.job.idle.value_or(0);
   return true;
 }
 
 Watcher::News Watcher::look() {
-  last_look_ = std::make_unique<Sighting>(take(false));
+  last_look_ = std::make_unique<DiagnosedSnapshots>(take(false));
   // Other hosts are not asked about a wait that is short, or beside which our ranks work.
   if (last_look_->shows_hang() || !(last_look_->diagnosis.job.idle < inferred_proof_after))
-    last_look_ = cohort_.complete(std::move(last_look_), false);
+    last_look_ = watchers_.complete(std::move(last_look_), false);
   schedule_.add_look(last_look_ ? last_look_->diagnosis.job.idle : std::nullopt, monotonic_now());
   if (!last_look_ || discount_suspension(*last_look_)) return News::none;
   const JobDiagnosis& job = last_look_->diagnosis.job;
@@ -142,27 +137,12 @@ Watcher::News Watcher::look() {
   return News::none;
 }
 
-std::unique_ptr<Sighting> Watcher::look_closely_after(const Sighting& earlier) {
-  const Seconds gap = earlier.diagnosis.job.proof ? between_looks_at_proof : between_looks_at_stall;
-  std::this_thread::sleep_for(
-      std::chrono::duration<Seconds>{earlier.own().taken_at + gap - monotonic_now()});
-  auto sighting = cohort_.complete(std::make_unique<Sighting>(take(true)), true);
-  return sighting && sighting->shows_hang() ? std::move(sighting) : nullptr;
-}
-
-bool Watcher::confirm_hang(const Sighting& first) {
-  std::unique_ptr<Sighting> closer = look_closely_after(first);
+bool Watcher::confirm_hang(const DiagnosedSnapshots& first) {
+  auto [closer, is_checked] = confirm(first, [&] {
+    return watchers_.complete(std::make_unique<DiagnosedSnapshots>(take(true)), true);
+  });
   if (!closer) return false;
-  bool is_checked = proof_holds(first.diagnosis.job, closer->snapshots);
-  // Native stacks may have shown what the first look lacked.
-  if (!is_checked && closer->diagnosis.job.proof) {
-    std::unique_ptr<Sighting> third = look_closely_after(*closer);
-    if (!third) return false;
-    is_checked = proof_holds(closer->diagnosis.job, third->snapshots);
-    closer = std::move(third);
-  }
   const JobDiagnosis& job = closer->diagnosis.job;
-  is_checked &= job.proof.has_value();
   // A proof that fails its check has no more weight than a stall.
   if (!is_news(job) || (job.proof && !is_checked && job.idle < limits_.stall)) return false;
   is_fatal_ = limits_.kill_stall && (is_checked || is_past_limit(job));
@@ -173,8 +153,9 @@ bool Watcher::confirm_hang(const Sighting& first) {
 Watcher::News Watcher::interrupt() {
   const Seconds now = monotonic_now();
   interrupted_at_ = now;
-  cohort_.check_mail();
-  if (hang_ || cohort_.is_reported() || !last_look_ || !schedule_.is_unchanged()) return News::none;
+  watchers_.check_mail();
+  if (hang_ || watchers_.is_reported() || !last_look_ || !schedule_.is_unchanged())
+    return News::none;
   const JobDiagnosis& job = last_look_->diagnosis.job;
   if (!(job.idle >= inferred_proof_after / 2)) return News::none;
   std::vector<Snapshot> snapshots = last_look_->snapshots;
@@ -187,20 +168,20 @@ Watcher::News Watcher::interrupt() {
     snapshot.stall_after = idle_worth_telling;
   }
   snapshots[0].pauses = clock_.pauses();
-  auto sighting = std::make_unique<Sighting>(
+  auto seen = std::make_unique<DiagnosedSnapshots>(
       snapshots[0], PeerSnapshots{{snapshots.begin() + 1, snapshots.end()}, last_look_->senders});
   // Ranks that wait for nobody may well have been at work.
-  if (!sighting->shows_hang() || sighting->diagnosis.job.waits.empty()) return News::none;
-  hang_ = std::move(sighting);
+  if (!seen->shows_hang() || seen->diagnosis.job.waits.empty()) return News::none;
+  hang_ = std::move(seen);
   is_fatal_ = false;
   return News::hang;
 }
 
-std::unique_ptr<Sighting> Watcher::finish() {
-  const Pulse pulse = monitor_.take();
-  if (!interrupted_at_) cohort_.tick(pulse);
-  cohort_.check_mail();
-  auto at_end = std::make_unique<Sighting>(take(false));
+std::unique_ptr<DiagnosedSnapshots> Watcher::finish() {
+  const RingProgress progress = monitor_.take();
+  if (!interrupted_at_) watchers_.tick(progress);
+  watchers_.check_mail();
+  auto at_end = std::make_unique<DiagnosedSnapshots>(take(false));
   if (!hang_ || all_ended_well(*hang_, at_end->own())) return at_end;
   const bool moved = !interrupted_at_ && hung_job_moved();
   return moved ? std::move(at_end) : std::move(hang_);

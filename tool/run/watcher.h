@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "tool/collect/collector.h"
-#include "tool/run/cohort.h"
 #include "tool/run/look_schedule.h"
 #include "tool/run/pause_clock.h"
+#include "tool/run/peer_watchers.h"
 
 namespace ddpdiag {
 
@@ -21,7 +21,7 @@ struct WatchLimits {
 class Watcher {
  public:
   Watcher(std::string ring_folder, const WatchLimits& limits,
-          std::function<std::vector<int>()> processes, Cohort& cohort);
+          std::function<std::vector<int>()> processes, PeerWatchers& watchers);
 
   // Once the command has been forked.
   void start() { clock_.start(); }
@@ -36,12 +36,12 @@ class Watcher {
   News interrupt();
 
   // The hang that was last reported and not withdrawn, or null.
-  [[nodiscard]] const Sighting* hang() const { return hang_.get(); }
+  [[nodiscard]] const DiagnosedSnapshots* hang() const { return hang_.get(); }
   // It is a deadlock whose proof was checked, or a stall past its limit, and hangs are to be ended.
   [[nodiscard]] bool is_fatal() const { return hang_ && is_fatal_; }
 
   // After the command has ended: the hang that it ended in, or else what the rings say.
-  std::unique_ptr<Sighting> finish();
+  std::unique_ptr<DiagnosedSnapshots> finish();
 
   Snapshot take(bool native_stacks);
 
@@ -49,22 +49,21 @@ class Watcher {
   [[nodiscard]] bool hung_job_moved() const;
   [[nodiscard]] bool is_past_limit(const JobDiagnosis& job) const;
   [[nodiscard]] bool is_news(const JobDiagnosis& job) const;
-  bool discount_suspension(const Sighting& sighting);
+  bool discount_suspension(const DiagnosedSnapshots& seen);
   News look();
-  bool confirm_hang(const Sighting& first);
-  std::unique_ptr<Sighting> look_closely_after(const Sighting& earlier);
+  bool confirm_hang(const DiagnosedSnapshots& first);
 
   std::string ring_folder_;
   WatchLimits limits_;
   std::function<std::vector<int>()> processes_;
-  Cohort& cohort_;
+  PeerWatchers& watchers_;
   Collector collector_;
-  PulseMonitor monitor_;
+  ProgressMonitor monitor_;
   LookSchedule schedule_;
   PauseClock clock_;
-  std::unique_ptr<Sighting> hang_;
+  std::unique_ptr<DiagnosedSnapshots> hang_;
   bool is_fatal_ = false;
-  std::unique_ptr<Sighting> last_look_;
+  std::unique_ptr<DiagnosedSnapshots> last_look_;
   Seconds deferred_at_ = 0;
   std::optional<Seconds> suspended_since_;
   std::optional<Seconds> interrupted_at_;

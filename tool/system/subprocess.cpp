@@ -29,18 +29,6 @@ Descriptor make_pipe(Descriptor& reading) {
   return Descriptor{ends[1]};
 }
 
-[[noreturn]] void become(char* const* arguments, int output, int errors) {
-  setsid();
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
-  dup2(output, STDOUT_FILENO);
-  dup2(errors, STDERR_FILENO);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  execvp(arguments[0], arguments);
-  const int error = errno;
-  write_all(STDERR_FILENO, errno_error(fmt::format("cannot run {}", arguments[0])).what());
-  _exit(error == ENOENT ? 127 : 126);
-}
-
 // A pipe's worth at most, so that a program that never stops printing cannot hold up the others.
 void read_some(Descriptor& pipe, std::string& text) {
   std::array<char, 1 << 16> chunk;
@@ -56,17 +44,21 @@ void read_some(Descriptor& pipe, std::string& text) {
 
 Subprocess::Subprocess(const Words& words, Seconds patience)
     : deadline_{monotonic_now() + patience} {
-  std::vector<char*> arguments;
-  arguments.reserve(words.size() + 1);
-  for (const std::string& word : words) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
   const Descriptor output = make_pipe(output_);
   const Descriptor errors = make_pipe(errors_);
   // An inherited SIG_IGN would leave no exit status.
   std::signal(SIGCHLD, SIG_DFL);
-  pid_ = fork();
-  if (pid_ < 0) throw errno_error(fmt::format("cannot run {}", words[0]));
-  if (pid_ == 0) become(arguments.data(), output.get(), errors.get());
+  try {
+    pid_ = spawn(words, [&] {
+      setsid();
+      prctl(PR_SET_PDEATHSIG, SIGTERM);
+      dup2(output.get(), STDOUT_FILENO);
+      dup2(errors.get(), STDERR_FILENO);
+      dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    });
+  } catch (const CannotStart& error) {
+    outcome_ = {.status = error.status, .errors = error.what()};
+  }
 }
 
 // SIGTERM lets srun and mpirun take down what they started. Waiting for them could take as long as
@@ -77,8 +69,8 @@ Subprocess::~Subprocess() {
 
 std::optional<Outcome> Subprocess::check() {
   // Its end does not close the pipes if it leaves a daemon, as ssh's ControlPersist does.
-  if (int status = 0; waitpid(pid_, &status, WNOHANG) == pid_) {
-    outcome_.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  if (int status = 0; pid_ > 0 && waitpid(pid_, &status, WNOHANG) == pid_) {
+    outcome_.status = shell_status(status);
     pid_ = 0;
   }
   read_some(output_, outcome_.output);

@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "analyzers/model/trace.h"
-#include "tool/system/file.h"
+#include "tool/system/spawn.h"
 
 namespace ddpdiag {
-
-using Words = std::vector<std::string>;
 
 struct Outcome {
   // As a shell gives it: 127 if there is no such program. None if it had to be ended.

@@ -216,3 +216,18 @@ TEST_CASE("an exit without a traceback is looked for in the loop of the last cal
   CHECK(says(finding, "It may have exited at train.py:59 `if loss.isnan():`"));
   CHECK(!shows_line(finding, 58));
 }
+
+TEST_CASE("in dumps, a rank that holds a collective which its peer finished has a stuck GPU") {
+  JobBuilder job{3, "nccl"};
+  job.all().all_reduce(8, 20).all_reduce(8, 21);
+  job.all().all_reduce(8, 22).queued(1);
+  job.ranks({1}).queued(3);
+  job.all().waiting_for_stream(30);
+  // The shim may just not have seen them finish.
+  CHECK(job.root_cause().culprits.empty());
+
+  job.all().with([](Process& process) { process.trace.source = TraceSource::flight_recorder; });
+
+  CHECK(job.root_cause().cause == Cause::transport_stall);
+  CHECK(job.root_cause().culprits == RankSet{1});
+}

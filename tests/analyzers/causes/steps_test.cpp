@@ -90,7 +90,8 @@ TEST_CASE("an unguarded call of every step, reached too soon, is a skipped backw
   job.ranks({0, 2}).train_steps(1).waiting();
 
   CHECK(job.root_cause().cause == Cause::uneven_steps);
-  CHECK(says(job.root_cause(), "rank 1 went on without the all_reduce that ranks 0, 2 made at train.py:61"));
+  CHECK(says(job.root_cause(),
+             "rank 1 went on without the all_reduce that ranks 0, 2 made at train.py:61"));
 }
 
 TEST_CASE("a guarded call after all loops means that the rank left them") {
@@ -146,10 +147,12 @@ TEST_CASE("the counts tell whether the others passed over a guarded call at an e
     job.all().train_steps(4).all_reduce(1, 66).train_steps(4).all_reduce(1, 66);
     job.ranks({0}).train_steps(steps).all_reduce(1, 66).waiting();
     job.ranks({1, 2}).train_steps(steps + 1).waiting();
-    set_epoch(job, {0}, "2");
-    set_epoch(job, {1, 2}, "3");
 
     CHECK(job.root_cause().cause == (steps == 3 ? Cause::uneven_steps : Cause::skipped_collective));
+
+    set_epoch(job, {0}, "2");
+    set_epoch(job, {1, 2}, "3");
+    CHECK(job.root_cause().cause == Cause::skipped_collective);
     CHECK(says(job.root_cause(), "Rank 0 now has epoch = 2; rank 1 has epoch = 3."));
   }
 }

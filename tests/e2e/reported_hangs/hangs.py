@@ -348,7 +348,8 @@ def handler_saves_a_checkpoint_and_raises_again(rank):
                 raise KeyError("label")  # blamed
             model(batch()).sum().backward()
     except Exception:
-        dist.broadcast_object_list(["last.ckpt"], src=0)
+        # Gloo may abort the rank here, and the exception is then lost.
+        dist.broadcast_object_list(["last.ckpt"], src=0)  # blamed
         raise
 
 

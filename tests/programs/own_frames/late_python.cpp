@@ -7,7 +7,7 @@
 #include <string>
 
 #include "inject/python/frames.h"
-#include "inject/record/clock.h"
+#include "inject/system/clock.h"
 
 namespace python = ddpdiag::inject::python;
 

@@ -4,7 +4,7 @@
 
 #include "analyzers/model/words.h"
 #include "tool/collect/proc/live_process.h"
-#include "tool/collect/python/python_reader.h"
+#include "tool/collect/python_reader.h"
 #include "tool/system/clock.h"
 
 namespace ddpdiag {

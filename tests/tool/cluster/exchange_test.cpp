@@ -1,11 +1,11 @@
-#include "tool/cluster/exchange.h"
+#include "tool/cluster/peers/exchange.h"
 
 #include <doctest/doctest.h>
 #include <sys/stat.h>
 
 #include <filesystem>
 
-#include "tool/cluster/duplicates.h"
+#include "tool/bundle/duplicates.h"
 
 namespace ddpdiag {
 namespace {
@@ -60,15 +60,15 @@ TEST_CASE_FIXTURE(Folder,
 }
 
 TEST_CASE_FIXTURE(Folder, "an instance that started first is known to be of this run at once") {
-  Board board{path};
-  const Roster leftover{board};
-  Roster first{board};
-  Roster second{board};
+  SharedFolder shared{path};
+  const PeerRegistry leftover{shared};
+  PeerRegistry first{shared};
+  PeerRegistry second{shared};
   first.greet_newcomers();
-  Roster third{board};
-  const auto current_for = [](Roster& roster) {
+  PeerRegistry third{shared};
+  const auto current_for = [](PeerRegistry& registry) {
     std::set<std::string> names;
-    for (const Peer& peer : roster.peers()) {
+    for (const Peer& peer : registry.peers()) {
       if (peer.is_current) names.insert(peer.name);
     }
     return names;
@@ -81,20 +81,21 @@ TEST_CASE_FIXTURE(Folder, "an instance that started first is known to be of this
   CHECK(current_for(third) == std::set{first.own_name(), second.own_name()});
 
   SUBCASE("greetings neither pile up nor call for more") {
-    const auto files = board.list("runs");
-    for (Roster* roster : {&first, &second, &third}) roster->greet_newcomers();
+    const auto files = shared.list("runs");
+    for (PeerRegistry* registry : {&first, &second, &third}) registry->greet_newcomers();
     CHECK(files.size() == 4);
-    CHECK(board.list("runs") == files);
+    CHECK(shared.list("runs") == files);
   }
 }
 
-TEST_CASE_FIXTURE(Folder, "a board that others could write to, or that is a link, is not used") {
-  const std::string board = path + "/.ddpdiag";
-  std::filesystem::create_directory_symlink(path, board);
+TEST_CASE_FIXTURE(Folder,
+                  "a shared folder that others could write to, or that is a link, is not used") {
+  const std::string shared = path + "/.ddpdiag";
+  std::filesystem::create_directory_symlink(path, shared);
   CHECK(Exchange::join(path) == nullptr);
-  std::filesystem::remove(board);
-  std::filesystem::create_directory(board);
-  chmod(board.c_str(), 0777);
+  std::filesystem::remove(shared);
+  std::filesystem::create_directory(shared);
+  chmod(shared.c_str(), 0777);
   CHECK(Exchange::join(path) == nullptr);
 }
 

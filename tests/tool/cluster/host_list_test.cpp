@@ -1,4 +1,4 @@
-#include "tool/cluster/host_list.h"
+#include "tool/cluster/remote/host_list.h"
 
 #include <doctest/doctest.h>
 

@@ -17,7 +17,7 @@ std::vector<Seconds> looks_during(LookSchedule& schedule, Lull lull, Seconds sta
   std::vector<Seconds> looks;
   for (int count = 0; count * tick < duration; ++count) {
     lull.length = count * tick;
-    schedule.add_pulse({.idle = lull.length, .lulls = {lull}}, start + lull.length);
+    schedule.add_progress({.idle = lull.length, .lulls = {lull}}, start + lull.length);
     if (!schedule.is_due(start + lull.length)) continue;
     looks.push_back(lull.length);
     schedule.add_look(lull.length, start + lull.length);

@@ -7,7 +7,7 @@
 
 #include "inject/shared/environment.h"
 #include "inject/shared/ring_format.h"
-#include "tool/collect/discovery/kinship.h"
+#include "tool/collect/discovery/job_membership.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/task_stat.h"
 #include "tool/system/file.h"
@@ -17,12 +17,12 @@ namespace {
 
 using Folders = std::vector<std::string>;
 
-void require_job(const Census& census, int pid, const std::set<int>& members) {
+void require_job(const ProcessList& listed, int pid, const std::set<int>& members) {
   const auto stat = read_process_stat(pid);
   if (!stat) throw Error{fmt::format("there is no process {} on this host.", pid)};
   if (!stat->alive()) throw Error{fmt::format("process {} ({}) has ended.", pid, stat->name)};
   const bool may_train = std::any_of(members.begin(), members.end(), [&](int member) {
-    const Resident& resident = census.at(member);
+    const Resident& resident = listed.at(member);
     return resident.trains || resident.hidden || !placement_in(resident.environment).scheme.empty();
   });
   if (may_train) return;
@@ -32,20 +32,20 @@ void require_job(const Census& census, int pid, const std::set<int>& members) {
       pid, stat->name)};
 }
 
-std::set<int> members_of(const Census& census, std::span<const int> pids) {
+std::set<int> members_of(const ProcessList& listed, std::span<const int> pids) {
   std::set<int> members;
   for (const int pid : pids) {
-    if (!members.contains(pid)) members.merge(job_around(census, pid));
+    if (!members.contains(pid)) members.merge(job_around(listed, pid));
   }
   return members;
 }
 
 // A master that was set after exec, or passed as an argument, is only in a process's memory.
-void learn_masters(Census& census, const std::vector<int>& pids, Collector& collector) {
+void learn_masters(ProcessList& listed, const std::vector<int>& pids, Collector& collector) {
   if (pids.empty()) return;
   for (const Process& process : collector.take({.pids = pids}).processes) {
-    const auto resident = census.find(process.pid);
-    if (resident != census.end()) resident->second.masters = masters_named_by(process);
+    const auto resident = listed.find(process.pid);
+    if (resident != listed.end()) resident->second.masters = masters_named_by(process);
   }
 }
 
@@ -55,34 +55,34 @@ bool has_connection(const Resident& resident) {
 }
 
 // Ranks that never reached their master share no socket. Only then are strangers' memories read.
-void add_ranks_started_apart(Census& census, std::span<const int> pids, std::set<int>& members,
+void add_ranks_started_apart(ProcessList& listed, std::span<const int> pids, std::set<int>& members,
                              Collector& collector) {
   std::vector<int> strangers;
   bool any_stranger = false;
-  for (const auto& [pid, resident] : census) {
+  for (const auto& [pid, resident] : listed) {
     if (!resident.trains || members.contains(pid)) continue;
     any_stranger = true;
     if (!has_connection(resident)) strangers.push_back(pid);
   }
   if (!any_stranger) return;
-  learn_masters(census, {members.begin(), members.end()}, collector);
+  learn_masters(listed, {members.begin(), members.end()}, collector);
   const auto any_member = [&](auto condition) {
     return std::any_of(members.begin(), members.end(),
-                       [&](int pid) { return condition(census.at(pid)); });
+                       [&](int pid) { return condition(listed.at(pid)); });
   };
   if (any_member([](const Resident& member) { return !member.masters.empty(); }) &&
       !any_member(reaches_master)) {
-    learn_masters(census, strangers, collector);
+    learn_masters(listed, strangers, collector);
   }
-  members.merge(members_of(census, pids));
+  members.merge(members_of(listed, pids));
 }
 
 // A container's folder is reached through its root. Each folder is listed once.
-std::vector<std::string> ring_folders_of(const Census& census, const std::set<int>& members) {
+std::vector<std::string> ring_folders_of(const ProcessList& listed, const std::set<int>& members) {
   std::vector<std::string> folders;
   std::error_code ignored;
   for (const int pid : members) {
-    const std::string name = variable(census.at(pid).environment, ring_folder_variable);
+    const std::string name = variable(listed.at(pid).environment, ring_folder_variable);
     if (name.empty()) continue;
     const std::string inside = proc_path(pid, name.starts_with('/') ? "root" : "cwd/") + name;
     const auto is_same = [&](const std::string& other) {
@@ -105,31 +105,31 @@ int process_of(int id) {
 
 CollectRequest find_jobs(const JobQuery& query, Collector& collector) {
   const std::vector<int>& pids = query.pids;
-  Census census = take_census();
+  ProcessList listed = list_processes();
   std::set<int> members;
   for (const int pid : pids) {
-    for (const std::string& folder : census.contains(pid) ? Folders{} : query.abandoned_folders) {
+    for (const std::string& folder : listed.contains(pid) ? Folders{} : query.abandoned_folders) {
       std::error_code ignored;
       if (std::filesystem::exists(fmt::format("{}/{}{}", folder, pid, ring::suffix), ignored))
         return {.ring_folders = {folder}};
     }
-    std::set<int> job = job_around(census, pid);
-    require_job(census, pid, job);
+    std::set<int> job = job_around(listed, pid);
+    require_job(listed, pid, job);
     members.merge(job);
   }
   if (pids.empty()) {
     std::vector<int> trainers;
-    for (const auto& [pid, resident] : census) {
+    for (const auto& [pid, resident] : listed) {
       const bool is_wanted = query.slurm_job.empty() ||
                              query.slurm_job == variable(resident.environment, "SLURM_JOB_ID");
       if (resident.trains && is_wanted) trainers.push_back(pid);
     }
-    members = members_of(census, trainers);
+    members = members_of(listed, trainers);
   } else {
-    add_ranks_started_apart(census, pids, members, collector);
+    add_ranks_started_apart(listed, pids, members, collector);
   }
   return {.pids = {members.begin(), members.end()},
-          .ring_folders = ring_folders_of(census, members)};
+          .ring_folders = ring_folders_of(listed, members)};
 }
 
 }  // namespace ddpdiag

@@ -148,22 +148,22 @@ RingImage RingFile::image() const {
   return image;
 }
 
-RingPulse RingFile::pulse() const {
-  RingPulse pulse{read_header()};
+RingCounters RingFile::progress() const {
+  RingCounters progress{read_header()};
   for (const auto& thread : read<ring::Thread>(offsetof(File, threads), ring::thread_capacity)) {
     const ring::WaitKind kind = thread.wait.kind;
     const bool waits = kind != ring::WaitKind::none && kind != ring::WaitKind::backward;
     if (thread.tid != 0 && (waits || is_set(thread.communicates)))
-      pulse.threads.push_back({thread.tid, waits, thread.wait.since});
+      progress.threads.push_back({thread.tid, waits, thread.wait.since});
   }
-  const std::size_t slot = pulse.header.call_count % ring::call_capacity;
+  const std::size_t slot = progress.header.call_count % ring::call_capacity;
   const ring::Call last = read<ring::Call>(offsetof(File, calls) + slot * sizeof last, 1).front();
   const auto launch = std::bit_cast<ring::Launch>(last.launch);
   const bool observed =
       launch.ticket != 0 &&
-      launch.ticket <= pulse.header.finished_tickets[launch.lane % ring::lane_capacity];
-  pulse.has_unfinished_call = ring::state_of(last.stamp) == ring::State::pending && !observed;
-  return pulse;
+      launch.ticket <= progress.header.finished_tickets[launch.lane % ring::lane_capacity];
+  progress.has_unfinished_call = ring::state_of(last.stamp) == ring::State::pending && !observed;
+  return progress;
 }
 
 }  // namespace ddpdiag

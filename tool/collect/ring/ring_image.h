@@ -32,7 +32,7 @@ struct RingImage {
 };
 
 // What the watcher polls: a few kilobytes.
-struct RingPulse {
+struct RingCounters {
   ring::Header header{};
   struct Thread {
     int tid = 0;
@@ -52,7 +52,7 @@ class RingFile {
   [[nodiscard]] bool is_ready() const;
 
   [[nodiscard]] RingImage image() const;
-  [[nodiscard]] RingPulse pulse() const;
+  [[nodiscard]] RingCounters progress() const;
 
  private:
   template <typename Item>

@@ -29,7 +29,7 @@ bool overlap(const RankSet& a, const RankSet& b) {
 }
 
 // Ranks that made different calls at one position each wait for the other sides to make theirs.
-RankSet awaited_by(const WaitEdge& edge, const JobDiagnosis& job) {
+RankSet awaited_by(const ReportedWait& edge, const JobDiagnosis& job) {
   if (!edge.awaited.empty() || job.findings.empty() || !job.root_cause().divergence)
     return edge.awaited;
   RankSet sides;
@@ -42,7 +42,7 @@ std::vector<Node> nodes_of(const JobDiagnosis& job) {
   std::map<std::vector<Rank>, Node> by_waiters;
   std::vector<Rank> waiters;
   std::vector<Rank> awaited;
-  for (const WaitEdge& edge : job.waits) {
+  for (const ReportedWait& edge : job.waits) {
     Node& node = by_waiters[{edge.waiters.begin(), edge.waiters.end()}];
     node.ranks = edge.waiters;
     const RankSet others = awaited_by(edge, job);

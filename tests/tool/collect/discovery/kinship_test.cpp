@@ -1,6 +1,6 @@
-#include "tool/collect/discovery/kinship.h"
-
 #include <doctest/doctest.h>
+
+#include "tool/collect/discovery/job_membership.h"
 
 using namespace ddpdiag;
 
@@ -9,12 +9,12 @@ namespace {
 using Pids = std::set<int>;
 
 struct Host {
-  Census census{{1, {.command = {"init"}}}, {2, {.parent_pid = 1, .command = {"bash"}}}};
+  ProcessList listed{{1, {.command = {"init"}}}, {2, {.parent_pid = 1, .command = {"bash"}}}};
 
   Resident& add(int pid, int parent, std::vector<std::string> command,
                 const Environment& variables = {}) {
     const bool python = command[0] == "python";
-    return census[pid] = {.parent_pid = parent,
+    return listed[pid] = {.parent_pid = parent,
                           .is_python = python,
                           .trains = python,
                           .command = std::move(command),
@@ -24,7 +24,7 @@ struct Host {
   Resident& trainer(int pid, int parent, const Environment& variables = {}) {
     return add(pid, parent, {"python", "train.py"}, variables);
   }
-  [[nodiscard]] Pids around(int pid) const { return job_around(census, pid); }
+  [[nodiscard]] Pids around(int pid) const { return job_around(listed, pid); }
 };
 
 Environment by_hand(int rank, int port, const char* host = "localhost") {

@@ -1,0 +1,205 @@
+// The board's `events` holds, for round N: the folder N.round for the answers, N.INSTANCE.look or
+// .inspect as the request, and N.done. Notices end in .reported or .kill, and list instances.
+#include "tool/cluster/peers/exchange.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "analyzers/model/words.h"
+#include "tool/bundle/redact.h"
+#include "tool/bundle/snapshot_json.h"
+#include "tool/collect/proc/proc_file.h"
+#include "tool/system/clock.h"
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr Seconds time_to_answer = 15;
+// For one that has been silent before, or that may be left from an earlier run.
+constexpr Seconds second_chance = 3;
+constexpr Seconds longest_round = 2 * time_to_answer;
+constexpr useconds_t poll_interval = 100'000;
+
+std::string published(Snapshot snapshot) {
+  redact({&snapshot, 1});
+  return snapshot_to_json(snapshot);
+}
+
+class Answers {
+ public:
+  void add(const Peer& peer, const std::optional<std::string>& text) {
+    Snapshot snapshot{peer.host(), "its `ddpdiag run` stopped answering through the shared folder"};
+    try {
+      if (text) snapshot = std::move(reader_.read(*text).at(0));
+    } catch (const std::exception& error) {
+      snapshot.out_of_reach = fmt::format("its snapshot cannot be read, because {}", error.what());
+    }
+    // A host may have several instances.
+    if (!snapshot.out_of_reach.empty() && !silent_hosts_.insert(snapshot.host).second) return;
+    result_.snapshots.push_back(std::move(snapshot));
+    result_.senders.push_back(peer.name);
+  }
+
+  PeerSnapshots take() { return std::move(result_); }
+
+ private:
+  SnapshotReader reader_;
+  PeerSnapshots result_;
+  std::set<std::string> silent_hosts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Exchange> Exchange::join(const std::string& output_folder) {
+  SharedFolder shared{output_folder + "/.ddpdiag"};
+  return std::unique_ptr<Exchange>{shared.open() ? new Exchange{std::move(shared)} : nullptr};
+}
+
+Exchange::Exchange(SharedFolder shared)
+    : shared_{std::move(shared)}, events_{shared_.list("events")} {}
+
+std::vector<std::string> Exchange::read_new_events() {
+  std::set<std::string> now = shared_.list("events");
+  for (const std::string& event : now) {
+    if (events_.contains(event)) continue;
+    if (event.ends_with(".round")) round_opened_at_ = monotonic_now();
+    unread_.push_back(event);
+  }
+  if (!now.empty()) events_ = std::move(now);
+  return std::exchange(unread_, {});
+}
+
+std::uint64_t Exchange::last_round() const {
+  std::uint64_t last = 0;
+  for (const std::string& event : events_) {
+    if (event.ends_with(".round")) last = std::max(last, leading_number<std::uint64_t>(event));
+  }
+  return last;
+}
+
+bool Exchange::is_round_open() const {
+  return monotonic_now() - round_opened_at_ < longest_round &&
+         !events_.contains(fmt::format("{}.done", last_round()));
+}
+
+Exchange::Mail Exchange::check_mail(const std::function<Snapshot(bool)>& take) {
+  Mail mail;
+  const std::string& own_name = registry_.own_name();
+  for (const std::string& event : read_new_events()) {
+    if (event.find(own_name) != std::string::npos) continue;
+    if (event.ends_with(".look") || event.ends_with(".inspect")) {
+      const auto round = leading_number<std::uint64_t>(event);
+      if (events_.contains(fmt::format("{}.done", round))) continue;
+      shared_.post(fmt::format("events/{}.round/{}", round, own_name),
+                   published(take(event.ends_with(".inspect"))));
+      mail.answered = true;
+    } else if (event.ends_with(".reported") || event.ends_with(".kill")) {
+      if (shared_.read("events/" + event).value_or("").find(own_name) == std::string::npos)
+        continue;
+      mail.notice =
+          std::max(mail.notice, event.ends_with(".kill") ? Notice::kill : Notice::reported);
+    }
+  }
+  return mail;
+}
+
+void Exchange::notify(const std::vector<std::string>& peers, Notice notice) {
+  if (peers.empty()) return;
+  shared_.make_folder("events");
+  shared_.post(fmt::format("events/notice{}.{}.{}", ++notice_count_, registry_.own_name(),
+                           notice == Notice::kill ? "kill" : "reported"),
+               fmt::format("{}\n", fmt::join(peers, "\n")));
+}
+
+std::optional<PeerSnapshots> Exchange::ask(bool native_stacks,
+                                           const std::function<bool()>& give_up) {
+  unread_ = read_new_events();
+  const std::uint64_t round = last_round() + 1;
+  const std::string folder = fmt::format("events/{}.round", round);
+  shared_.make_folder("events");
+  if (is_round_open() || !shared_.make_folder(folder)) return std::nullopt;
+  const std::string request = fmt::format("events/{}.{}.{}", round, registry_.own_name(),
+                                          native_stacks ? "inspect" : "look");
+  shared_.post(request);
+  std::optional<PeerSnapshots> answers = collect_answers(folder, give_up);
+  shared_.post(fmt::format("events/{}.done", round));
+  shared_.remove(request);
+  // The latest round stays, so that the next one gets a new number.
+  for (const char* part : {"round", "done"})
+    shared_.remove(fmt::format("events/{}.{}", round - 1, part));
+  return answers;
+}
+
+std::optional<PeerSnapshots> Exchange::collect_answers(const std::string& round,
+                                                       const std::function<bool()>& give_up) {
+  std::vector<Peer> peers;
+  std::set<std::string> answered;
+  const Seconds start = monotonic_now();
+  const auto is_awaited = [&](const Peer& peer) {
+    const bool is_expected = peer.is_current && !silent_.contains(peer.name);
+    return !peer.has_ended && !answered.contains(peer.name) &&
+           monotonic_now() - start < (is_expected ? time_to_answer : second_chance);
+  };
+  do {
+    usleep(poll_interval);
+    if (give_up()) return std::nullopt;
+    peers = registry_.peers();
+    answered = shared_.list(round);
+  } while (std::ranges::any_of(peers, is_awaited));
+
+  Answers answers;
+  for (const Peer& peer : peers) {
+    if (peer.has_ended) {
+      answers.add(peer, registry_.last_snapshot_of(peer));
+    } else if (answered.contains(peer.name)) {
+      registry_.note_current(peer.name);
+      silent_.erase(peer.name);
+      answers.add(peer, shared_.read(round + '/' + peer.name));
+    } else if (peer.is_current) {
+      silent_.insert(peer.name);
+      answers.add(peer, std::nullopt);
+    }
+  }
+  return answers.take();
+}
+
+void Exchange::withdraw() {
+  registry_.clear({});
+  shared_.remove_if_empty("");
+}
+
+bool Exchange::is_first_to_leave() {
+  std::string lowest_name = registry_.own_name();
+  for (const Peer& peer : registry_.peers()) {
+    if (peer.has_ended) return false;
+    if (peer.is_current) lowest_name = std::min(lowest_name, peer.name);
+  }
+  shared_.make_folder("events");
+  return shared_.make_folder("events/first." + lowest_name);
+}
+
+std::optional<PeerSnapshots> Exchange::leave(const std::function<Snapshot()>& take_last) {
+  const std::size_t count = registry_.peers().size();
+  if (count > 0) registry_.note_ended(published(take_last()));
+  std::vector<Peer> peers = registry_.peers();
+  if (peers.size() < count) return std::nullopt;  // Another was last too, and clears the board.
+  const bool has_strangers =
+      std::erase_if(peers, [](const Peer& one) { return !one.is_current; }) > 0;
+  if (!std::ranges::all_of(peers, &Peer::has_ended)) return std::nullopt;
+  Answers answers;
+  for (const Peer& peer : peers) {
+    const auto text = registry_.last_snapshot_of(peer);
+    if (!text) return std::nullopt;
+    answers.add(peer, text);
+  }
+  registry_.clear(peers);
+  if (!has_strangers) shared_.remove("events");
+  shared_.remove_if_empty("");
+  return answers.take();
+}
+
+}  // namespace ddpdiag

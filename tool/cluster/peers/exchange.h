@@ -1,0 +1,65 @@
+// Lets the instances of `run` that share an output folder look at one job together.
+//
+// An instance that wants a look opens the next round, which one of them can. The others answer with
+// a snapshot. Having reported, it leaves a notice for those whose ranks were concerned. While the
+// job is healthy nothing is written, and each lists one small folder every few seconds.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "analyzers/model/snapshot.h"
+#include "tool/cluster/peers/peer_registry.h"
+
+namespace ddpdiag {
+
+struct PeerSnapshots {
+  std::vector<Snapshot> snapshots;  // One that did not answer is out of reach.
+  std::vector<std::string> senders;
+};
+
+class Exchange {
+ public:
+  // Nothing if the folder cannot serve.
+  static std::unique_ptr<Exchange> join(const std::string& output_folder);
+  Exchange(const Exchange&) = delete;
+
+  enum class Notice : std::uint8_t { none, reported, kill };
+  struct Mail {
+    bool answered = false;
+    Notice notice = Notice::none;
+  };
+  // Answers an open round with what `take(native_stacks)` gives, and reads new notices.
+  Mail check_mail(const std::function<Snapshot(bool)>& take);
+  void notify(const std::vector<std::string>& peers, Notice notice);
+
+  [[nodiscard]] bool has_peers() { return !registry_.peers().empty(); }
+  [[nodiscard]] bool is_round_open() const;
+  // Nothing if another instance is asking, or if `give_up` says so in the meantime.
+  std::optional<PeerSnapshots> ask(bool native_stacks, const std::function<bool()>& give_up);
+
+  void greet_newcomers() { registry_.greet_newcomers(); }
+  void note_under_way() { registry_.note_under_way(); }
+  // For the last of this run to leave, returns the others' last snapshots and clears the board.
+  std::optional<PeerSnapshots> leave(const std::function<Snapshot()>& take_last);
+  void withdraw();
+  // True for one instance at most.
+  bool is_first_to_leave();
+
+ private:
+  explicit Exchange(SharedFolder shared);
+  std::vector<std::string> read_new_events();
+  [[nodiscard]] std::uint64_t last_round() const;
+  std::optional<PeerSnapshots> collect_answers(const std::string& round,
+                                               const std::function<bool()>& give_up);
+
+  SharedFolder shared_;
+  PeerRegistry registry_{shared_};
+  std::set<std::string> events_;
+  std::vector<std::string> unread_;
+  Seconds round_opened_at_ = -1e9;
+  std::set<std::string> silent_;  // They are not waited for again at length.
+  int notice_count_ = 0;
+};
+
+}  // namespace ddpdiag

@@ -1,0 +1,39 @@
+// Files in a folder that several hosts share. It relies on what NFS promises and no more: mkdir and
+// rename are atomic, and opening a folder or file shows what others have closed. No lock, mapping,
+// notification or timestamp is used.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "analyzers/model/trace.h"
+
+namespace ddpdiag {
+
+// Names are relative to the board. Nothing throws: a failure is an absence.
+class SharedFolder {
+ public:
+  explicit SharedFolder(std::string path) : path_{std::move(path)} {}
+
+  // False if it cannot be made, or if another user could write to it.
+  [[nodiscard]] bool open() const;
+
+  // Of all who try, it succeeds for one.
+  bool make_folder(const std::string& name) const;
+  // It appears whole or not at all.
+  bool post(const std::string& name, std::string_view content = {}) const;
+  [[nodiscard]] std::optional<std::string> read(const std::string& name) const;
+  // Empty for a while after the file server has failed to answer, so that it never holds `run` up.
+  std::set<std::string> list(const std::string& folder);
+
+  void remove(const std::string& name) const;
+  void remove_if_empty(const std::string& folder) const;
+
+ private:
+  std::string path_;
+  Seconds retry_at_ = 0;
+  Seconds retry_pause_ = 5;
+};
+
+}  // namespace ddpdiag

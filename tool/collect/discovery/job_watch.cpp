@@ -1,0 +1,119 @@
+#include "tool/collect/discovery/job_watch.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+
+#include "analyzers/diagnose.h"
+#include "tool/collect/discovery/process_list.h"
+#include "tool/collect/proc/process_tree.h"
+#include "tool/collect/relay.h"
+#include "tool/system/clock.h"
+
+namespace ddpdiag {
+namespace {
+
+constexpr Seconds interval = 0.1;
+// No answer rests on a single look.
+constexpr Seconds shortest_watch = 2 * interval;
+constexpr Seconds relay_patience = 5;
+
+bool is_denied(const Process& process) {
+  return process.state != RunState::gone && process.trace.source == TraceSource::shim &&
+         std::all_of(process.threads.begin(), process.threads.end(),
+                     [](const Thread& thread) { return thread.native.empty(); });
+}
+
+// Reports show the gaps of ranks. Where no process could be told to be one, its gaps are the
+// reason.
+void explain_blindness(Snapshot& snapshot) {
+  constexpr std::size_t max_gaps = 3;
+  const auto& processes = snapshot.processes;
+  if (std::any_of(processes.begin(), processes.end(), [](const Process& process) {
+        return process.trace.source != TraceSource::none ||
+               !placement_in(process.environment).scheme.empty();
+      })) {
+    return;
+  }
+  for (const Process& process : processes) {
+    if (!process.gaps.empty() && snapshot.gaps.size() < max_gaps) {
+      snapshot.gaps.push_back(process.gaps.front());
+    }
+  }
+}
+
+// A job seems healthy, but has not moved in the `overtime` since the watch was due to end.
+bool has_stopped(const Snapshot& snapshot, Seconds overtime) {
+  const auto is_undecided = [&](const JobDiagnosis& job) {
+    return job.verdict == Verdict::healthy && job.idle > overtime &&
+           job.idle < snapshot.stall_after;
+  };
+  const Diagnosis diagnosis = diagnose({&snapshot, 1});
+  return is_undecided(diagnosis.job) || std::ranges::any_of(diagnosis.other_jobs, is_undecided);
+}
+
+}  // namespace
+
+JobWatch::JobWatch(const JobQuery& query, Seconds duration)
+    : request_{find_jobs(query, collector_)}, duration_{std::max(duration, shortest_watch)} {}
+
+bool JobWatch::is_over() const {
+  const bool has_nothing = request_.pids.empty() && request_.ring_folders.empty();
+  return has_nothing || is_decided_;
+}
+
+// Loader workers and restarted ranks appear while we watch.
+void JobWatch::follow_children() {
+  const ProcessTable table = read_process_table();
+  std::set<int> pids{request_.pids.begin(), request_.pids.end()};
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (const auto& [pid, stat] : table) {
+      if (pid != getpid() && stat.alive() && pids.contains(stat.parent_pid) &&
+          start_time(stat) > *first_look_ - 1) {
+        grew |= pids.insert(pid).second;
+      }
+    }
+  }
+  request_.pids.assign(pids.begin(), pids.end());
+}
+
+Snapshot JobWatch::take(bool native_stacks) {
+  if (first_look_) {
+    std::this_thread::sleep_for(
+        std::chrono::duration<Seconds>{last_look_ + interval - monotonic_now()});
+    follow_children();
+  }
+  request_.native_stacks = native_stacks;
+  Snapshot snapshot = collector_.take(request_);
+  last_look_ = monotonic_now();
+  if (!first_look_) first_look_ = last_look_;
+  snapshot.stall_after = duration_;
+  explain_blindness(snapshot);
+  const Seconds overtime = last_look_ - *first_look_ - duration_;
+  if (!is_decided_ && overtime >= 0)
+    is_decided_ = overtime > duration_ + interval || !has_stopped(snapshot, overtime);
+  return snapshot;
+}
+
+Snapshot JobWatch::look() { return take(false); }
+
+Snapshot JobWatch::look_closely() {
+  Snapshot own = take(true);
+  if (request_.ring_folders.size() != 1 ||
+      std::none_of(own.processes.begin(), own.processes.end(), is_denied)) {
+    return own;
+  }
+  std::optional<Snapshot> relayed = request_snapshot(request_.ring_folders[0], relay_patience);
+  if (!relayed) {
+    own.gaps.emplace_back("No `ddpdiag run` answered when asked for the stacks of this job.");
+    return own;
+  }
+  relayed->stall_after = duration_;
+  return std::move(*relayed);
+}
+
+}  // namespace ddpdiag

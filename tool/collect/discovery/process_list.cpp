@@ -1,0 +1,87 @@
+#include "tool/collect/discovery/process_list.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "tool/collect/proc/open_files.h"
+#include "tool/collect/proc/proc_file.h"
+#include "tool/collect/proc/process_tree.h"
+#include "tool/system/file.h"
+
+namespace ddpdiag {
+namespace {
+
+bool holds_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::any_of(parts.begin(), parts.end(),
+                     [&](std::string_view part) { return text.find(part) != text.npos; });
+}
+
+// Anyone may read the names that PyTorch gives its threads.
+bool has_torch_threads(int pid) {
+  std::string names;
+  for (const int tid : numbered_entries(proc_path(pid, "task"))) {
+    names += read_or_empty(task_path(pid, tid, "comm"));
+  }
+  return holds_any(names, {"pt_tcpstore", "pt_gloo", "gloo_tcp_loop", "pt_nccl", "pt_elastic",
+                           "pt_data_worker", "pt_main_thread"});
+}
+
+Resident read_resident(const TaskStat& stat, OpenFiles& files) {
+  const int pid = stat.id;
+  const auto maps = read_file(proc_path(pid, "maps"));
+  Resident resident{.parent_pid = stat.parent_pid,
+                    .forked = stat.forked,
+                    .hidden = !maps,
+                    .command = read_command(pid),
+                    .environment = read_environment(pid)};
+  const std::string program = link_target(proc_path(pid, "exe"));
+  resident.is_python = stat.name.starts_with("python") ||
+                       program.substr(program.rfind('/') + 1).starts_with("python");
+  resident.trains = (maps ? holds_any(*maps, {"/libtorch", "/libnccl"}) : has_torch_threads(pid)) ||
+                    (resident.is_python && !placement_in(resident.environment).scheme.empty());
+  if (resident.trains) {
+    resident.network = namespace_of(pid, "net");
+    resident.sockets = files.sockets(pid);
+    resident.masters = masters_named_by(Process{.environment = resident.environment});
+  }
+  return resident;
+}
+
+}  // namespace
+
+ProcessList list_processes() {
+  ProcessList listed;
+  OpenFiles files;
+  for (const auto& [pid, stat] : read_process_table()) {
+    if (pid != getpid() && stat.alive()) listed.emplace(pid, read_resident(stat, files));
+  }
+  return listed;
+}
+
+Placement placement_in(const Environment& environment) {
+  struct Scheme {
+    const char* rank;
+    const char* world_size;
+  };
+  // The innermost launcher first: srun may start mpirun, and either may start torchrun.
+  constexpr std::array schemes{
+      Scheme{"RANK", "WORLD_SIZE"}, Scheme{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+      Scheme{"PMI_RANK", "PMI_SIZE"}, Scheme{"SLURM_PROCID", "SLURM_NTASKS"}};
+  const auto value = [&](const char* name) { return variable(environment, name); };
+  for (const Scheme& scheme : schemes) {
+    Placement placement{scheme.rank, value(scheme.rank), value(scheme.world_size)};
+    if (placement.rank.empty()) continue;
+    if (placement.scheme == "OMPI_COMM_WORLD_RANK") placement.job = value("PMIX_NAMESPACE");
+    if (placement.scheme == "SLURM_PROCID") {
+      // A batch script and an interactive shell are task 0 too, whatever they go on to start.
+      if (value("SLURM_STEP_ID").empty() || leading_number(placement.world_size) < 2) continue;
+      placement.job = value("SLURM_JOB_ID") + '.' + value("SLURM_STEP_ID");
+    }
+    return placement;
+  }
+  return {};
+}
+
+}  // namespace ddpdiag

@@ -1,0 +1,14 @@
+// Puts what the interpreter knows of each thread with the kernel's thread.
+#pragma once
+
+#include "tool/collect/python/interpreter_state.h"
+#include "tool/collect/python/thread_ids.h"
+
+namespace ddpdiag {
+
+using ThreadStates = std::map<int, ThreadState>;  // By tid.
+
+ThreadStates fill_threads(Process& process, std::vector<PythonThread> threads,
+                          const ThreadIds& ids);
+
+}  // namespace ddpdiag

@@ -1,0 +1,42 @@
+#include "tool/run/diagnosed_snapshots.h"
+
+#include <algorithm>
+
+#include "analyzers/diagnose.h"
+#include "tool/bundle/duplicates.h"
+
+namespace ddpdiag {
+
+DiagnosedSnapshots::DiagnosedSnapshots(Snapshot taken_here, PeerSnapshots others)
+    : snapshots{std::move(others.snapshots)}, senders{std::move(others.senders)} {
+  snapshots.insert(snapshots.begin(), std::move(taken_here));
+  drop_duplicates(snapshots);
+  diagnosis = diagnose(snapshots, [&](const RankProcess& rank) { return is_own(rank); });
+}
+
+bool DiagnosedSnapshots::shows_hang() const {
+  return diagnosis.job.verdict == Verdict::deadlock || diagnosis.job.verdict == Verdict::stalled;
+}
+
+bool DiagnosedSnapshots::is_partial() const {
+  // A rank of another instance is seen here, without its ring, if it holds the master's port.
+  const auto is_recorded = [](const RankProcess& rank) {
+    return rank.process->trace.source == TraceSource::shim;
+  };
+  const auto lacks_ranks = [&](const JobDiagnosis& job) {
+    return job.ranks.empty() || std::ranges::count_if(job.ranks, is_recorded) < job.world_size;
+  };
+  return lacks_ranks(diagnosis.job) || std::ranges::any_of(diagnosis.other_jobs, lacks_ranks);
+}
+
+std::vector<std::string> DiagnosedSnapshots::peers_concerned() const {
+  std::vector<bool> has_rank(snapshots.size());
+  for (const RankProcess& rank : diagnosis.job.ranks) has_rank[rank.snapshot - &own()] = true;
+  std::vector<std::string> names;
+  for (std::size_t index = 0; index < senders.size(); ++index) {
+    if (has_rank[index + 1]) names.push_back(senders[index]);
+  }
+  return names;
+}
+
+}  // namespace ddpdiag

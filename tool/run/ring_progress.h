@@ -1,0 +1,59 @@
+// The cheap look at the rings, several times a second, that decides when a snapshot is worth
+// taking.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analyzers/model/trace.h"
+#include "tool/collect/ring/ring_image.h"
+
+namespace ddpdiag {
+
+// Something that has not moved for a while.
+struct Lull {
+  enum class Kind : std::uint8_t {
+    all_wait,  // Each rank of a job has a thread in a wait.
+    wait,      // A thread in one wait, or a job with an unfinished call.
+    silence,   // A thread, or a job, that makes no call.
+  };
+
+  Kind kind = Kind::silence;
+  std::uint64_t id = 0;  // The same for as long as it lasts.
+  Seconds length = 0;
+};
+
+struct RingProgress {
+  Seconds idle = 0;  // Of the job that has gone longest without any call.
+  std::vector<Lull> lulls;
+  Seconds progress_at = 0;  // The latest of any rank.
+  bool has_called = false;
+};
+
+class ProgressMonitor {
+ public:
+  explicit ProgressMonitor(std::string folder) : folder_{std::move(folder)} {}
+
+  RingProgress take();
+
+  // As of the last pulse. Nothing for a process without a ring.
+  [[nodiscard]] std::optional<Seconds> last_progress_of(int pid) const;
+
+ private:
+  struct Watched {
+    std::optional<RingFile> file;  // Closed once its process is gone.
+    RingCounters last;
+    bool has_had_children = false;
+  };
+
+  static bool may_poll_for_nodes(Watched& launcher);
+  void find_new_rings();
+  void update(const std::string& path, Watched& watched);
+
+  std::string folder_;
+  std::map<std::uint64_t, std::pair<std::string, Watched>> rings_;  // By inode: rings are renamed.
+};
+
+}  // namespace ddpdiag
