@@ -11,6 +11,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 namespace device {
@@ -125,10 +126,11 @@ struct OffsetCalculator {
   std::array<std::array<uint32_t, Tensors>, kMaxDimensions> strides;
 };
 
-// The start of ReduceOp<int64_t, ...>.
+// The start of ReduceOp<T, ...>.
+template <typename T>
 struct Reduction {
-  uint64_t functor;
-  int64_t identity;
+  char functor;
+  T identity;
   int element_size;
   int inputs;
   int outputs;
@@ -136,19 +138,20 @@ struct Reduction {
   OffsetCalculator<1> input;
   OffsetCalculator<2> output;
   const char* source;
-  int64_t* destination;
+  T* destination;
 };
 
 // Only a whole tensor reduced to one number.
-KernelModel reduce(int64_t (*combine)(int64_t, int64_t)) {
+template <typename T = int64_t>
+KernelModel reduce(std::type_identity_t<T (*)(T, T)> combine) {
   return [combine](dim3 /*grid*/, void** arguments) -> Task {
-    const auto op = argument<Reduction>(arguments, 0);
-    if (op.element_size != sizeof(int64_t) || op.outputs != 1 || op.input.dimensions > 1) return {};
+    const auto op = argument<Reduction<T>>(arguments, 0);
+    if (op.element_size != sizeof(T) || op.outputs != 1 || op.input.dimensions > 1) return {};
     return [=] {
       const size_t stride = op.input.dimensions == 1 ? op.input.strides[0][0] : 0;
-      int64_t result = op.identity;
+      T result = op.identity;
       for (size_t i = 0; i < static_cast<size_t>(op.inputs); ++i) {
-        result = combine(result, *reinterpret_cast<const int64_t*>(op.source + i * stride));
+        result = combine(result, *reinterpret_cast<const T*>(op.source + i * stride));
       }
       *op.destination = result;
     };
@@ -188,7 +191,19 @@ KernelModel model_of_cat(std::string_view name) {
   return concatenate(element_size);
 }
 
+// What sizes the result of indexing by a mask: CUB's sum over an iterator, into an int.
+Task count_true(dim3 /*grid*/, void** arguments) {
+  const auto* mask = argument<const bool*>(arguments, 0);
+  auto* count = argument<int*>(arguments, 1);
+  const auto size = argument<uint32_t>(arguments, 2);
+  return [=] { *count = static_cast<int>(std::count(mask, mask + size, true)); };
+}
+
 KernelModel model_of_reduction(std::string_view name) {
+  if (contains(name, "ReduceOp<bool, func_wrapper_t<bool, ")) {
+    if (contains(name, "or_kernel")) return reduce<bool>([](bool a, bool b) { return a || b; });
+    if (contains(name, "and_kernel")) return reduce<bool>([](bool a, bool b) { return a && b; });
+  }
   if (!contains(name, "ReduceOp<long, func_wrapper_t<long, ")) return {};
   if (contains(name, "sum_functor<") || contains(name, "ReductionAddOp<")) {
     return reduce([](int64_t a, int64_t b) { return a + b; });
@@ -204,6 +219,8 @@ KernelModel model_of_torch_kernel(const char* mangled_name) {
   const std::string name = short_name(mangled_name);
   if (name.starts_with("void CatArrayBatchedCopy")) return model_of_cat(name);
   if (name.starts_with("void reduce_kernel<")) return model_of_reduction(name);
+  if (contains(name, "DeviceReduceSingleTileKernel<") && contains(name, "NonZeroOp<bool>"))
+    return count_true;
   const bool contiguous_without_casts =
       name.starts_with("void vectorized_elementwise_kernel<") ||
       (name.starts_with("void unrolled_elementwise_kernel<") && contains(name, "StoreWithoutCast"));

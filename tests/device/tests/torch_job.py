@@ -35,6 +35,10 @@ def check_kernels(rank: int) -> None:
     for compare in (torch.ge, torch.gt, torch.le, torch.lt, torch.eq, torch.ne):
         assert compare(a, b).tolist() == compare(a.cpu(), b.cpu()).tolist()
         assert compare(a, 4).tolist() == compare(a.cpu(), 4).tolist()
+    for limit in (0, 3, 9):
+        mask, expected = a > limit, a.cpu() > limit
+        assert (mask.any().item(), mask.all().item()) == (expected.any(), expected.all())
+        assert len(a[mask]) == expected.sum()
     for dtype in (torch.uint8, torch.int64):
         for sizes in ((1, 1), (3, 5), (32, 64)):
             parts = [torch.arange(size, dtype=dtype) + 1 for size in sizes]
