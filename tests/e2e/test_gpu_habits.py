@@ -5,7 +5,6 @@ import os
 import sys
 from pathlib import Path
 
-import pytest
 from harness import DDPDIAG, ON_DEVICE, Command
 from rings import line_of
 

@@ -8,6 +8,7 @@ import lzma
 import os
 import pickle
 import shutil
+import subprocess
 import tarfile
 
 import pytest

@@ -16,7 +16,14 @@ BACKENDS = ["gloo", "nccl"]
 DEADLOCK, STALLED, FAILED, HEALTHY = {"deadlock"}, {"stalled"}, {"failed"}, {"healthy"}
 # Gloo aborts on some mismatches, and a job with a dead rank may or may not be seen hanging first.
 DEADLOCK_OR_FAILED = DEADLOCK | FAILED
-MISPAIRINGS = {"collective-mismatch", "interleaved-models", "skipped-collective", "thread-race", "uneven-steps", "unused-parameters"}
+MISPAIRINGS = {
+    "collective-mismatch",
+    "interleaved-models",
+    "skipped-collective",
+    "thread-race",
+    "uneven-steps",
+    "unused-parameters",
+}
 OWN_RANKS = 0
 
 

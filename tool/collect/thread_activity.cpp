@@ -6,8 +6,8 @@
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/pytorch.h"
 #include "tool/collect/proc/proc_file.h"
-#include "tool/collect/python/telling_locals.h"
 #include "tool/collect/proc/sleep_point.h"
+#include "tool/collect/python/telling_locals.h"
 
 namespace ddpdiag {
 namespace {

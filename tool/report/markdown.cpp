@@ -37,9 +37,10 @@ std::string finding_section(const Finding& finding) {
   if (!finding.locations.empty()) {
     out += "| Line | Rank | Source |\n|---|---|---|\n";
     for (const Location& location : finding.locations) {
-      out += fmt::format("| {} | {} | {} |\n",
-                         code(fmt::format("{}:{}", location.file, location.line)), location.owner.empty() ? std::to_string(location.rank) : escape_markdown(location.owner),
-                         code(location.source));
+      out += fmt::format(
+          "| {} | {} | {} |\n", code(fmt::format("{}:{}", location.file, location.line)),
+          location.owner.empty() ? std::to_string(location.rank) : escape_markdown(location.owner),
+          code(location.source));
     }
     out += '\n';
   }

@@ -160,7 +160,9 @@ std::map<std::string, std::string> read_telling_locals(const PythonHeap& heap,
 }
 
 bool is_usual_counter(std::string_view name) {
-  constexpr std::string_view names[] = {"epoch", "step", "global_step", "batch_idx", "iteration", "i", "it", "idx", "index", "rank", "local_rank", "world_size"};
+  constexpr std::string_view names[] = {"epoch",     "step", "global_step", "batch_idx",
+                                        "iteration", "i",    "it",          "idx",
+                                        "index",     "rank", "local_rank",  "world_size"};
   return std::ranges::count(names, name) > 0;
 }
 
