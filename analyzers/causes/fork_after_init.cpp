@@ -63,7 +63,7 @@ Explanation fork_after_init(const JobFacts& facts) {
   };
   const std::string who = fmt::format("a child forked by {}", ranks_like_first(cases, deed).text());
   const std::string place = place_of(trouble.site);
-  add_lines(finding, *member, trouble.site);
+  add_lines(finding, *member, trouble.site, 2, fmt::format("a child of rank {}", member->rank));
   if (trouble.child != nullptr) add_fork(finding, *member, *trouble.child);
 
   switch (trouble.kind) {

@@ -288,7 +288,9 @@ DivergenceKind classify(const Divergence& divergence, const WaitGraph& graph) {
   if (const auto drift = find_drift(divergence))
     return {Kind::drift, drift->side, phase_of(*drift->site) == Phase::backward, drift};
   if (divergence.seq == 0 && graph.cycle.empty()) return {Kind::other_arguments};
-  if (phase_of(odd) == Phase::user && waiter_in_other_group(odd, graph) != nullptr)
+  // Where each of many sides has a group of its own, none has left a common one.
+  const bool is_ring = divergence.is_tie() && divergence.sides.size() > 2;
+  if (!is_ring && phase_of(odd) == Phase::user && waiter_in_other_group(odd, graph) != nullptr)
     return {Kind::other_group};
   const DivergenceKind reading = read_places(divergence);
   return read_constructor(divergence, reading).value_or(reading);
