@@ -48,7 +48,7 @@ const char* fix_for(const std::vector<Link>& chain) {
 
 std::string blocked_on(const AwaitedRank& awaited) {
   const Link& last = awaited.chain.back();
-  const std::string doing = describe_wait_chain(*awaited.member->snapshot, last) + at_line(last);
+  std::string doing = describe_wait_chain(*awaited.member->snapshot, last) + at_line(last);
   if (last.role.empty()) return doing;
   return fmt::format("{}, which is {}",
                      describe_wait_for(awaited.chain[awaited.chain.size() - 2], last), doing);

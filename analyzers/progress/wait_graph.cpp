@@ -198,7 +198,7 @@ void add_unseen_waits(const Job& job, const NeedFinder& finder, std::vector<Wait
 RankSet cycle_without_weak_waits(std::vector<WaitEdge>& needs) {
   constexpr int max_rounds = 8;
   for (int round = 0; round < max_rounds; ++round) {
-    const RankSet cycle = closed_cycle(needs);
+    RankSet cycle = closed_cycle(needs);
     const auto is_in_cycle = [&](const WaitEdge& need) {
       return cycle.contains(need.member->rank);
     };

@@ -127,7 +127,8 @@ std::vector<std::uint64_t> ThreadedRuntime::awaited_by(Rank rank, int thread, in
 bool ThreadedRuntime::can_go_on(Rank rank, int thread, bool after_a_while) const {
   const ModelThread& own = ranks_[rank].threads[thread];
   if (!own.is_started || own.is_done()) return false;
-  const auto [kind, subject] = own.actions[own.next];
+  const Action::Kind kind = own.actions[own.next].kind;
+  const int subject = own.actions[own.next].subject;
   switch (kind) {
     case Action::Kind::pause:
       return after_a_while;
@@ -180,7 +181,8 @@ Thread ThreadedRuntime::picture(const Process& process, Rank rank, int index) co
     thread.python = in_thread({library_frame("concurrent/futures/thread.py", "_worker")}, false);
     return thread;
   }
-  const auto [kind, subject] = own.actions[own.next];
+  const Action::Kind kind = own.actions[own.next].kind;
+  const int subject = own.actions[own.next].subject;
   const auto wait_in = [&](const char* function, int group) {
     thread.python = in_thread(call_site(20).items(), is_main);
     thread.wait = Wait{.kind = on_gpu_ ? WaitKind::device : WaitKind::calls,
