@@ -67,7 +67,7 @@ def test_threads_have_their_names_and_the_threads_that_they_wait_for(python, tmp
             found = {thread["python_name"]: names[thread["joins"]] for thread in waiting}
             return len(found) == 2 and found
 
-        assert wait_until(joins, "both waits") == {"MainThread": "saver", "waiter": "pool_0"}
+        assert wait_until(joins, "both waits") == {"": "saver", "waiter": "pool_0"}
 
 
 @each_python

@@ -116,7 +116,10 @@ void SourceReader::add_lines(Process& process, Sources& sources) {
     reading.source->excerpt(frame.line, lines);
     if (lines.empty()) sources.erase(frame.file);
   }
-  for (Thread& thread : process.threads) keep_counters(thread.python, sources);
+  for (Thread& thread : process.threads) {
+    keep_counters(thread.python, sources);
+    keep_counters(thread.native, sources);
+  }
 }
 
 }  // namespace ddpdiag

@@ -192,15 +192,21 @@ constexpr std::pair<std::string_view, void (*)()> scenarios[] = {{"collectives",
 }  // namespace
 
 int main(int count, char** arguments) {
-  ok(ncclGetUniqueId(&world_id));
+  int ends[2];
+  ok(pipe(ends));
   for (const auto& [name, run] : scenarios) {
     if (count != 2 || name != arguments[1]) continue;
     for (rank = 0; rank < world_size; ++rank) {
       if (fork() != 0) continue;
+      expect(read(ends[0], &world_id, sizeof world_id) == sizeof world_id);
       run();
       return 0;
     }
   }
+  // After the forks: this starts a thread, whose locks a child would inherit.
+  ok(ncclGetUniqueId(&world_id));
+  for (int copy = 0; copy < world_size; ++copy)
+    expect(write(ends[1], &world_id, sizeof world_id) == sizeof world_id);
   int passed = 0;
   for (int status = 0; wait(&status) > 0;) passed += status == 0 ? 1 : 0;
   return passed == world_size ? 0 : 1;

@@ -5,6 +5,7 @@
 #include "analyzers/model/words.h"
 #include "tool/collect/proc/live_process.h"
 #include "tool/collect/python_reader.h"
+#include "tool/collect/sources.h"
 #include "tool/system/clock.h"
 
 namespace ddpdiag {
@@ -89,6 +90,8 @@ void print(PythonReader& reader, int pid) {
   const Seconds start = monotonic_now();
   reader.read(process);
   const Seconds taken = monotonic_now() - start;
+  Sources sources;
+  SourceReader{}.add_lines(process, sources);
   json description = describe(process);
   description["seconds"] = taken;
   std::puts(description.dump(-1, ' ', false, json::error_handler_t::replace).c_str());

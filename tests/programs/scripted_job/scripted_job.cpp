@@ -40,12 +40,21 @@ bool play(std::string_view script, const ncclUniqueId& id, int rank, int world_s
 
 int main(int argc, char** argv) {
   ncclUniqueId id;
-  if (ncclGetUniqueId(&id) != ncclSuccess) return 1;
+  int ends[2];
+  if (pipe(ends) != 0) return 1;
   std::set<pid_t> running;
   for (int rank = 0; rank < argc - 1; ++rank) {
     const pid_t child = fork();
-    if (child == 0) return play(argv[rank + 1], id, rank, argc - 1) ? 0 : 1;
+    if (child == 0) {
+      const bool has_id = read(ends[0], &id, sizeof id) == sizeof id;
+      return has_id && play(argv[rank + 1], id, rank, argc - 1) ? 0 : 1;
+    }
     running.insert(child);
+  }
+  // After the forks: this starts a thread, whose locks a child would inherit.
+  if (ncclGetUniqueId(&id) != ncclSuccess) return 1;
+  for (std::size_t copy = 0; copy < running.size(); ++copy) {
+    if (write(ends[1], &id, sizeof id) != sizeof id) return 1;
   }
   int failures = 0;
   for (int status = 0; !running.empty();) {

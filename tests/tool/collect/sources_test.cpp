@@ -100,3 +100,22 @@ TEST_CASE("a file that changed after the process started is no evidence") {
   REQUIRE(process.gaps.size() == 1);
   CHECK(process.gaps.front().find("train.py changed after") != std::string::npos);
 }
+
+TEST_CASE("of the user's numbers, only the usual counters and the loops' variables stay") {
+  const WorkFolder folder;
+  folder.write("train.py",
+               "for n, (x, y) in batches:\n    dist.barrier()\nfor pin in pins: pass\n");
+  const Stack stack{{.file = folder / "train.py",
+                     .line = 2,
+                     .locals = {{"n", "1"}, {"y", "2"}, {"step", "3"}, {"pin", "1234"}}}};
+  Process process{.started_at = monotonic_now(),
+                  .state = RunState::gone,
+                  .threads = {{.python = stack, .native = stack}}};
+  Sources sources;
+
+  SourceReader{}.add_lines(process, sources);
+
+  const std::map<std::string, std::string> kept{{"n", "1"}, {"y", "2"}, {"step", "3"}};
+  CHECK(process.threads.front().python.front().locals == kept);
+  CHECK(process.threads.front().native.front().locals == kept);
+}
