@@ -12,7 +12,9 @@ from harness import DDPDIAG, ON_DEVICE, SHIM, Command
 from rings import JOBS, PROGRAMS, Shimmed, finish
 
 LATE = PROGRAMS / "late_libraries"
-LIBC_HOOKS = "fork execv execve execvp _exit waitpid wait4 waitid kill killpg write fwrite fputs"
+LIBC_HOOKS = """
+    fork execv execve execvp _exit wait waitpid wait4 waitid kill killpg write fwrite fputs
+"""
 
 # A function that NCCL adds must be hooked, or listed here with its reason.
 NOT_HOOKED = {
