@@ -23,7 +23,9 @@ JobFacts::JobFacts(const Job& of)
   }
   if (!is_in_trouble()) return;
   failures = own_failures(job, graph);
-  refused_models = find_refused_models(job);
+  // DDP's complaint about a peer's model is false if that peer was in another call.
+  if (reading.kind != DivergenceKind::Kind::constructor || reading.side == nullptr)
+    refused_models = find_refused_models(job);
   stuck_gpus = find_stuck_gpus(job);
   for (const Member& member : job.members) {
     if (member.is_gone() || member.is_imported()) continue;
