@@ -4,11 +4,10 @@
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/failure.h"
 #include "analyzers/libraries/cuda.h"
+#include "analyzers/libraries/nccl.h"
 
 namespace ddpdiag {
 namespace {
-
-constexpr int nccl_remote_error = 6;
 
 // Programs try CUDA calls that may fail, as autotuning does. Such an error stopped the rank only if
 // the rank then failed, and for no other stated reason.
@@ -22,8 +21,7 @@ bool was_survived(const JobFacts& facts, const Member& member, const Incident& e
 // An error that the rank got over, or that only reports a peer's, is no cause.
 bool stopped_by_own_error(const JobFacts& facts, const Member& member) {
   const auto& error = member.trace().device_error;
-  if (!error || (error->function.starts_with("nccl") && error->code == nccl_remote_error))
-    return false;
+  if (!error || is_peers_error(*error)) return false;
   const bool called_since =
       std::ranges::any_of(member.trace().communicators, [&](const Communicator& one) {
         return !one.collectives.empty() && one.collectives.back().state == CallState::finished &&

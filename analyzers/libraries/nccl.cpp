@@ -21,6 +21,11 @@ bool may_finish_alone(const Communicator& communicator, const Call& call) {
 
 bool connects_first(const Call& call) { return call.seq == 1; }
 
+bool is_peers_error(const Incident& error) {
+  constexpr int nccl_remote_error = 6;
+  return error.function.starts_with("nccl") && error.code == nccl_remote_error;
+}
+
 bool routes_differ(const Call& one, const Call& other) {
   return one.route != CallRoute::unknown && other.route != CallRoute::unknown &&
          (one.route == CallRoute::pair) != (other.route == CallRoute::pair);

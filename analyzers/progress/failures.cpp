@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzers/libraries/nccl.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 
@@ -10,7 +11,6 @@ namespace {
 
 constexpr int abort_signal = 6;
 constexpr int termination_signal = 15;
-constexpr int nccl_remote_error = 6;
 
 Seconds end_time(const Member& member) {
   return member.process->ending ? member.process->ending->time : member.snapshot->taken_at;
@@ -40,7 +40,7 @@ bool lost_its_peers(const Member& member, const WaitGraph& graph, const Failure&
     return is_secondary(*failure.exception) || (call_failed && !need->awaited.empty());
   }
   const auto& error = member.trace().device_error;
-  if (error && error->function.starts_with("nccl") && error->code == nccl_remote_error) return true;
+  if (error && is_peers_error(*error)) return true;
   // NCCL's watchdog aborts a rank whose call has timed out.
   const bool aborted = failure.signal == abort_signal || (!failure.signal && member.is_imported());
   return aborted && need != nullptr && !error;
