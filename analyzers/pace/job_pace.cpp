@@ -56,9 +56,9 @@ JobPace pace_of(const Job& job) {
   // A server's ranks wait for the one that waits for requests.
   if (job.members.front().snapshot->allow_idle) return pace;
   for (const TiedRanks& ranks : sets) {
-    if (const auto slow = find_slow_ranks(ranks, !ranks.front()->member->is_gone()))
-      pace.slowdowns.push_back(slow_rank_words(job, ranks, *slow));
-    if (const auto uneven = find_uneven_work(job, ranks))
+    const auto slow = find_slow_ranks(ranks, !ranks.front()->member->is_gone());
+    if (slow) pace.slowdowns.push_back(slow_rank_words(job, ranks, *slow));
+    if (const auto uneven = find_uneven_work(job, ranks, slow.has_value()))
       pace.slowdowns.push_back(uneven_work_words(job, ranks, *uneven));
   }
   std::ranges::stable_sort(pace.slowdowns, std::greater{}, &Slowdown::lost_share);

@@ -17,10 +17,10 @@ bool holds_any(std::string_view text, std::initializer_list<std::string_view> pa
 
 // The shim does not see a wait for a future, and without it only stacks tell of any wait. These
 // methods have no frame of their own. A wait for a GPU spins.
-WaitTest::WaitTest(const Member& member) {
-  const bool uses_nccl =
-      std::ranges::count(member.trace().communicators, "nccl", &Communicator::backend) > 0;
-  const bool has_gpu = uses_nccl && member.trace().source != TraceSource::shim;
+WaitTest::WaitTest(const Member& member)
+    : uses_nccl_{std::ranges::count(member.trace().communicators, "nccl", &Communicator::backend) >
+                 0} {
+  const bool has_gpu = uses_nccl_ && member.trace().source != TraceSource::shim;
   for (const Stack& stack : member.process->profile->stacks) {
     const Frame top = stack.empty() ? Frame{} : stack.front();
     const std::string line = source_line(member.snapshot->sources, top.file, top.line);
@@ -29,7 +29,7 @@ WaitTest::WaitTest(const Member& member) {
       by_stack_.push_back(Waits::always);
     } else {
       // With a GPU, backward() sleeps while autograd's thread does its work.
-      const bool is_gpu_backward = uses_nccl && top.function == "_engine_run_backward";
+      const bool is_gpu_backward = uses_nccl_ && top.function == "_engine_run_backward";
       const bool may_wait =
           (is_in_communication(stack) || holds(line, ".wait()")) && !is_gpu_backward;
       by_stack_.push_back(may_wait ? Waits::if_asleep : Waits::never);

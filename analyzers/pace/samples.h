@@ -11,9 +11,12 @@ class WaitTest {
   // The member must have a profile.
   explicit WaitTest(const Member& member);
   bool operator()(const StackSample& sample) const;
+  // Whether its waits keep a core busy, as those for a GPU do.
+  [[nodiscard]] bool spins() const { return uses_nccl_; }
 
  private:
   enum class Waits : std::uint8_t { never, if_asleep, always };
+  bool uses_nccl_;
   std::vector<Waits> by_stack_;
 };
 

@@ -45,6 +45,13 @@ struct Losses {
                ? least
                : 0;
   }
+
+  // What evening out the work would save.
+  [[nodiscard]] Seconds mean() const {
+    Seconds sum = 0;
+    for (const OfRank& rank : by_end) sum += rank.sum;
+    return sum / static_cast<double>(by_end.size());
+  }
 };
 
 // The latest part of a trace, in which every call has its start.
@@ -78,10 +85,14 @@ std::map<SiteId, Losses> losses_in(const Group& group, std::uint64_t from_order,
 }
 
 UnevenWork by_calls(const Job& job, const TiedRanks& ranks) {
-  std::map<const Member*, double> shares;
+  struct Shares {
+    double shared = 0;
+    double mean = 0;
+  };
+  std::map<const Member*, Shares> shares;
   std::map<const Member*, Seconds> origins;
   for (const WaitHistory* rank : ranks) {
-    shares[rank->member] = 0;
+    shares[rank->member] = {};
     origins[rank->member] = rank->origin;
   }
   UnevenWork uneven;
@@ -91,21 +102,31 @@ UnevenWork by_calls(const Job& job, const TiedRanks& ranks) {
     const std::span<const CallStart> starts = latest_starts(first->trace(), origins.at(first));
     if (starts.empty()) continue;
     const Seconds span = starts.back().time - starts.front().time;
-    double in_group = 0;
+    Shares in_group;
     for (const auto& [site, losses] :
          losses_in(group, starts.front().order, ranks[0]->basis >= Basis::call_times)) {
       const double share = span > 0 ? losses.shared() / span : 0;
-      in_group += share;
+      in_group.shared += share;
+      if (share > 0) in_group.mean += losses.mean() / span;
       if (share <= uneven.lost_share) continue;
-      uneven = {share, first, first->trace().site(site), losses.rounds,
+      uneven = {share,
+                0,
+                first,
+                first->trace().site(site),
+                losses.rounds,
                 std::ranges::max(losses.by_end, {}, &Losses::OfRank::times_last).times_last};
     }
     for (const GroupEndpoint& end : group.ends) {
-      if (shares.contains(end.member)) shares[end.member] += in_group;
+      if (!shares.contains(end.member)) continue;
+      shares[end.member].shared += in_group.shared;
+      shares[end.member].mean += in_group.mean;
     }
   }
-  uneven.lost_share = 1;
-  for (const auto& [member, share] : shares) uneven.lost_share = std::min(uneven.lost_share, share);
+  uneven.lost_share = uneven.mean_share = 1;
+  for (const auto& [member, share] : shares) {
+    uneven.lost_share = std::min(uneven.lost_share, share.shared);
+    uneven.mean_share = std::min(uneven.mean_share, share.mean);
+  }
   return uneven;
 }
 
@@ -129,29 +150,46 @@ UnevenWork by_samples(const TiedRanks& ranks) {
     has_transfers |= !communicator.transfers.empty();
   UnevenWork uneven;
   double total = 0;
+  double mean = 0;
   for (auto& [key, place] : places) {
     double& least = place.example.lost_share = 1;
+    double sum = 0;
     for (const WaitHistory* rank : ranks) {
-      least = std::min(least, static_cast<double>(place.samples[rank->member]) /
-                                  static_cast<double>(rank->points.size()));
+      const double share = static_cast<double>(place.samples[rank->member]) /
+                           static_cast<double>(rank->points.size());
+      least = std::min(least, share);
+      sum += share;
     }
     total += least;
+    if (least > 0) mean += sum / static_cast<double>(ranks.size());
     if (least > uneven.lost_share) uneven = place.example;
   }
   const bool is_measurable = total * ranks[0]->step_time().value_or(0) >= least_wait_per_round;
   uneven.lost_share = is_measurable && !has_transfers ? total : 0;
+  uneven.mean_share = mean;
   return uneven;
 }
 
 // Ranks that take turns on too few cores wait for each other, and evening them out saves nothing.
+// A wait for a GPU spins, and the time in which it lacks a core delays nobody.
 double lost_to_scheduling(const TiedRanks& ranks) {
   double sum = 0;
   for (const WaitHistory* rank : ranks) {
-    const std::span<const StackSample> samples = rank->samples();
-    const auto running = std::ranges::count(samples, SampleState::running, &StackSample::state);
-    if (running > 0)
-      sum += std::min(rank->starved_share(),
-                      static_cast<double>(running) / static_cast<double>(samples.size()));
+    if (rank->samples().empty()) continue;
+    const WaitTest is_waiting{*rank->member};
+    double working = 0;
+    double spinning = 0;
+    for (const StackSample& sample : rank->samples()) {
+      if (sample.state == SampleState::asleep) continue;
+      if (!is_waiting(sample)) {
+        ++working;
+      } else if (is_waiting.spins()) {
+        ++spinning;
+      }
+    }
+    if (working > 0)
+      sum += std::min(rank->starved_share() * working / (working + spinning),
+                      working / static_cast<double>(rank->samples().size()));
   }
   return sum / static_cast<double>(ranks.size());
 }
@@ -163,28 +201,41 @@ void for_each_split_sample(
     const std::function<void(const Member&, const StackSample&, bool waits)>& visit) {
   // For each round of a host: whether any rank worked, and whether any waited.
   std::map<std::pair<const Snapshot*, Seconds>, std::array<bool, 2>> rounds;
-  for (const bool is_counted : {false, true}) {
-    for (const WaitHistory* rank : ranks) {
-      if (rank->samples().empty()) continue;
-      const WaitTest is_waiting{*rank->member};
-      for (const StackSample& sample : rank->samples()) {
-        std::array<bool, 2>& seen = rounds[{rank->member->snapshot, sample.time}];
-        seen[is_waiting(sample) ? 1 : 0] = true;
-        if (is_counted && seen[0] && seen[1]) visit(*rank->member, sample, is_waiting(sample));
-      }
+  struct Seen {
+    const Member* member;
+    const StackSample* sample;
+    const std::array<bool, 2>* round;
+    bool waits;
+  };
+  std::vector<Seen> all;
+  for (const WaitHistory* rank : ranks) {
+    if (rank->samples().empty()) continue;
+    const WaitTest is_waiting{*rank->member};
+    for (const StackSample& sample : rank->samples()) {
+      std::array<bool, 2>& round = rounds[{rank->member->snapshot, sample.time}];
+      all.push_back({rank->member, &sample, &round, is_waiting(sample)});
+      round[all.back().waits ? 1 : 0] = true;
     }
+  }
+  for (const Seen& one : all) {
+    if ((*one.round)[0] && (*one.round)[1]) visit(*one.member, *one.sample, one.waits);
   }
 }
 
-std::optional<UnevenWork> find_uneven_work(const Job& job, const TiedRanks& ranks) {
+std::optional<UnevenWork> find_uneven_work(const Job& job, const TiedRanks& ranks,
+                                           bool has_slow_ranks) {
   constexpr Seconds shortest_span = 2.5;
   const auto is_out = [](const WaitHistory* rank) {
     return rank->wait_share() < least_lost_share || rank->span() < shortest_span;
   };
   if (std::ranges::any_of(ranks, is_out)) return std::nullopt;
   UnevenWork uneven = ranks[0]->basis == Basis::samples ? by_samples(ranks) : by_calls(job, ranks);
-  uneven.lost_share = std::min(uneven.lost_share, 0.99) - lost_to_scheduling(ranks);
-  if (uneven.member == nullptr || uneven.lost_share < least_lost_share) return std::nullopt;
+  const double scheduling = lost_to_scheduling(ranks);
+  if (uneven.member == nullptr || uneven.lost_share - scheduling < least_lost_share)
+    return std::nullopt;
+  // What the others lose more than a slow rank does is in that rank's figure.
+  uneven.lost_share =
+      std::min(has_slow_ranks ? uneven.lost_share : uneven.mean_share, 0.99) - scheduling;
   return uneven;
 }
 

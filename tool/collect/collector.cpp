@@ -56,8 +56,10 @@ class Round {
     for (auto& [key, process] : processes_) read_inside(key, process);
     // Before the bystanders are added: they are no part of the job, and are never stopped.
     if (request_.native_stacks) add_native_stacks();
-    add_nccl_state();
-    add_bystanders();
+    if (!request_.is_glance) {
+      add_nccl_state();
+      add_bystanders();
+    }
     remember();
     return assemble();
   }
@@ -80,7 +82,11 @@ class Round {
     if (processes_.contains(key)) return std::nullopt;
     // A zombie has left its control groups.
     ProcessHistory& history = stat->alive() ? history_of(key, cgroups_of(pid)) : gone_history(key);
-    Process process = read_live_process(*stat, history.cgroups, history.cpu, files_);
+    Process process = read_live_process(*stat, history.cgroups, history.cpu);
+    if (stat->alive() && !request_.is_glance) {
+      process.sockets = files_.sockets(pid);
+      process.gpu_files = files_.gpu_files(pid);
+    }
     const Process& last = history.last;
     if (last.pid == 0) {
       process.orphan = looks_adopted(*stat);
@@ -185,7 +191,7 @@ class Round {
 
   // What needs ptrace access, though it stops nothing.
   void read_inside(const ProcessKey& key, Process& process) {
-    if (process.state == RunState::gone) return;
+    if (process.state == RunState::gone || request_.is_glance) return;
     for (Thread& thread : process.threads) {
       if (sleeps(thread)) thread.system_call = read_system_call(process, thread.tid, files_);
     }

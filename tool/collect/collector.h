@@ -15,6 +15,8 @@ struct CollectRequest {
   // Processes that left a ring here are in the snapshot even when they are gone.
   std::vector<std::string> ring_folders;
   bool native_stacks = false;  // The one step that stops threads.
+  // For a job that moves: rings and samples, and nothing of a process's memory or open files.
+  bool is_glance = false;
 };
 
 // CPU shares and idle times compare a snapshot with the collector's previous one.

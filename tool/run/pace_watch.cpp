@@ -14,7 +14,7 @@ constexpr Seconds metrics_interval = 5;
 constexpr Seconds first_check = 10;
 constexpr Seconds longest_between_checks = 120;
 // Each kind of look takes at most this share of ddpdiag's time.
-constexpr double time_share = 0.003;
+constexpr double time_share = 0.002;
 
 }  // namespace
 
@@ -25,6 +25,17 @@ PaceWatch::PaceWatch(std::string metrics_file, Watcher& watcher, PeerWatchers& w
       watchers_{watchers},
       announcer_{announcer} {}
 
+// A glance costs a fraction of a look, and is enough while nothing is wrong.
+std::unique_ptr<DiagnosedSnapshots> PaceWatch::look(bool moves, bool may_tell) {
+  if (moves) {
+    auto seen = std::make_unique<DiagnosedSnapshots>(watcher_.glance());
+    const JobDiagnosis& job = seen->diagnosis.job;
+    const bool has_news = may_tell && (!job.pace.slowdowns.empty() || watchers_.shares(*seen));
+    if (job.verdict == Verdict::healthy && job.findings.empty() && !has_news) return seen;
+  }
+  return std::make_unique<DiagnosedSnapshots>(watcher_.take(false));
+}
+
 void PaceWatch::tick() {
   constexpr Seconds longest_between_metrics = 30;
   const Seconds now = monotonic_now();
@@ -33,7 +44,7 @@ void PaceWatch::tick() {
   const bool checks = first_call_ && !has_told_ && now >= check_due_ && now - *last_call < 1;
   const bool writes = !metrics_file_.empty() && now >= metrics_due_;
   if (!checks && !writes) return;
-  auto own = std::make_unique<DiagnosedSnapshots>(watcher_.take(false));
+  auto own = look(last_call && now - *last_call < metrics_interval, checks);
   if (writes) {
     // A hang counts only once it has been confirmed, here or by another instance.
     const JobDiagnosis unconfirmed{.verdict = Verdict::healthy};

@@ -18,6 +18,7 @@ class PaceWatch {
   void tell_slowdown(const DiagnosedSnapshots& seen);
 
  private:
+  std::unique_ptr<DiagnosedSnapshots> look(bool moves, bool may_tell);
   void write_metrics(const JobDiagnosis& judged, const DiagnosedSnapshots& seen, bool waits);
   void look_for_slowdown(std::unique_ptr<DiagnosedSnapshots> own);
 

@@ -51,8 +51,8 @@ void Watcher::start() {
     collector_.start_sampling(lasting_rate, {.ring_folders = {ring_folder_}});
 }
 
-Snapshot Watcher::take(bool native_stacks) {
-  CollectRequest request{processes_(), {}, native_stacks};
+Snapshot Watcher::collect(CollectRequest request) {
+  request.pids = processes_();
   if (!ring_folder_.empty()) request.ring_folders.push_back(ring_folder_);
   Snapshot snapshot = collector_.take(request);
   if (suspended_since_) clock_.add({*suspended_since_, snapshot.taken_at});

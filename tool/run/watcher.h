@@ -53,9 +53,11 @@ class Watcher {
   // After the command has ended: the hang that it ended in, or else what the rings say.
   std::unique_ptr<DiagnosedSnapshots> finish(bool command_was_killed);
 
-  Snapshot take(bool native_stacks);
+  Snapshot take(bool native_stacks) { return collect({.native_stacks = native_stacks}); }
+  Snapshot glance() { return collect({.is_glance = true}); }
 
  private:
+  Snapshot collect(CollectRequest request);
   [[nodiscard]] bool has_moved_since(const DiagnosedSnapshots& seen) const;
   [[nodiscard]] std::unique_ptr<DiagnosedSnapshots> last_look_as_stall(Seconds now);
   News note_long_wait();

@@ -168,13 +168,18 @@ TEST_CASE("random work is uneven work, and never one rank's fault") {
     CAPTURE(seed);
     std::mt19937 random{seed};
     const int size = 2 + static_cast<int>(seed % 4) * 3;
-    const PacedJob job{size, 100, [&](Rank, int) { return random() % 3 == 0 ? 0.15 : 0.03; }};
+    Seconds work = 0;
+    const PacedJob job{size, 100, [&](Rank, int) {
+                         const Seconds time = random() % 3 == 0 ? 0.15 : 0.03;
+                         work += time;
+                         return time;
+                       }};
     const Slowdown uneven = job.only_slowdown();
     CHECK(uneven.cause == SlowCause::uneven_work);
     CHECK(uneven.culprits.empty());
     CHECK(uneven.locations.at(0).line == work_line);
-    const double step = 0.155 - 0.12 * std::pow(2 / 3.0, size);
-    CHECK(std::abs(uneven.lost_share - (step - 0.075) / step) < 0.16);
+    const Seconds evened_out = work / size + 100 * 0.005;
+    CHECK(std::abs(uneven.lost_share - (1 - evened_out / (job.snapshot.taken_at - 920))) < 0.04);
   }
 }
 
@@ -185,6 +190,21 @@ TEST_CASE("ranks that take turns on too few cores have no uneven work") {
     for (StackSample& sample : process.profile->samples) sample.starved = sample.time / 4;
   });
   CHECK(job.slowdowns().empty());
+}
+
+TEST_CASE("a rank that lacks a core only while it spins for its GPU delays nobody") {
+  PacedJob job{2, 100, [](Rank rank, int step) { return step % 2 == rank ? 0.1 : 0.02; }};
+  const double with_cores = job.only_slowdown().lost_share;
+  job.all().with([](Process& process) {
+    process.trace.communicators[0].backend = "nccl";
+    int awake = 0;
+    for (StackSample& sample : process.profile->samples) {
+      sample.starved = sample.time / 5;
+      if (sample.state == SampleState::running && ++awake % 10 != 0)
+        sample.state = SampleState::asleep;
+    }
+  });
+  CHECK(job.only_slowdown().lost_share > with_cores - 0.03);
 }
 
 TEST_CASE("without sums, sampled stacks or the times in dumps give the same answer") {

@@ -83,9 +83,8 @@ json describe(const Process& process) {
 
 void print(PythonReader& reader, int pid) {
   CpuMeter cpu;
-  OpenFiles files;
   const std::optional<TaskStat> stat = read_process_stat(pid);
-  Process process = stat ? read_live_process(*stat, {}, cpu, files) : Process{.pid = pid};
+  Process process = stat ? read_live_process(*stat, {}, cpu) : Process{.pid = pid};
   process.gaps.clear();
   const Seconds start = monotonic_now();
   reader.read(process);

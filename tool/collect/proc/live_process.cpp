@@ -66,8 +66,7 @@ void CpuMeter::forget_all_but(const std::vector<Thread>& threads) {
   samples_ = std::move(kept);
 }
 
-Process read_live_process(const TaskStat& stat, const Cgroups& cgroups, CpuMeter& cpu,
-                          OpenFiles& files) {
+Process read_live_process(const TaskStat& stat, const Cgroups& cgroups, CpuMeter& cpu) {
   const int pid = stat.id;
   Process process{.pid = pid,
                   .parent_pid = stat.parent_pid,
@@ -86,8 +85,6 @@ Process read_live_process(const TaskStat& stat, const Cgroups& cgroups, CpuMeter
   process.handled_signals = signals_in(value_after(status, "SigCgt:"));
   process.thread_count = stat.thread_count;
   process.threads = read_threads(pid, cpu);
-  process.sockets = files.sockets(pid);
-  process.gpu_files = files.gpu_files(pid);
   if (process.state == RunState::gone) process.state = RunState::sleeping;  // Other threads live.
   if (is_frozen(cgroups)) {
     process.state = RunState::frozen;

@@ -5,7 +5,6 @@
 
 #include "analyzers/model/snapshot.h"
 #include "tool/collect/proc/cgroup.h"
-#include "tool/collect/proc/open_files.h"
 #include "tool/collect/proc/task_stat.h"
 
 namespace ddpdiag {
@@ -25,9 +24,8 @@ class CpuMeter {
   std::map<int, Sample> samples_;
 };
 
-// All but the threads' system calls, whose holders are only known once every process was read.
+// All but its open files, and its threads' system calls.
 // A zombie is gone, with its exit status.
-Process read_live_process(const TaskStat& stat, const Cgroups& cgroups, CpuMeter& cpu,
-                          OpenFiles& files);
+Process read_live_process(const TaskStat& stat, const Cgroups& cgroups, CpuMeter& cpu);
 
 }  // namespace ddpdiag
