@@ -152,7 +152,7 @@ class StackReader {
   // A wait that no hook shows: a future, a poll of an event, or any wait of a job without the shim.
   void read_wait_for_pending_calls(const Thread& thread) {
     const bool in_cuda =
-        is_in_cuda(thread) && (!thread.python.empty() || thread.tid == member_.process->pid);
+        (!thread.python.empty() || thread.tid == member_.process->pid) && is_in_cuda(thread);
     if (!in_cuda && !awaits_work(thread) && !is_in_communication(thread.python)) return;
     Wait wait{.kind = in_cuda ? WaitKind::device : WaitKind::calls};
     for (const Communicator& communicator : member_.trace().communicators) {

@@ -90,15 +90,14 @@ struct Thread {
   Stack python;
   Stack native;  // With the Python frames in place of the interpreter's own.
   bool holds_gil = false;
-  std::optional<PythonException> exception;  // Being handled, or carried through a `finally`.
+  Rare<PythonException> exception;  // Being handled, or carried through a `finally`.
   std::optional<SystemCall> system_call;
-  std::optional<Wait> wait;
+  Rare<Wait> wait;
   bool communicates = false;  // The shim saw it make a call at some time.
   std::string python_name;    // Its name in Python's `threading`.
-  std::optional<Frame>
-      entry;      // Without Python frames: the library and code that it was started in.
+  Rare<Frame> entry;          // Without Python frames: the library and code that it was started in.
   int joins = 0;  // The thread that it waits for, in Thread.join() or for a pool's Future.
-  std::optional<Activity> activity;
+  Rare<Activity> activity;
 };
 
 // It sleeps, or wakes only to poll.

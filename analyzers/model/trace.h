@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyzers/model/rank_set.h"
+#include "analyzers/model/rare.h"
 #include "analyzers/model/stack.h"
 
 namespace ddpdiag {
@@ -274,9 +275,9 @@ struct Trace {
   std::vector<Model> models;
   Lapse silent_backward;  // Calls of backward() that made no call. `site` is the latest one's.
   std::optional<Store> store;
-  std::vector<Fork> forks;                // The latest ones.
-  std::optional<Incident> inherited_use;  // The first one.
-  std::optional<Incident> device_error;   // The first that ruined its context, else the latest.
+  std::vector<Fork> forks;       // The latest ones.
+  Rare<Incident> inherited_use;  // The first one.
+  Rare<Incident> device_error;   // The first that ruined its context, else the latest.
   std::optional<int> cuda_device;
   std::uint64_t nccl_calls = 0;  // Collectives and transfers seen in NCCL's own API.
   std::vector<Split> splits;     // By order: of the ragged calls that matter most.

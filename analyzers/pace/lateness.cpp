@@ -47,10 +47,10 @@ class WaitComparison {
       if (point.time >= cuts_.back() + least && point.time <= to) cuts_.push_back(point.time);
     }
     const auto peers = std::span{ranks_}.subspan(ranks_.size() / 2);
-    for (const Seconds cut : cuts_) {
-      Seconds& waited = usual_waits_.emplace_back();
-      for (const WaitHistory* one : peers)
-        waited += one->at(cut).waited / static_cast<double>(peers.size());
+    usual_waits_.resize(cuts_.size());
+    for (const WaitHistory* one : peers) {
+      for (std::size_t at = 0; at < cuts_.size(); ++at)
+        usual_waits_[at] += one->at(cuts_[at]).waited / static_cast<double>(peers.size());
     }
   }
 
@@ -170,7 +170,9 @@ std::optional<Seconds> recent_onset(const TiedRanks& ranks) {
   const Seconds end = std::ranges::min(ranks, {}, &WaitHistory::span)->span();
   const Seconds recent = std::max(2 * shortest_observation, 8 * ranks[0]->step_time().value_or(0));
   if (end < 2 * recent) return std::nullopt;
-  const WaitHistory& latest = *WaitComparison{ranks, end - recent}.ranks().front();
+  const WaitHistory& latest = *std::ranges::min(ranks, {}, [&](const WaitHistory* rank) {
+    return rank->at(end).waited - rank->at(end - recent).waited;
+  });
   const std::vector<Stretch> stretches =
       without_one_offs(WaitComparison{ranks, 0}.stretches_of(latest));
   SlowRanks slow;

@@ -32,11 +32,11 @@ void hold_back(const Job& job, std::vector<WaitHistory>& histories) {
   if (histories.empty() || !steps_together(job) ||
       !std::ranges::all_of(histories, &WaitHistory::has_steps))
     return;
-  const Seconds middle = std::ranges::min(histories, {}, &WaitHistory::span).span() / 2;
+  const Seconds middle = std::ranges::min_element(histories, {}, &WaitHistory::span)->span() / 2;
   const auto steps_made = [&](const WaitHistory& history) {
     return history.at(middle).steps - history.at(0).steps;
   };
-  const WaitHistory slowest = std::ranges::min(histories, {}, steps_made);
+  const WaitHistory slowest = *std::ranges::min_element(histories, {}, steps_made);
   for (WaitHistory& history : histories) {
     if (steps_made(history) < 1.05 * steps_made(slowest) + least_lead) continue;
     std::vector<PacePoint> points;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "analyzers/libraries/c10d_frames.h"
 #include "analyzers/libraries/call_site.h"
@@ -19,6 +20,7 @@ struct Losses {
   struct OfRank {
     Seconds sum = 0;
     std::array<Seconds, 2> longest{};  // These may be one-offs.
+    Seconds next_longest = 0;
     std::size_t times_last = 0;
   };
   std::vector<OfRank> by_end;
@@ -35,6 +37,7 @@ struct Losses {
         if (lost > longest) std::swap(lost, longest);
       }
       by_end[end].sum += lost;
+      by_end[end].next_longest = std::max(by_end[end].next_longest, lost);
     }
   }
 
@@ -46,10 +49,10 @@ struct Losses {
                : 0;
   }
 
-  // What evening out the work would save.
+  // What evening out the work would save. The longest waits count as much as the next.
   [[nodiscard]] Seconds mean() const {
     Seconds sum = 0;
-    for (const OfRank& rank : by_end) sum += rank.sum;
+    for (const OfRank& rank : by_end) sum += rank.sum + 2 * rank.next_longest;
     return sum / static_cast<double>(by_end.size());
   }
 };
@@ -88,18 +91,16 @@ UnevenWork by_calls(const Job& job, const TiedRanks& ranks) {
   struct Shares {
     double shared = 0;
     double mean = 0;
+    Seconds origin = 0;
   };
-  std::map<const Member*, Shares> shares;
-  std::map<const Member*, Seconds> origins;
-  for (const WaitHistory* rank : ranks) {
-    shares[rank->member] = {};
-    origins[rank->member] = rank->origin;
-  }
+  std::unordered_map<const Member*, Shares> shares;
+  for (const WaitHistory* rank : ranks) shares[rank->member].origin = rank->origin;
   UnevenWork uneven;
   for (const Group& group : job.groups) {
     const Member* first = group.ends.front().member;
     if (group.ends.size() < 2 || !shares.contains(first)) continue;
-    const std::span<const CallStart> starts = latest_starts(first->trace(), origins.at(first));
+    const std::span<const CallStart> starts =
+        latest_starts(first->trace(), shares.at(first).origin);
     if (starts.empty()) continue;
     const Seconds span = starts.back().time - starts.front().time;
     Shares in_group;
@@ -117,7 +118,7 @@ UnevenWork by_calls(const Job& job, const TiedRanks& ranks) {
                 std::ranges::max(losses.by_end, {}, &Losses::OfRank::times_last).times_last};
     }
     for (const GroupEndpoint& end : group.ends) {
-      if (!shares.contains(end.member)) continue;
+      if (in_group.shared == 0 || !shares.contains(end.member)) continue;
       shares[end.member].shared += in_group.shared;
       shares[end.member].mean += in_group.mean;
     }

@@ -1,14 +1,14 @@
 // A graph of things that can happen once all, or any one, of some other things have.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <vector>
 
 namespace ddpdiag {
 
 class Dependencies {
  public:
-  using Node = std::size_t;
+  using Node = std::uint32_t;
 
   // Happens when all that it needs has, so at once if it needs nothing.
   Node all_of() { return add(false); }
@@ -16,7 +16,8 @@ class Dependencies {
   Node any_of() { return add(true); }
 
   void need(Node node, Node needed) {
-    nodes_[needed].dependents.push_back(node);
+    edges_.push_back({node, nodes_[needed].last_edge});
+    nodes_[needed].last_edge = static_cast<std::uint32_t>(edges_.size() - 1);
     if (!nodes_[node].any) ++nodes_[node].unmet;
   }
 
@@ -27,7 +28,8 @@ class Dependencies {
       queue.pop_back();
       if (state.happens) continue;
       state.happens = true;
-      for (const Node dependent : state.dependents) {
+      for (std::uint32_t edge = state.last_edge; edge != none; edge = edges_[edge].earlier) {
+        const Node dependent = edges_[edge].dependent;
         if (nodes_[dependent].any || --nodes_[dependent].unmet == 0) queue.push_back(dependent);
       }
     }
@@ -43,19 +45,28 @@ class Dependencies {
   [[nodiscard]] bool happens(Node node) const { return nodes_[node].happens; }
 
  private:
+  static constexpr std::uint32_t none = UINT32_MAX;
+
+  // A node's edges are chained through one array, since a large job has millions of nodes.
+  struct Edge {
+    Node dependent = 0;
+    std::uint32_t earlier = none;
+  };
+
   struct State {
     bool any = false;
     bool happens = false;
-    std::size_t unmet = 0;
-    std::vector<Node> dependents;
+    std::uint32_t unmet = 0;
+    std::uint32_t last_edge = none;
   };
 
   Node add(bool any) {
     nodes_.push_back({any});
-    return nodes_.size() - 1;
+    return static_cast<Node>(nodes_.size() - 1);
   }
 
   std::vector<State> nodes_;
+  std::vector<Edge> edges_;
 };
 
 }  // namespace ddpdiag

@@ -57,7 +57,7 @@ std::optional<PythonException> exception_of(const Member& member) {
   const Thread* main = member.main_thread();
   if (!member.is_gone() && main != nullptr && main->exception &&
       main->exception->type != "SystemExit") {
-    return main->exception;
+    return *main->exception;
   }
   return last_exception(member.process->stderr_tail);
 }

@@ -91,7 +91,9 @@ void WaitModel::add_ways_to_move(const Member& member, std::vector<Node>& given)
 }
 
 void WaitModel::add_pending(const Group& group, const GroupEndpoint& end) {
-  ends_[end.communicator] = {&group, &end};
+  if (std::ranges::any_of(end.member->blocked,
+                          [](const Blocked& one) { return one.wait.communicator >= 0; }))
+    ends_[end.communicator] = {&group, &end};
   for (const auto* calls : {&end.communicator->collectives, &end.communicator->transfers}) {
     const auto [entry, is_new] = unfinished_.try_emplace(calls->identity());
     for (std::size_t index = 0; is_new && index < calls->size(); ++index) {

@@ -183,8 +183,8 @@ class Generator {
     main.python = asleep_;
     if (const auto& call = behaviour.stuck) {
       main.python = behaviour.trace.site(call->site);
-      main.wait = {WaitKind::device, {call->order}, -1, "cudaStreamSynchronize", false,
-                   call->site,       now - 70};
+      main.wait = Wait{WaitKind::device, {call->order}, -1, "cudaStreamSynchronize", false,
+                       call->site,       now - 70};
     }
   }
 

@@ -75,7 +75,7 @@ std::string make_bundle(std::span<const Snapshot> snapshots) {
   ArchiveWriter archive{archive_write_set_format_ustar, archive_write_add_filter_none};
   archive.add("manifest.json",
               fmt::format("{},\"version\":{},\"writer\":\"ddpdiag {}\",\"snapshots\":{}}}\n",
-                          manifest_signature, format_version, DDPDIAG_VERSION, snapshots.size()));
+                          manifest_signature, bundle_version, DDPDIAG_VERSION, snapshots.size()));
   std::vector<std::string> frames;
   const std::size_t most = (snapshots.size() + least_parts - 1) / least_parts;
   for (int part = 0; !snapshots.empty(); ++part) {

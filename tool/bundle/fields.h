@@ -16,6 +16,12 @@ namespace ddpdiag::stored {
 template <typename T, typename Type>
 concept Is = std::is_same_v<std::remove_const_t<T>, Type>;
 
+template <typename T>
+concept Optional = requires(T value) {
+  value.emplace();
+  value.has_value();
+};
+
 // An enum's names, in the order of its values.
 constexpr auto names(OpKind /*tag*/) {
   return std::to_array<std::string_view>(
@@ -351,6 +357,15 @@ void fields(Is<Snapshot> auto& value, auto&& visit) {
 }
 
 #undef FIELD
+
+struct Ignore {
+  void operator()(const char* /*name*/, const auto& /*field*/) const {}
+};
+
+template <typename T>
+concept Object = requires(T& value, Ignore visit) {
+  fields(value, visit);
+};
 
 // Long lists are stored by column. `visit` gets a column's name and a function from an
 // item to its field. Enums are stored as numbers here, which must then keep their meaning.

@@ -110,11 +110,30 @@ class Reader {
                  (sizeof(T) == sizeof json.number || std::in_range<T>(json.number)),
              "an integer in range");
       value = static_cast<T>(json.number);
+    } else if constexpr (stored::Optional<T>) {
+      if (!value) charge(sizeof *value);
+      read(json, value ? *value : value.emplace());
     } else {
-      expect(json.kind == Kind::dict, "an object");
-      stored::fields(value,
-                     [&](std::string_view name, auto& field) { read_field(json, name, field); });
+      read_object(json, value);
     }
+  }
+
+  void read_object(Value json, auto& value) {
+    expect(json.kind == Kind::dict, "an object");
+    if (tree_.items(json).empty()) return;
+    stored::fields(value,
+                   [&](std::string_view name, auto& field) { read_field(json, name, field); });
+  }
+
+  void read(Value json, Process& process) {
+    const std::size_t before = allowance_;
+    if (const Value like = tree_.field(json, "like"); like.kind != Kind::none) {
+      const auto& [earlier, cost] = look_up(like, processes_);
+      charge(cost);
+      process = *earlier;
+    }
+    read_object(json, process);
+    processes_.emplace_back(&process, before - allowance_);
   }
 
   void read(Value json, bool& value) {
@@ -134,15 +153,10 @@ class Reader {
   }
 
   template <typename T>
-  void read(Value json, std::optional<T>& value) {
-    read(json, value.emplace());
-  }
-
-  template <typename T>
   void read(Value json, std::vector<T>& items) {
     expect(json.kind == Kind::list, "a list");
     const std::span<const Value> values = tree_.items(json);
-    charge(values.size(), sizeof(T));
+    charge(values.size() - std::min(items.size(), values.size()), sizeof(T));
     items.resize(values.size());
     for (std::size_t i = 0; i < items.size(); ++i) read(values[i], items[i]);
   }
@@ -230,7 +244,7 @@ class Reader {
     read_field(json, "length", length);
     charge(length, sizeof(T));
     expect(length <= max_calls, "a list of at most 4,194,304 calls");
-    items.resize(length);
+    items.assign(length, T{});
     stored::columns(T{}, [&](const char* name, auto field) {
       const Value found = tree_.field(json, name);
       if (found.kind == Kind::none) return;
@@ -251,6 +265,7 @@ class Reader {
   ListPool& lists_;
   std::string_view field_;
   std::vector<Column> columns_;
+  std::vector<std::pair<const Process*, std::size_t>> processes_;  // With what each was charged.
   stored::Tables<ReadTable> tables_;
   std::unordered_map<const Column*, SharedList<Rank>> members_;
 };
@@ -299,10 +314,10 @@ class Validator {
 
 }  // namespace
 
-void check_version(std::uint64_t version) {
-  if (version <= format_version) return;
+void check_version(std::uint64_t version, int newest) {
+  if (std::cmp_less_equal(version, newest)) return;
   throw Error{fmt::format("it has format version {}, and this ddpdiag reads up to {}: upgrade it",
-                          version, format_version)};
+                          version, newest)};
 }
 
 std::vector<std::string_view> documents_in(std::string_view output) {
@@ -328,7 +343,7 @@ std::vector<Snapshot> SnapshotReader::read(std::string_view text) {
       version.kind != Value::Kind::integer || version.number < 0) {
     throw Error{"it does not hold ddpdiag's snapshots"};
   }
-  check_version(version.number);
+  check_version(version.number, document_version);
   std::size_t left = allowance_;
   std::vector<Snapshot> snapshots = Reader{tree, left, *lists_}.document(root);
   Validator validator;

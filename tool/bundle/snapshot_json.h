@@ -13,7 +13,9 @@
 
 namespace ddpdiag {
 
-inline constexpr int format_version = 1;
+inline constexpr int bundle_version = 1;
+// The newest. A document is given the oldest version that can hold it.
+inline constexpr int document_version = 2;
 // Every document starts with this, so that it is recognised without being parsed.
 inline constexpr std::string_view snapshots_signature = R"({"format":"ddpdiag-snapshots")";
 
@@ -28,7 +30,7 @@ inline std::string snapshot_to_json(const Snapshot& snapshot) {
 }
 
 // Throws Error for a format that is newer than this program.
-void check_version(std::uint64_t version);
+void check_version(std::uint64_t version, int newest);
 
 class ListPool;
 

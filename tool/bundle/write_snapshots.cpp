@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <unordered_map>
@@ -68,31 +69,60 @@ std::string encode_column(const auto& items, auto field) {
   return out;
 }
 
-// Whether a number or an enum in `object` is as a reader would leave it if it were missing.
+template <typename T>
+const T& blank() {
+  static const T value{};
+  return value;
+}
+
+// The field of `other` that `field` is of `object`.
 template <typename Object, typename Field>
-bool has_default(const Object& object, const Field& field) {
-  if constexpr (std::is_scalar_v<Field>) {
-    static const Object blank{};
-    const auto offset =
-        reinterpret_cast<const char*>(&field) - reinterpret_cast<const char*>(&object);
-    return field == *reinterpret_cast<const Field*>(reinterpret_cast<const char*>(&blank) + offset);
-  } else {
-    return false;
+const Field& same_field(const Object& other, const Object& object, const Field& field) {
+  const auto offset =
+      reinterpret_cast<const char*>(&field) - reinterpret_cast<const char*>(&object);
+  return *reinterpret_cast<const Field*>(reinterpret_cast<const char*>(&other) + offset);
+}
+
+template <typename T>
+concept ObjectList = stored::Object<typename T::value_type> && requires(T list) {
+  list.capacity();
+};
+
+template <typename T>
+concept Map = requires {
+  typename T::mapped_type;
+};
+
+// Which parts a value has. Of two with one shape, either can be written as changes to the other.
+template <typename T>
+void add_shape(std::string& shape, const T& value) {
+  if constexpr (stored::Optional<T>) {
+    shape += value ? '+' : '-';
+    if (value) add_shape(shape, *value);
+  } else if constexpr (stored::Object<T>) {
+    stored::fields(value, [&](const char*, auto& field) { add_shape(shape, field); });
+  } else if constexpr (ObjectList<T>) {
+    for (const auto& item : value) add_shape(shape += ',', item);
+    shape += ']';
+  } else if constexpr (Map<T>) {
+    for (const auto& entry : value) shape += json_string(entry.first);
+    shape += '}';
   }
 }
 
 class Writer {
  public:
   std::string document(std::span<const Snapshot> snapshots) {
-    // Defaults are much of a large job's text. A small one keeps them, for people and scripts.
+    // The ranks of a large job differ in little. A small one is spelled out, for people and
+    // scripts.
     constexpr std::size_t many_processes = 256;
     std::size_t processes = 0;
     for (const Snapshot& snapshot : snapshots) processes += snapshot.processes.size();
-    omits_defaults_ = processes >= many_processes;
+    writes_changes_ = processes >= many_processes;
     std::string body;
     write_list(body, snapshots);
     std::string text = fmt::format(R"({},"version":{},"columns":[{}],)", snapshots_signature,
-                                   format_version, columns_.items());
+                                   writes_changes_ ? document_version : 1, columns_.items());
     tables_.for_each([&](const char* name, const Pool& table) {
       text += fmt::format(R"("{}":[{}],)", name, table.items());
     });
@@ -111,7 +141,7 @@ class Writer {
 
   template <typename T>
   void write_field(std::string& out, std::string_view name, const T& value) {
-    if constexpr (requires { value.has_value(); }) {
+    if constexpr (stored::Optional<T>) {
       if (value) write_field(out, name, *value);
     } else {
       if constexpr (requires { value.empty(); }) {
@@ -131,13 +161,87 @@ class Writer {
       out += fmt::format("\"{}\"", index < names.size() ? names[index] : "unknown");
     } else if constexpr (std::is_arithmetic_v<T>) {
       out += std::isfinite(static_cast<double>(value)) ? fmt::format("{}", value) : "null";
+    } else if (writes_changes_) {
+      write_changes(out, value, blank<T>());
     } else {
       out += '{';
-      stored::fields(value, [&](const char* name, auto& field) {
-        if (!omits_defaults_ || !has_default(value, field)) write_field(out, name, field);
-      });
+      stored::fields(value, [&](const char* name, auto& field) { write_field(out, name, field); });
       close_with(out, '}');
     }
+  }
+
+  // Writes what a reader that holds `base` must be told, and returns whether that is anything.
+  // `base` is blank, or has the same shape.
+  template <typename T>
+  bool write_changes(std::string& out, const T& value, const T& base) {
+    bool differs = false;
+    if constexpr (stored::Optional<T>) {
+      if (value && base) return write_changes(out, *value, *base);
+      if (value) write(out, *value);
+      return value.has_value();
+    } else if constexpr (stored::Object<T>) {
+      const T* from = &base;
+      out += '{';
+      if constexpr (std::is_same_v<T, Process>) from = write_likeness(out, value);
+      stored::fields(value, [&](const char* name, auto& field) {
+        const std::size_t start = out.size();
+        ((out += '"') += name) += "\":";
+        const bool is_needed = write_changes(out, field, same_field(*from, value, field));
+        is_needed ? out.push_back(',') : out.resize(start);
+        differs |= is_needed;
+      });
+      close_with(out, '}');
+    } else if constexpr (ObjectList<T>) {
+      out += '[';
+      for (std::size_t at = 0; at < value.size(); ++at) {
+        differs |= write_changes(out, value[at],
+                                 at < base.size() ? base[at] : blank<typename T::value_type>());
+        out += ',';
+      }
+      close_with(out, ']');
+      differs |= value.size() != base.size();
+    } else if constexpr (Map<T>) {
+      out += '{';
+      for (const auto& entry : value) {
+        const auto old = base.find(entry.first);
+        if (old != base.end() && old->second == entry.second) continue;
+        (out += json_string(entry.first)) += ':';
+        write(out, entry.second);
+        out += ',';
+        differs = true;
+      }
+      close_with(out, '}');
+    } else {
+      differs = !is_same(value, base);
+      if (differs) write(out, value);
+    }
+    return differs;
+  }
+
+  const Process* write_likeness(std::string& out, const Process& process) {
+    std::string shape;
+    add_shape(shape, process);
+    const auto [first, is_new] =
+        first_of_shape_.try_emplace(std::move(shape), &process, process_count_++);
+    if (is_new) return &blank<Process>();
+    write_field(out, "like", first->second.second);
+    return first->second.first;
+  }
+
+  static bool is_same(const auto& one, const auto& other) { return one == other; }
+
+  template <stored::ByColumn T>
+  static bool is_same(const std::vector<T>& one, const std::vector<T>& other) {
+    return one.empty() && other.empty();
+  }
+
+  template <typename T>
+  bool is_same(const SharedList<T>& one, const SharedList<T>& other) {
+    if (one.identity() == other.identity()) return true;
+    std::array<std::string, 2> indices;
+    write(indices[0], one);
+    write(indices[1], other);
+    return indices[0] == indices[1];
   }
 
   static void write(std::string& out, const std::string& text) { out += json_string(text); }
@@ -197,7 +301,9 @@ class Writer {
     return columns_.index_of(encode_column(items, field));
   }
 
-  bool omits_defaults_ = false;
+  bool writes_changes_ = false;
+  std::size_t process_count_ = 0;
+  std::unordered_map<std::string, std::pair<const Process*, std::size_t>> first_of_shape_;
   Table<Rank> columns_;
   stored::Tables<Table> tables_;
 };

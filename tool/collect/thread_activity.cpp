@@ -93,8 +93,8 @@ void ProcessActivity::add_look(Process& process, Seconds now) {
     if (thread.python.empty() && thread.tid != process.pid) continue;
     ThreadActivity& activity = living[thread.tid] = std::move(threads_[thread.tid]);
     if (activity.began_before(last_calls[thread.tid])) activity = {};
-    const Activity& seen =
-        thread.activity.emplace(activity.add_look(thread, counters_of(process.pid, thread), now));
+    const Activity& seen = thread.activity.emplace() =
+        activity.add_look(thread, counters_of(process.pid, thread), now);
     makes_transfers_ |= is_in_transfer(thread);
     if (thread.tid == process.pid || seen.idle)
       unchanged = std::min(unchanged, seen.idle.value_or(seen.watched));

@@ -48,7 +48,9 @@ int show_again(const std::string& name, std::string_view json, const ReportOptio
 int report_command(const ReportOptions& options) {
   if (!options.out.empty()) prepare_output_folder(options.out);
   CopiedRings rings;
-  Imported imported = import_paths(options.paths, std::bind_front(&CopiedRings::add, &rings));
+  // Never destroyed: freeing a large job piece by piece would take a twentieth of the time.
+  static Imported& imported =
+      *new Imported{import_paths(options.paths, std::bind_front(&CopiedRings::add, &rings))};
   std::ranges::move(rings.take(), std::back_inserter(imported.snapshots));
   // The hosts of one job must stand together, also when they come from several bundles.
   if (!std::ranges::is_sorted(imported.snapshots, {}, &Snapshot::ended_hang))

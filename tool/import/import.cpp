@@ -189,7 +189,8 @@ class Importer {
   void add_member(const std::string& name, const std::string& member, std::string_view content,
                   int depth) {
     if (content.starts_with(manifest_signature)) {
-      return check_version(leading_number(after(content, "\"version\":")).value_or(0));
+      return check_version(leading_number(after(content, "\"version\":")).value_or(0),
+                           bundle_version);
     }
     if (is_rendered_report(member)) return;
     const std::string label = member.empty() ? name : name + "/" + member;

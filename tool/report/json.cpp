@@ -15,8 +15,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int schema_version = 1;
-
 template <typename Items, typename Convert>
 Json array_of(const Items& items, Convert convert) {
   Json array = Json::array();

@@ -7,6 +7,8 @@
 
 namespace ddpdiag {
 
+inline constexpr int schema_version = 1;
+
 std::string render_json(const Report& report);
 
 // The job on top, with what each rank is doing.

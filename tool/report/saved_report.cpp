@@ -9,6 +9,7 @@
 
 #include "analyzers/model/words.h"
 #include "tool/bundle/snapshot_json.h"
+#include "tool/report/json.h"
 #include "tool/system/file.h"
 #include "tool/text/tree.h"
 
@@ -132,7 +133,7 @@ JobDiagnosis saved_job(const Node& node, std::vector<Snapshot>& snapshots) {
 SavedReport::SavedReport(std::string_view json) {
   Tree tree;
   const Node root{tree, parse_json(json, tree)};
-  check_version(root["schema"].number());
+  check_version(root["schema"].number(), schema_version);
   Snapshot origin{.host = root["host"].text()};
   origin.command = root["command"].texts();
   if (std::tm time{}; strptime(root["time"].text().c_str(), "%Y-%m-%dT%H:%M:%SZ", &time) != nullptr)

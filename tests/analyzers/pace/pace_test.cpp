@@ -179,7 +179,7 @@ TEST_CASE("random work is uneven work, and never one rank's fault") {
     CHECK(uneven.culprits.empty());
     CHECK(uneven.locations.at(0).line == work_line);
     const Seconds evened_out = work / size + 100 * 0.005;
-    CHECK(std::abs(uneven.lost_share - (1 - evened_out / (job.snapshot.taken_at - 920))) < 0.04);
+    CHECK(std::abs(uneven.lost_share - (1 - evened_out / (job.snapshot.taken_at - 920))) < 0.02);
   }
 }
 

@@ -22,10 +22,7 @@ void to_json(json& out, const PythonException& exception) {
 
 namespace {
 
-template <class T>
-json or_null(const std::optional<T>& value) {
-  return value ? json(*value) : json();
-}
+json or_null(const auto& value) { return value ? json(*value) : json(); }
 
 json describe(const Trace& trace, const SharedList<Call>& calls) {
   json list = json::array();

@@ -123,6 +123,35 @@ TEST_CASE("a large job leaves defaults out, and comes back the same") {
         snapshot_to_json({.processes = {process}}));
 }
 
+TEST_CASE("the ranks of a large job are stored as changes to one another, and come back whole") {
+  std::mt19937 random{1};
+  const auto maybe = [&] { return random() % 4 == 0; };
+  Snapshot job;
+  for (int rank = 0; rank < 600; ++rank) {
+    Process& process = job.processes.emplace_back(trainer(maybe() ? 5 : 6));
+    process.pid = rank;
+    process.directory = maybe() ? "" : "/a/folder/that/most/have";
+    process.command.assign(random() % 3, maybe() ? "python" : "");
+    process.handled_signals.assign(random() % 2, 15);
+    process.environment = {{maybe() ? "RANK" : "LOCAL_RANK", maybe() ? "" : "1"}};
+    process.trace.starts.resize(random() % 2, {.order = 1, .time = maybe() ? 0.0 : 2.0});
+    if (maybe()) process.idle = maybe() ? 0 : 3;
+    process.threads.resize(maybe() ? 2 : 1, {.holds_gil = maybe()});
+    if (maybe()) process.threads[0].python = process.trace.sites[1];
+    if (maybe()) process.threads[0].wait = Wait{.communicator = maybe() ? -1 : 0};
+  }
+  const std::string text = snapshot_to_json(job);
+  const Snapshot back = snapshots_from_json(text).at(0);
+  for (std::size_t rank = 0; rank < job.processes.size(); ++rank)
+    REQUIRE(snapshot_to_json({.processes = {back.processes.at(rank)}}) ==
+            snapshot_to_json({.processes = {job.processes[rank]}}));
+
+  const std::string alike = snapshot_to_json({.processes = std::vector(256, trainer(5))});
+  CHECK(alike.find(R"("version":2)") != std::string::npos);
+  CHECK(alike.size() < 256 * 20);
+  CHECK(snapshot_to_json({.processes = {trainer(5)}}).find(R"("version":1)") != std::string::npos);
+}
+
 TEST_CASE("equal histories are stored once") {
   const auto size = [](int ranks, int steps) {
     return snapshot_to_json({.processes = std::vector(ranks, trainer(steps))}).size();
@@ -169,7 +198,8 @@ TEST_CASE("a bad document is refused with its cause") {
   const std::pair<std::string, const char*> cases[] = {
       {document("{}").substr(0, 50), "cut short"},
       {"[]", "does not hold"},
-      {R"({"format":"ddpdiag-snapshots","version":2})", "version 2"},
+      {R"({"format":"ddpdiag-snapshots","version":3})", "version 3"},
+      {document(R"({},{"like":1})"), "is not the index"},
       {std::string(100, '['), "nested"},
       {document(R"({"pid":"7"})"), "\"pid\" is not an integer"},
       {document(R"({"pid":4294967296})"), "\"pid\" is not an integer"},

@@ -148,10 +148,10 @@ void note_inherited_use(Process& process, const RecorderContents& contents) {
     if (entry.retired || entry.completed) continue;
     if (entry.time < process.started_at + start_precision && !is_at(process, site)) continue;
     process.trace = {.source = TraceSource::flight_recorder, .sites = {Stack{}, site}};
-    process.trace.inherited_use = {
-        .function = std::string{name_of(recorded_operation(entry, site).kind)},
-        .site = 1,
-        .time = entry.time};
+    process.trace.inherited_use =
+        Incident{.function = std::string{name_of(recorded_operation(entry, site).kind)},
+                 .site = 1,
+                 .time = entry.time};
     process.idle = std::max(0.0, monotonic_now() - entry.time);
     return;
   }
