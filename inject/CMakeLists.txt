@@ -7,8 +7,6 @@ target_link_libraries(inject_settings INTERFACE inject_shared project_warnings)
 target_compile_options(inject_settings INTERFACE
   -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -fno-rtti -ffunction-sections
   -fdata-sections -fno-plt -U_FORTIFY_SOURCE
-  # A pointer to a member function with an odd address is taken for a virtual one.
-  -falign-functions=16
   # A preloaded library may use static TLS, which never allocates.
   -ftls-model=initial-exec)
 

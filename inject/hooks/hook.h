@@ -9,12 +9,13 @@
 #define DDPDIAG_CALLER __builtin_return_address(0)
 
 // Defines the C++ function whose mangled name is `symbol`. The body finds the real one in `next`.
-#define DDPDIAG_CXX_HOOK(Result, name, symbol, parameters, ...)             \
-  DDPDIAG_EXPORT Result name parameters __asm__(symbol);                    \
-  Result name parameters {                                                  \
-    static constinit ::ddpdiag::inject::NextFunction found;                 \
-    const auto next = found.get<decltype(&(name))>(symbol, DDPDIAG_CALLER); \
-    __VA_ARGS__;                                                            \
+// It stands for a method, and a pointer to a method at an odd address is taken for a virtual one.
+#define DDPDIAG_CXX_HOOK(Result, name, symbol, parameters, ...)               \
+  [[gnu::aligned(16)]] DDPDIAG_EXPORT Result name parameters __asm__(symbol); \
+  Result name parameters {                                                    \
+    static constinit ::ddpdiag::inject::NextFunction found;                   \
+    const auto next = found.get<decltype(&(name))>(symbol, DDPDIAG_CALLER);   \
+    __VA_ARGS__;                                                              \
   }
 
 namespace ddpdiag::inject {

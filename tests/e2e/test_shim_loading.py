@@ -8,7 +8,7 @@ from pathlib import Path
 
 import nvidia
 import pytest
-from harness import DDPDIAG, ON_DEVICE, SHIM, Command
+from harness import DDPDIAG, ON_DEVICE, ROOT, SHIM, Command
 from rings import JOBS, PROGRAMS, Shimmed, finish
 
 LATE = PROGRAMS / "late_libraries"
@@ -63,6 +63,13 @@ def test_the_shim_exports_only_hooks():
     assert exports(SHIM) - hooks == set(LIBC_HOOKS.split())
     # A constructor or destructor of a class that only mirrors PyTorch's would replace the real one.
     assert not {name for name in hooks if re.search(r"(Options|ReduceOp)[CD][012]E", name)}
+
+
+def test_hooks_of_methods_have_even_addresses_in_a_build_for_size(tmp_path):
+    source, built = ROOT / "inject/hooks/c10d_work.cpp", tmp_path / "hooks.o"
+    subprocess.run(["c++", "-std=c++20", "-Os", "-I", ROOT, "-c", source, "-o", built], check=True)
+    hooks = re.findall(r"(\w+) T _ZN4c10d", subprocess.check_output(["nm", built], text=True))
+    assert {int(address, 16) % 2 for address in hooks} == {0}
 
 
 def test_the_shim_needs_only_libc_and_libgcc():
