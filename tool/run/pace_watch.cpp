@@ -14,7 +14,7 @@ constexpr Seconds metrics_interval = 5;
 constexpr Seconds first_check = 10;
 constexpr Seconds longest_between_checks = 120;
 // Each kind of look takes at most this share of ddpdiag's time.
-constexpr double time_share = 0.002;
+constexpr double time_share = 0.0015;
 
 }  // namespace
 

@@ -14,7 +14,7 @@ struct SamplingRate {
 };
 
 // For as long as a job runs, for as long as somebody looks on, and for a few seconds.
-inline constexpr SamplingRate lasting_rate{0.1, 0.004};
+inline constexpr SamplingRate lasting_rate{0.1, 0.003};
 inline constexpr SamplingRate live_rate{0.03, 0.02};
 inline constexpr SamplingRate brief_rate{0.02, 0.05};
 
