@@ -69,7 +69,11 @@ def slow_run(tmp_path_factory):
 
 
 def test_metrics_follow_the_job(slow_run):
-    wait_until(lambda: metrics(slow_run.folder)["ddpdiag_rank_slow"]["1"], "the slow rank")
+    def slow_ranks():
+        """The file is older than the notice, and may be from before there were ranks."""
+        return metrics(slow_run.folder).get("ddpdiag_rank_slow", {})
+
+    wait_until(lambda: slow_ranks().get("1"), "the slow rank")
     seen = metrics(slow_run.folder)
     assert [name for name, value in seen["ddpdiag_verdict"].items() if value] == ["healthy"]
     assert seen["ddpdiag_rank_slow"] == {"0": 0, "1": 1, "2": 0}
