@@ -28,7 +28,7 @@ INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 # The name that a line at file scope defines, as clang-format lays it out.
 DEFINITION = re.compile(
     r"^(?:(?:struct|class|enum class|enum|#define) (\w+)"
-    r"|(?!namespace|template)[\w\[][^\n=({]*[ *&](\w+)(?:\(| =|\{|\[|;))",
+    r"|(?!(?:using )?namespace|template)[\w\[][^\n=({]*[ *&](\w+)(?:\(| =|\{|\[|;))",
     re.MULTILINE,
 )
 
