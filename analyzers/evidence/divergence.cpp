@@ -176,22 +176,29 @@ std::optional<Divergence> sides_of_cycle(const WaitGraph& graph) {
   return make_split(std::move(sides), 0, true);
 }
 
+bool lacks_caller(const Stack& site) { return site.empty() || is_autograd_hook(site); }
+
 }  // namespace
 
 const Stack& RankClass::site() const {
   const Stack& recorded = trace().site(call != nullptr ? call->site : 0);
   const Thread* main = member->main_thread();
-  if (!recorded.empty() || call == nullptr || main == nullptr) return recorded;
+  if (!lacks_caller(recorded) || call == nullptr || main == nullptr) return recorded;
   return phase_of(main->python) == Phase::backward ? main->python : recorded;
 }
 
-const Stack& RankClass::surroundings() const {
-  if (call == nullptr || !site().empty()) return site();
+const Stack* RankClass::forward_before() const {
+  if (call == nullptr || !lacks_caller(site())) return nullptr;
   const auto& calls = end->communicator->collectives;
   const auto forward = std::find_if(calls.rbegin(), calls.rend(), [&](const Call& one) {
     return one.order < call->order && phase_of(trace().site(one.site)) == Phase::forward;
   });
-  if (forward != calls.rend()) return trace().site(forward->site);
+  return forward != calls.rend() ? &trace().site(forward->site) : nullptr;
+}
+
+const Stack& RankClass::surroundings() const {
+  if (call == nullptr || !lacks_caller(site())) return site();
+  if (const Stack* forward = forward_before()) return *forward;
   const Thread* main = member->main_thread();
   return main != nullptr ? main->python : site();
 }

@@ -15,7 +15,10 @@ struct RankClass {
 
   // Of the call. An autograd thread's missing frames are taken from the rank's live backward().
   [[nodiscard]] const Stack& site() const;
-  // The site, or if it has no frames, another place that the rank passed in the same step.
+  // For a site that lacks its caller's frames: the last forward before it that made a call, or
+  // null.
+  [[nodiscard]] const Stack* forward_before() const;
+  // The site, or if it lacks those, another place that the rank passed in the same step.
   [[nodiscard]] const Stack& surroundings() const;
   [[nodiscard]] const Trace& trace() const { return member->trace(); }
 };

@@ -134,6 +134,18 @@ void add_drift(Finding& finding, const Drift& drift, const RankClass& other) {
   }
 }
 
+// The program has run past the backward() that made the call, so no stack shows its line.
+void add_forward_before(Finding& finding, const RankClass& side) {
+  const Stack* forward = side.forward_before();
+  if (forward == nullptr || phase_of(side) != Phase::backward || user_frames(*forward).empty())
+    return;
+  finding.evidence.push_back(fmt::format(
+      "{} made this call in a backward() whose line was not recorded, after the "
+      "forward at {}",
+      capitalised(side.ranks.text()), quote(*side.member, user_frames(*forward).front())));
+  add_lines(finding, *side.member, *forward, 1);
+}
+
 void add_latecomers(Finding& finding, const Divergence& divergence) {
   if (divergence.seq == 0) return;
   RankSet absent = divergence.usual().group->members;
@@ -164,6 +176,8 @@ Finding split_finding(Cause cause, const JobFacts& facts) {
   if (drift) add_drift(finding, *drift, divergence.other_than(*drift->side));
   add_lines(finding, *subject.member, subject.site(), 3);
   add_lines(finding, *other.member, other.site(), 2);
+  add_forward_before(finding, subject);
+  add_forward_before(finding, other);
   if (divergence.seq != 0) finding.divergence = Position{subject.group->name, divergence.seq};
   if (!drift) add_history(finding, divergence);
   add_latecomers(finding, divergence);

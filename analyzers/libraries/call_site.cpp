@@ -2,12 +2,22 @@
 
 #include <algorithm>
 
+#include "analyzers/model/words.h"
+
 namespace ddpdiag {
+
+bool is_autograd_hook(const Stack& site) {
+  return std::ranges::any_of(site,
+                             [](const Frame& frame) {
+                               return !frame.native && holds(frame.function, "backward");
+                             }) &&
+         program_frames(site).empty();
+}
 
 Phase phase_of(const Stack& site) {
   constexpr std::string_view ddp = "/torch/nn/parallel/distributed.py";
   if (find_frame(site, "/torch/autograd/", "_engine_run_backward") != nullptr ||
-      find_frame(site, "/torch/autograd/", "backward") != nullptr) {
+      find_frame(site, "/torch/autograd/", "backward") != nullptr || is_autograd_hook(site)) {
     return Phase::backward;
   }
   if (find_frame(site, ddp, "__init__") != nullptr) return Phase::constructor;

@@ -14,6 +14,10 @@ enum class Phase : std::uint8_t {
   backward,
 };
 
+// On a GPU, backward() runs PyTorch's Python hooks, such as FSDP's, on a thread of its own, whose
+// stack has no line of the program.
+bool is_autograd_hook(const Stack& site);
+
 Phase phase_of(const Stack& site);
 Phase phase_of(const Trace& trace, const Call& call);
 

@@ -343,3 +343,28 @@ TEST_CASE("a short loader is uneven steps even if the others stop at a call befo
           (took_the_step ? Cause::skipped_collective : Cause::uneven_steps));
   }
 }
+
+TEST_CASE("a call from a hook on autograd's thread belongs to backward(), though it has no line") {
+  const Operation gather{OpKind::all_gather, DataType::float32, Reduction::unknown, 57};
+  const Stack forward{torch_frame("distributed/fsdp/state.py", "_pre_forward"), user_frame(60)};
+  const Stack hook{torch_frame("distributed/fsdp/state.py", "_pre_backward")};
+  JobBuilder job{3, "nccl"};
+  with_training_script(job);
+  for (int step = 0; step < 3; ++step)
+    job.all().call(gather, forward).call(gather, hook).all_reduce(1, 64);
+  job.ranks({0, 1}).call(gather, forward).call(gather, hook).queued(1).waiting_for_stream(69);
+  job.ranks({2}).call(gather, forward).all_reduce(1, 64).queued(1).waiting_for_stream(69);
+
+  const Finding finding = job.root_cause();
+
+  CHECK(finding.cause == Cause::uneven_steps);
+  CHECK(finding.culprits == RankSet{2});
+  CHECK(says(finding, "after the forward at train.py:60"));
+  CHECK(shows_line(finding, 60));
+
+  job.ranks({0, 1}).with(
+      [](Process& process) { process.threads.front().python = backward_site(61); });
+
+  CHECK(shows_line(job.root_cause(), 61));
+  CHECK_FALSE(says(job.root_cause(), "not recorded"));
+}
