@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -253,6 +254,20 @@ class TestKilledByTheScheduler:
 
         assert root_cause(diagnosis("rings.tgz")) == MISMATCH
         assert b"cut short" in report("cut").stderr
+
+
+def test_it_sleeps_beside_a_job_that_waits():
+    """A busy machine can only lower the rate. Checks that set each other off give hundreds."""
+
+    def sleeps():
+        status = Path(f"/proc/{job.pid}/status").read_text()
+        return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.M)[1])
+
+    with start(SLOW, "--stall", NEVER, "--out", "out") as job:
+        wait_until(Path("out/long-wait.tar.zst").exists, "the long wait")
+        began, before = time.monotonic(), sleeps()
+        time.sleep(2)
+        assert (sleeps() - before) / (time.monotonic() - began) < 75
 
 
 class TestFilesThatBlock:
