@@ -16,8 +16,12 @@ bool is_autograd_hook(const Stack& site) {
 
 Phase phase_of(const Stack& site) {
   constexpr std::string_view ddp = "/torch/nn/parallel/distributed.py";
+  // A framework may reduce the gradients in its own backward(), after autograd's has returned.
+  const auto is_librarys_backward = [](const Frame& frame) {
+    return frame.function == "backward" && !is_user_frame(frame);
+  };
   if (find_frame(site, "/torch/autograd/", "_engine_run_backward") != nullptr ||
-      find_frame(site, "/torch/autograd/", "backward") != nullptr || is_autograd_hook(site)) {
+      std::ranges::any_of(site, is_librarys_backward) || is_autograd_hook(site)) {
     return Phase::backward;
   }
   if (find_frame(site, ddp, "__init__") != nullptr) return Phase::constructor;

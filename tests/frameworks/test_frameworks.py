@@ -61,9 +61,9 @@ def test_healthy(tmp_path, framework):
 @pytest.mark.parametrize("row", HANGS, ids=lambda row: "-".join(row[:2]))
 def test_hang(tmp_path, row):
     framework, case, cause, culprits, words = row
-    status, report = run(
-        tmp_path, framework, case, *(["--stall", 20] if framework.startswith("ray") else [])
-    )
+    # Ray's hangs have no proof, nor have DeepSpeed's, whose groups have a short timeout.
+    is_unproven = framework.startswith(("ray", "deepspeed"))
+    status, report = run(tmp_path, framework, case, *(["--stall", 20] if is_unproven else []))
 
     finding = report["findings"][0]
     assert status != 0

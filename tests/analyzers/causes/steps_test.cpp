@@ -368,3 +368,17 @@ TEST_CASE("a call from a hook on autograd's thread belongs to backward(), though
   CHECK(shows_line(job.root_cause(), 61));
   CHECK_FALSE(says(job.root_cause(), "not recorded"));
 }
+
+TEST_CASE("a call that a framework makes in its own backward() is a training step") {
+  const Stack reducing{{"/venv/lib/python3.12/site-packages/engine/engine.py", 100, "backward"},
+                       user_frame(61)};
+  JobBuilder job{2};
+  with_training_script(job);
+  job.all().call(all_reduce_of(1), backward_site(61));
+  for (int step = 0; step < 5; ++step) job.all().call(all_reduce_of(49), reducing);
+  job.ranks({0}).call(all_reduce_of(49), reducing).waiting();
+  job.ranks({1}).barrier(67).waiting();
+
+  CHECK(job.root_cause().cause == Cause::uneven_steps);
+  CHECK(job.root_cause().culprits == RankSet{1});
+}
