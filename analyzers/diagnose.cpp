@@ -63,7 +63,7 @@ JobDiagnosis diagnose_job(const Job& job) {
 int gravity(const JobDiagnosis& job) {
   if (job.verdict == Verdict::unknown) return 0;
   if (job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled)
-    return job.ranks.front().snapshot->ended_hang == 0 ? 3 : 2;
+    return job.is_ended_hang() ? 2 : 3;
   return job.verdict == Verdict::healthy && job.findings.empty() ? 1 : 2;
 }
 

@@ -28,5 +28,7 @@ add_library(project_sanitizers INTERFACE)
 if(DDPDIAG_SANITIZE)
   set(flags "-fsanitize=${DDPDIAG_SANITIZE}" -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_compile_options(project_sanitizers INTERFACE ${flags})
+  # The sanitizers miss an empty optional, or an index past the size but within the capacity.
+  target_compile_definitions(project_sanitizers INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(project_sanitizers INTERFACE ${flags})
 endif()

@@ -82,7 +82,7 @@ struct JobDiagnosis {
   Verdict verdict = Verdict::unknown;
   std::vector<Finding> findings;  // The root cause first.
   int world_size = 0;
-  std::vector<RankProcess> ranks;  // Those that were seen, in order.
+  std::vector<RankProcess> ranks;  // Those that were seen, in order. A log may show none.
   std::string backend;
   std::string torch_version;
   std::string test;              // The pytest test that started the job.
@@ -94,6 +94,9 @@ struct JobDiagnosis {
   std::vector<std::string> unknowns;  // Sentences: what was not seen, and what that leaves open.
 
   [[nodiscard]] const Finding& root_cause() const { return findings.at(0); }
+  [[nodiscard]] bool is_ended_hang() const {
+    return !ranks.empty() && ranks.front().snapshot->ended_hang != 0;
+  }
 };
 
 // Points into the snapshots that it was made from, which must outlive it.

@@ -46,9 +46,7 @@ bool repeats(const JobDiagnosis& later, const JobDiagnosis& earlier) {
 
 }  // namespace
 
-bool was_ended(const JobDiagnosis& job) {
-  return went_wrong(job) && !job.ranks.empty() && job.ranks.front().snapshot->ended_hang != 0;
-}
+bool was_ended(const JobDiagnosis& job) { return went_wrong(job) && job.is_ended_hang(); }
 
 bool has_recovered(const Diagnosis& diagnosis, const JobDiagnosis& job) {
   return went_wrong(job) && !job.ranks.empty() &&
