@@ -172,6 +172,19 @@ def test_unrelated_logs_in_one_folder_keep_their_findings(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("kind", ["text", "json", "html", "markdown", "junit", "perfetto"])
+def test_a_stall_without_ranks_beside_another_run(tmp_path, kind):
+    stacks = [ALL_REDUCE, ALL_REDUCE, LOADER]
+    write_logs(
+        tmp_path,
+        a="".join(py_spy(n, *one, option=False) for n, one in enumerate(stacks)),
+        b=labelled(5, traceback("KeyError: 1")),
+    )
+
+    assert report("--format", kind, tmp_path).returncode == 1
+    assert causes_in(diagnosis(tmp_path)) == [("rank-blocked", []), ("rank-exited", [5])]
+
+
 def test_the_files_of_one_run_are_read_together(tmp_path):
     write_logs(
         tmp_path,
