@@ -137,12 +137,13 @@ void add_drift(Finding& finding, const Drift& drift, const RankClass& other) {
 // The program has run past the backward() that made the call, so no stack shows its line.
 void add_forward_before(Finding& finding, const RankClass& side) {
   const Stack* forward = side.forward_before();
-  if (forward == nullptr || phase_of(side) != Phase::backward || user_frames(*forward).empty())
-    return;
+  if (forward == nullptr || phase_of(side) != Phase::backward) return;
+  const auto lines = user_frames(*forward);
+  if (lines.empty()) return;
   finding.evidence.push_back(fmt::format(
       "{} made this call in a backward() whose line was not recorded, after the "
       "forward at {}",
-      capitalised(side.ranks.text()), quote(*side.member, user_frames(*forward).front())));
+      capitalised(side.ranks.text()), quote(*side.member, lines.front())));
   add_lines(finding, *side.member, *forward, 1);
 }
 

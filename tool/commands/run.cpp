@@ -84,10 +84,16 @@ class Run {
     }
   }
 
-  // Signals come first: one that ended the command was sent before it ended.
+  // Signals come first: one that ended the command was sent before it ended. The end of another
+  // child does not cut the wait short, or each tick's errand would set off the next tick.
   void take_events(Seconds timeout) {
-    if (const auto received = signals_.wait(timeout)) pass_on(*received);
-    command_.reap();
+    const Seconds deadline = monotonic_now() + timeout;
+    do {
+      const auto received = signals_.wait(timeout);
+      if (received) pass_on(*received);
+      command_.reap();
+      timeout = received ? 0 : deadline - monotonic_now();
+    } while (timeout > 0 && !command_.exit_status());
     if (!command_.exit_status()) return;
     while (is_asked_to_end()) {
       if (const auto received = signals_.wait(0)) pass_on(*received);

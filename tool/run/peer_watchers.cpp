@@ -12,8 +12,6 @@ namespace ddpdiag {
 namespace {
 
 constexpr Seconds pause_while_moving = 2;
-// The child that reads the folder wakes us when it ends, so one check would set off the next.
-constexpr Seconds pause_while_idle = 0.15;
 constexpr Seconds pause_between_greetings = 1;
 constexpr Seconds longest_turn = 45;
 // The instance that reported may be gone by the time that --kill is due.
@@ -47,7 +45,7 @@ void PeerWatchers::tick(const RingProgress& progress) {
     greeted_at_ = now;
   }
   const bool was_idle = now - checked_at_ < progress.idle;
-  if (now - checked_at_ < (was_idle ? pause_while_idle : pause_while_moving)) return;
+  if (!was_idle && now - checked_at_ < pause_while_moving) return;
   check_mail();
 }
 
