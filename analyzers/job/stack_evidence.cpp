@@ -43,6 +43,7 @@ class StackReader {
       return;
     }
     if (member_.is_gone()) return;
+    if (!has_shim_) read_closing(thread);
     if (!has_shim_ && (read_store(thread) || read_creation(thread) ||
                        read_unrecorded_call(thread) || read_wait_for_key(thread)))
       return;
@@ -101,6 +102,17 @@ class StackReader {
     member_.blocked.push_back(
         {&thread, {.kind = WaitKind::create, .communicator = index, .site = site}});
     return true;
+  }
+
+  // Destroying the default group destroys all. Only a recorder tells which calls came before that.
+  void read_closing(const Thread& thread) {
+    const std::string name = local_of(frame_at(thread.python, Spot::destroys_group), "group_name");
+    const int index = name.empty() ? -1 : communicator_named(name);
+    if (index < 0 || !member_.has_history()) return;
+    auto& all = writable_trace().communicators;
+    for (Communicator& one : all) {
+      if (all[index].is_world || &one == &all[index]) one.state = CommunicatorState::closed;
+    }
   }
 
   // Without a recorder the stack is the only trace. With one, Gloo's transfers are still missing.

@@ -1,5 +1,5 @@
 // What stacks show of a rank's communication where the shim did not record it: the store or group
-// that it is setting up, the call that it is in, and which threads are blocked.
+// that it is setting up or destroying, the call that it is in, and which threads are blocked.
 #pragma once
 
 #include "analyzers/job/job.h"
