@@ -5,6 +5,7 @@
 #include "analyzers/explain/awaited_rank.h"
 #include "analyzers/explain/driver.h"
 #include "analyzers/libraries/cpython.h"
+#include "analyzers/libraries/spots.h"
 
 namespace ddpdiag {
 namespace {
@@ -20,6 +21,10 @@ const char* fix_for(const std::vector<Link>& chain) {
   if (is_at_debugger(*last.thread)) {
     return "remove the breakpoint, or use torch.distributed.breakpoint(), which holds the other "
            "ranks too.";
+  }
+  if (is_at(last.thread->python, Spot::destroys_group)) {
+    return "destroying a group may wait for its other members: destroy it on all of them, at the "
+           "same point.";
   }
   if (last.thread->wait && last.thread->wait->kind == WaitKind::store_key) {
     return "set that key on some rank before this one waits for it.";

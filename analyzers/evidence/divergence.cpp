@@ -7,6 +7,7 @@
 #include "analyzers/evidence/drift.h"
 #include "analyzers/job/alignment.h"
 #include "analyzers/libraries/call_site.h"
+#include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/wait_model.h"
@@ -90,8 +91,17 @@ std::optional<Divergence> mismatched_transfer(const WaitGraph& graph) {
   return std::nullopt;
 }
 
-bool left_cleanly(const Member* member) {
-  if (member == nullptr || !has_left(*member)) return false;
+// It destroys its groups one by one, and the source does not lead from there to the caller's place.
+bool is_tearing_down(const Member& member, const RankClass& caller) {
+  if (!destroys_subgroup(member)) return false;
+  const Comparison place =
+      compare_sites(member.snapshot->sources, member.main_thread()->python, caller.surroundings());
+  return place.relation == Relation::after_loops ||
+         (place.relation == Relation::unknown && !place.earlier);
+}
+
+bool left_cleanly(const Member* member, const RankClass& caller) {
+  if (member == nullptr || !(has_left(*member) || is_tearing_down(*member, caller))) return false;
   const auto& ending = member->process->ending;
   if (ending && ending->exit_code == 0) return true;
   // A launcher may have signalled it while it was closing down.
@@ -107,15 +117,15 @@ bool left_cleanly(const Member* member) {
 std::optional<Divergence> some_left(const Job& job, const WaitGraph& graph) {
   for (const WaitEdge& need : graph.needs) {
     if (need.call == nullptr || need.end->collective(need.call->seq) != need.call) continue;
-    if (need.awaited.empty() || !left_cleanly(job.member(need.awaited.front()))) continue;
     RankClass callers = side_of(need);
+    if (need.awaited.empty() || !left_cleanly(job.member(need.awaited.front()), callers)) continue;
     for (const GroupEndpoint& end : need.group->ends) {
       if (end.communicator->collective_count >= need.call->seq) callers.ranks.insert(end.rank());
     }
     const Rank first = need.awaited.front();
     RankClass leavers{{}, job.member(first), need.group, need.group->end_of(first)};
     for (const Rank rank : need.awaited) {
-      if (left_cleanly(job.member(rank))) leavers.ranks.insert(rank);
+      if (left_cleanly(job.member(rank), callers)) leavers.ranks.insert(rank);
     }
     return make_split({callers, leavers}, need.call->seq, true);
   }
@@ -208,8 +218,10 @@ const RankClass& Divergence::other_than(const RankClass& side) const {
 }
 
 bool Divergence::gave_wrong_data() const {
-  return !unfinished && odd().call != nullptr && usual().call != nullptr &&
-         hang_together(*odd().group, odd().call->op, usual().call->op);
+  if (unfinished || odd().call == nullptr || usual().call == nullptr) return false;
+  const Operation& one = odd().call->op;
+  const Operation& other = usual().call->op;
+  return one.kind != other.kind || hang_together(*odd().group, one, other);
 }
 
 std::optional<Divergence> find_divergence(const Job& job, const WaitGraph& graph) {

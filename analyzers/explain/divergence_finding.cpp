@@ -10,7 +10,9 @@ namespace {
 
 Row row_of(const RankClass& side, bool name_group) {
   if (side.call == nullptr) {
-    return {side.ranks, "left the job"};
+    const Member& member = *side.member;
+    if (!destroys_subgroup(member)) return {side.ranks, "left the job"};
+    return {side.ranks, "destroys a group", "", locate(member, member.main_thread()->python)};
   }
   std::string action{name_of(side.call->op.kind)};
   if (name_group) {

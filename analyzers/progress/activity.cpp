@@ -27,7 +27,15 @@ bool has_left(const Member& member) {
   const Thread* main = member.main_thread();
   if (main == nullptr || !member.process->python_stacks_read) return false;
   return main->python.empty() || main->python.back().function == "_shutdown" ||
-         is_at(main->python, Spot::destroys_group);
+         (is_at(main->python, Spot::destroys_group) && !destroys_subgroup(member));
+}
+
+bool destroys_subgroup(const Member& member) {
+  const Thread* main = member.main_thread();
+  const Frame* frame = main != nullptr ? frame_at(main->python, Spot::destroys_group) : nullptr;
+  if (frame == nullptr || member.world() == nullptr) return false;
+  const auto name = frame->locals.find("group_name");
+  return name != frame->locals.end() && name->second != member.world()->name;
 }
 
 bool is_shutting_down(const Member& member) {

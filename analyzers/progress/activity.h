@@ -8,6 +8,10 @@ namespace ddpdiag {
 // Its script has returned or raised, though its process may live on.
 bool has_left(const Member& member);
 
+// Its main thread is destroying a group other than the default one, which a program may do at its
+// end or at any time before.
+bool destroys_subgroup(const Member& member);
+
 // Its script is over, and it is in exit handlers or waits for its threads.
 bool is_shutting_down(const Member& member);
 
