@@ -142,10 +142,10 @@ void add_forward_before(Finding& finding, const RankClass& side) {
   if (forward == nullptr || phase_of(side) != Phase::backward) return;
   const auto lines = user_frames(*forward);
   if (lines.empty()) return;
-  finding.evidence.push_back(fmt::format(
-      "{} made this call in a backward() whose line was not recorded, after the "
-      "forward at {}",
-      capitalised(side.ranks.text()), quote(*side.member, lines.front())));
+  finding.evidence.push_back(
+      fmt::format("{} made this call in a backward() whose line was not recorded, after the "
+                  "forward at {}",
+                  capitalised(side.ranks.text()), quote(*side.member, lines.front())));
   add_lines(finding, *side.member, *forward, 1);
 }
 

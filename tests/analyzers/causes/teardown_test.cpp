@@ -1,0 +1,74 @@
+// A rank that is in destroy_process_group() while its peers go on calling.
+#include "tests/analyzers/support/job_builder.h"
+
+using namespace ddpdiag;
+using namespace ddpdiag::testing;
+
+namespace {
+
+constexpr int before_the_loop = 58;
+constexpr int after_the_loop = 62;
+
+JobBuilder job_in_which_rank_0_destroys(const std::string& group, int line, int steps) {
+  JobBuilder job{3, "nccl"};
+  job.source(57, {"if rank == 0:", "    dist.destroy_process_group(pair)",
+                  "for x in loader:", "    loss = model(x)", "    loss.backward()",
+                  "dist.destroy_process_group(group)"});
+  job.all().in_group("1", {0, 1, 2});
+  job.ranks({1, 2}).train_steps(steps + 1).waiting();
+  job.ranks({0}).train_steps(steps).sleeping(line).with([&](Process& process) {
+    Stack& stack = process.threads.front().python;
+    stack = call_site(line, "destroy_process_group");
+    stack.edit().front().locals["group_name"] = group;
+  });
+  return job;
+}
+
+}  // namespace
+
+TEST_CASE("without the shim, the stack shows that a rank will make no further call") {
+  JobBuilder job = job_in_which_rank_0_destroys("0", after_the_loop, 4);
+  job.all().with([](Process& process) { process.trace.source = TraceSource::flight_recorder; });
+
+  CHECK(job.diagnosis().verdict == Verdict::deadlock);
+  CHECK(job.root_cause().cause == Cause::uneven_steps);
+  CHECK(job.root_cause().culprits == RankSet{0});
+
+  // It may have made the call before it began to close.
+  job.process(0).trace.source = TraceSource::none;
+  CHECK(job.diagnosis().verdict != Verdict::deadlock);
+}
+
+TEST_CASE("a rank that destroys one group before the loop has not left the job") {
+  const JobBuilder job = job_in_which_rank_0_destroys("1", before_the_loop, 0);
+
+  const Finding finding = job.root_cause();
+
+  CHECK(job.diagnosis().verdict == Verdict::stalled);
+  CHECK(finding.cause == Cause::rank_blocked);
+  CHECK(finding.culprits == RankSet{0});
+  CHECK(shows_line(finding, before_the_loop));
+  CHECK(says(finding, "destroy it on all of them"));
+}
+
+TEST_CASE("a rank that destroys one group after the loop ran too few steps") {
+  const Finding finding = job_in_which_rank_0_destroys("1", after_the_loop, 4).root_cause();
+
+  CHECK(finding.cause == Cause::uneven_steps);
+  CHECK(finding.culprits == RankSet{0});
+  CHECK(says(finding, "0 destroys a group"));
+}
+
+TEST_CASE("a barrier that was paired with an all_reduce explains why a rank closes a call early") {
+  JobBuilder job{3, "nccl"};
+  job.ranks({0}).all_reduce(1, 63).barrier(70).waiting();
+  job.ranks({1, 2}).barrier(70).sleeping(71).with([](Process& process) {
+    process.threads.front().python = call_site(71, "destroy_process_group");
+    process.trace.communicators.front().state = CommunicatorState::closed;
+  });
+
+  const Finding finding = job.root_cause();
+
+  CHECK(finding.culprits == RankSet{0});
+  CHECK(shows_line(finding, 63));
+}
