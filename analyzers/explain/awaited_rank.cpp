@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "analyzers/libraries/spots.h"
 #include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
@@ -13,6 +14,8 @@ Doing doing_of(const AwaitedRank& awaited, const WaitGraph& graph) {
   if (member.is_stopped()) return Doing::stopped;
   if (has_left(member) && !graph.needs.empty()) return Doing::left;
   if (thread == nullptr || thread->state == RunState::unknown) return Doing::unknown;
+  // NCCL spins while it waits there for the group's other members.
+  if (is_at(thread->python, Spot::destroys_group)) return Doing::blocked;
   const bool on_gpu = thread->wait && thread->wait->kind == WaitKind::device;
   return awaited.chain.size() == 1 && (on_gpu || !is_asleep(*thread)) ? Doing::busy
                                                                       : Doing::blocked;

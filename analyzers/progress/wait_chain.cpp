@@ -156,6 +156,7 @@ std::string describe_wait_chain(const Snapshot& snapshot, const Link& link) {
   if (const auto frame = std::find_if(thread.native.rbegin(), thread.native.rend(), synchronises);
       frame != thread.native.rend())
     return fmt::format("waiting for its GPU in {}", frame->function);
+  if (is_at(thread.python, Spot::destroys_group)) return "destroying a process group";
   if (!is_asleep(thread)) return "computing";
   if (worker_loop_of(thread) == WorkerLoop::ray) return "idle in Ray's worker loop";
   if (const auto zmq = zmq_operation(thread)) return fmt::format("waiting in a zmq {}", *zmq);

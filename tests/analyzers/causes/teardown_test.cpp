@@ -1,4 +1,4 @@
-// A rank that is in destroy_process_group() while its peers go on calling.
+// A rank that closes down, or destroys one group, while its peers go on calling.
 #include "tests/analyzers/support/job_builder.h"
 
 using namespace ddpdiag;
@@ -15,8 +15,8 @@ JobBuilder job_in_which_rank_0_destroys(const std::string& group, int line, int 
                   "for x in loader:", "    loss = model(x)", "    loss.backward()",
                   "dist.destroy_process_group(group)"});
   job.all().in_group("1", {0, 1, 2});
-  job.ranks({1, 2}).train_steps(steps + 1).waiting();
-  job.ranks({0}).train_steps(steps).sleeping(line).with([&](Process& process) {
+  job.ranks({1, 2}).train_steps(steps + 1).queued(1).waiting_for_stream(61);
+  job.ranks({0}).train_steps(steps).computing(line).with([&](Process& process) {
     Stack& stack = process.threads.front().python;
     stack = call_site(line, "destroy_process_group");
     stack.edit().front().locals["group_name"] = group;
@@ -34,8 +34,10 @@ TEST_CASE("without the shim, the stack shows that a rank will make no further ca
   CHECK(job.root_cause().cause == Cause::uneven_steps);
   CHECK(job.root_cause().culprits == RankSet{0});
 
-  // It may have made the call before it began to close.
-  job.process(0).trace.source = TraceSource::none;
+  // With nothing recorded, it may have made the call before it began to close.
+  Communicator& world = job.process(0).trace.communicators.front();
+  world.collectives.clear();
+  world.collective_count = 0;
   CHECK(job.diagnosis().verdict != Verdict::deadlock);
 }
 
@@ -48,6 +50,7 @@ TEST_CASE("a rank that destroys one group before the loop has not left the job")
   CHECK(finding.cause == Cause::rank_blocked);
   CHECK(finding.culprits == RankSet{0});
   CHECK(shows_line(finding, before_the_loop));
+  CHECK(says(finding, "rank 0 is destroying a process group at train.py:58"));
   CHECK(says(finding, "destroy it on all of them"));
 }
 
@@ -59,12 +62,11 @@ TEST_CASE("a rank that destroys one group after the loop ran too few steps") {
   CHECK(says(finding, "0 destroys a group"));
 }
 
-TEST_CASE("a barrier that was paired with an all_reduce explains why a rank closes a call early") {
+TEST_CASE("a barrier that was paired with an all_reduce explains why ranks end a call short") {
   JobBuilder job{3, "nccl"};
   job.ranks({0}).all_reduce(1, 63).barrier(70).waiting();
   job.ranks({1, 2}).barrier(70).sleeping(71).with([](Process& process) {
-    process.threads.front().python = call_site(71, "destroy_process_group");
-    process.trace.communicators.front().state = CommunicatorState::closed;
+    process.threads.front().python = {library_frame("threading.py", "_shutdown")};
   });
 
   const Finding finding = job.root_cause();
