@@ -22,6 +22,24 @@ bool add_oom_evidence(Finding& finding, const Member& member) {
   return !lines.empty() || process.oom_kills > 0;
 }
 
+void explain_crash(Finding& finding, const Process& process) {
+  const std::string no_exception =
+      last_line_with(process.stderr_tail, "terminate called without an active exception");
+  const std::string last_words =
+      no_exception.empty() ? last_line_with(process.stderr_tail, "what():") : no_exception;
+  finding.evidence.push_back(last_words.empty() ? "No process of the job was seen to send it."
+                                                : "Its last words: " + last_words);
+  finding.fix =
+      "run it with `python -X faulthandler` to see the line, and check the native libraries that "
+      "it calls there.";
+  if (!no_exception.empty()) {
+    finding.fix =
+        "if the script had come to its end, Python's exit may have cut off a C++ thread, such as "
+        "Gloo's: delete the DDP model, then call destroy_process_group(). Otherwise " +
+        finding.fix;
+  }
+}
+
 void explain_signal(Finding& finding, const Member& member, int signal) {
   const Process& process = *member.process;
   const std::string died =
@@ -49,12 +67,7 @@ void explain_signal(Finding& finding, const Member& member, int signal) {
         "look for the OOM killer in `dmesg` or the scheduler's accounting, and for time or memory "
         "limits.";
   } else {
-    const std::string last_words = last_line_with(process.stderr_tail, "what():");
-    finding.evidence.push_back(last_words.empty() ? "No process of the job was seen to send it."
-                                                  : "Its last words: " + last_words);
-    finding.fix =
-        "run it with `python -X faulthandler` to see the line, and check the native libraries that "
-        "it calls there.";
+    explain_crash(finding, process);
   }
 }
 

@@ -1,4 +1,4 @@
-// A rank that closes down, or destroys one group, while its peers go on calling.
+// Ranks that close down, or destroy one group.
 #include "tests/analyzers/support/job_builder.h"
 
 using namespace ddpdiag;
@@ -73,4 +73,17 @@ TEST_CASE("a barrier that was paired with an all_reduce explains why ranks end a
 
   CHECK(finding.culprits == RankSet{0});
   CHECK(shows_line(finding, 63));
+}
+
+TEST_CASE(
+    "an abort without an exception is quoted, with the race at Python's exit as a possibility") {
+  JobBuilder job{2};
+  job.all().train_steps(3).exited(0);
+  job.ranks({0}).killed(6);
+  CHECK(job.root_cause().fix.starts_with("run it with"));
+
+  job.process(0).stderr_tail = "terminate called without an active exception\n";
+  CHECK(job.root_cause().cause == Cause::rank_killed);
+  CHECK(says(job.root_cause(), "Its last words: terminate called without"));
+  CHECK(says(job.root_cause(), "if the script had come to its end"));
 }
