@@ -11,12 +11,6 @@
 namespace ddpdiag {
 namespace {
 
-std::string local_of(const Frame* frame, const std::string& name) {
-  if (frame == nullptr) return {};
-  const auto found = frame->locals.find(name);
-  return found == frame->locals.end() ? "" : found->second;
-}
-
 int number_of(const Frame* frame, const std::string& name, int otherwise) {
   return small_number(local_of(frame, name)).value_or(otherwise);
 }

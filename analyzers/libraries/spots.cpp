@@ -60,4 +60,10 @@ std::optional<std::string_view> zmq_operation(const Thread& thread) {
   return std::nullopt;
 }
 
+std::string local_of(const Frame* frame, const std::string& name) {
+  if (frame == nullptr) return {};
+  const auto found = frame->locals.find(name);
+  return found == frame->locals.end() ? "" : found->second;
+}
+
 }  // namespace ddpdiag

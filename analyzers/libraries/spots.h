@@ -38,4 +38,7 @@ Stack below_users_line(const Stack& stack);
 // "receive", "send" or "poll". pyzmq is compiled, so it may take the native stack to tell.
 std::optional<std::string_view> zmq_operation(const Thread& thread);
 
+// Empty if there is no frame, or the local was not read.
+std::string local_of(const Frame* frame, const std::string& name);
+
 }  // namespace ddpdiag

@@ -32,10 +32,9 @@ bool has_left(const Member& member) {
 
 bool destroys_subgroup(const Member& member) {
   const Thread* main = member.main_thread();
-  const Frame* frame = main != nullptr ? frame_at(main->python, Spot::destroys_group) : nullptr;
-  if (frame == nullptr || member.world() == nullptr) return false;
-  const auto name = frame->locals.find("group_name");
-  return name != frame->locals.end() && name->second != member.world()->name;
+  if (main == nullptr) return false;
+  const std::string name = local_of(frame_at(main->python, Spot::destroys_group), "group_name");
+  return !name.empty() && member.world() != nullptr && name != member.world()->name;
 }
 
 bool is_shutting_down(const Member& member) {
