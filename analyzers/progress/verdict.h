@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzers/model/diagnosis.h"
+#include "analyzers/model/recovery.h"
 #include "analyzers/progress/wait_graph.h"
 
 namespace ddpdiag {
@@ -21,6 +22,7 @@ struct Condition {
   RankSet standing;
   RankSet idle_workers;
   bool may_be_idle = false;  // It may be a server that has no request.
+  std::vector<Recovery> recoveries;
 };
 
 Condition condition_of(const Job& job, const WaitGraph& graph);

@@ -29,7 +29,8 @@ struct Shares {
 struct Described {
   ring::Operation op;
   int tag = 0;
-  Shares sent;  // These two only if it is ragged.
+  std::int64_t timeout = 0;  // Its own, in milliseconds, if positive.
+  Shares sent;               // These two only if it is ragged.
   Shares expected;
   bool is_routed = false;  // The backend chooses between communicators for it.
 
@@ -53,6 +54,7 @@ struct Described {
 
   Described& within(std::int64_t own_timeout) noexcept {
     if (own_timeout > 0) op.flags |= ring::timed;
+    timeout = own_timeout;
     return *this;
   }
 
