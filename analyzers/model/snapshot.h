@@ -75,6 +75,20 @@ struct PythonException {
   Stack raised_at;
 };
 
+struct PrintedException {
+  PythonException exception;
+  bool is_chained = false;    // It came up while the one before was being handled.
+  bool ended_thread = false;  // It ended a thread, and not the process.
+};
+
+// All that the analysis uses of a process's stderr. The text itself is not kept.
+struct Printed {
+  std::vector<PrintedException> exceptions;  // Oldest first.
+  std::string last_words;                    // What C++ said before it aborted.
+  std::optional<Rank> blamed_rank;           // Under "Root Cause" in torchrun's summary.
+  bool mesh_failed = false;                  // Gloo could not connect the ranks to each other.
+};
+
 // What repeated looks showed of a Python thread since its last call.
 struct Activity {
   Seconds watched = 0;
@@ -155,6 +169,7 @@ struct Process {
   std::optional<Ending> ending;  // Also set while a process that called exit() cleans up.
   std::optional<SentSignal> sent_signal;
   std::string stderr_tail;
+  Printed printed;
 
   std::vector<Thread> threads;  // The main thread first.
   int thread_count = 0;         // As the kernel counts them. 0 if unknown.

@@ -8,12 +8,6 @@
 
 namespace ddpdiag {
 
-struct PrintedException {
-  PythonException exception;
-  bool is_chained = false;    // It came up while the one before was being handled.
-  bool ended_thread = false;  // It ended a thread, and not the process.
-};
-
 std::vector<PrintedException> printed_exceptions(std::string_view stderr_text);
 
 // The last Python traceback. When a communication error came up while another exception was being

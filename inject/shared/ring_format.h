@@ -14,7 +14,7 @@ namespace ddpdiag::ring {
 inline constexpr std::uint64_t magic = 0x676e69722d706464;  // "ddp-ring"
 // Versions 1 and 2 end after File::calls. Version 1 has padding in place of Operation::flags,
 // Wait::entering and Header::silent_backward.
-inline constexpr std::uint32_t version = 3;
+inline constexpr std::uint32_t version = 4;
 
 // A ring is `<pid>.ring`. One whose pid was taken over is renamed `<pid>-<time>.ring`. A process
 // that could not make its ring leaves the empty file `<pid>.failed-<errno>`.
@@ -34,6 +34,7 @@ inline constexpr std::uint32_t stderr_capacity = 16 << 10;
 inline constexpr std::uint32_t site_wait_capacity = 256;
 inline constexpr std::uint32_t split_capacity = 256;
 inline constexpr std::uint32_t split_word_capacity = 1 << 16;
+inline constexpr std::uint32_t secret_capacity = 4096;
 
 // The index of a stack's innermost Frame. 0 is no site.
 using Site = std::uint32_t;
@@ -385,6 +386,7 @@ struct File {
   Timing timings[call_capacity];
   Pace pace;
   Splits splits;
+  std::uint64_t secrets[secret_capacity];  // A set of SecretPrints, with 0 in its free places.
 };
 
 }  // namespace ddpdiag::ring

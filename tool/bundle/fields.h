@@ -210,6 +210,19 @@ void fields(Is<PythonException> auto& value, auto&& visit) {
   FIELD(raised_at);
 }
 
+void fields(Is<PrintedException> auto& value, auto&& visit) {
+  FIELD(exception);
+  FIELD(is_chained);
+  FIELD(ended_thread);
+}
+
+void fields(Is<Printed> auto& value, auto&& visit) {
+  FIELD(exceptions);
+  FIELD(last_words);
+  FIELD(blamed_rank);
+  FIELD(mesh_failed);
+}
+
 void fields(Is<Thread> auto& value, auto&& visit) {
   FIELD(tid);
   FIELD(name);
@@ -309,6 +322,7 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(ending);
   FIELD(sent_signal);
   FIELD(stderr_tail);
+  FIELD(printed);
   FIELD(threads);
   FIELD(thread_count);
   FIELD(handled_signals);

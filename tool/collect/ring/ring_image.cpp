@@ -179,6 +179,8 @@ RingImage RingFile::image() const {
     std::rotate(tail.begin(), tail.begin() + long(header.stderr_size % ring::stderr_capacity),
                 tail.end());
   }
+  if (header.version >= 4)
+    image.secrets = read<std::uint64_t>(offsetof(File, secrets), ring::secret_capacity);
   return image;
 }
 

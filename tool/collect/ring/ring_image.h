@@ -35,6 +35,7 @@ struct RingImage {
   std::vector<ring::SiteWait> site_waits;
   std::vector<ring::Split> splits;
   std::vector<std::int32_t> split_words;
+  std::vector<std::uint64_t> secrets;  // Empty before version 4.
 };
 
 // What the sampler polls.
