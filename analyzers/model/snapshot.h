@@ -29,7 +29,7 @@ struct Wait {
   WaitKind kind = WaitKind::calls;
   std::vector<std::uint64_t> calls;  // By Call::order.
   int communicator = -1;             // An index into Trace::communicators.
-  std::string detail;                // The function, or the store key.
+  std::string detail;                // The function, or the store's address or key.
   bool timed = false;                // The caller gave its own timeout, and may handle it.
   SiteId site = 0;
   Seconds since = 0;

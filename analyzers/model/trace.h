@@ -194,20 +194,28 @@ struct Checkpoint {
 
 enum class CommunicatorState : std::uint8_t { creating, ready, closed, failed };
 
+// Where the members of a c10d group met: a store, and the prefix of their keys in it.
+struct Venue {
+  std::string host;  // As this process spells it. Or a FileStore's path, with port 0.
+  int port = 0;
+  std::uint32_t prefix = 0;  // A hash.
+};
+
 // One process's end of a c10d group's backend, or of an NCCL communicator used without c10d.
-// Ends with equal name, backend, members and ordinal belong together.
+// job/groups.h says which ends belong together.
 struct Communicator {
   std::string name;       // c10d's group name ("0" is the default group), or NCCL's lineage in hex.
   std::string backend;    // "gloo", "nccl".
   int ordinal = 0;        // How many such communicators the process had made before.
-  bool is_world = false;  // Its group ranks are the job's ranks.
+  bool is_world = false;  // A default group: its group ranks are what get_rank() gives.
   int size = 0;           // 0 when unknown.
   int group_rank = -1;
-  SharedList<Rank> members;  // By group rank. Empty when unknown, and for a world.
+  SharedList<Rank> members;  // By group rank, as ranks of its world. Empty if it has no list.
   CommunicatorState state = CommunicatorState::ready;
   SiteId site = 0;  // Where it was created.
   Seconds created_at = 0;
   std::string description;  // c10d's group_desc: "mesh_tp" for a DeviceMesh's dimension.
+  Rare<Venue> venue;        // Only without a list of members.
 
   std::uint64_t collective_count = 0;  // All that were ever made; `collectives` holds the latest.
   std::uint64_t last_finished = 0;     // By a dump's status, even if it lists no such call.
@@ -271,6 +279,8 @@ struct Trace {
   TraceSource source = TraceSource::none;
   SharedList<Stack> sites{Stack{}};
   std::vector<Communicator> communicators;  // In order of creation.
+  bool lacks_groups = false;      // Some that it made were not recorded, or are no longer.
+  std::uint64_t network = 0;      // Equal for processes that share loopback. 0 if unknown.
   std::vector<CallStart> starts;  // By order. In a large job, only of the calls that matter most.
   std::vector<Model> models;
   Lapse silent_backward;  // Calls of backward() that made no call. `site` is the latest one's.

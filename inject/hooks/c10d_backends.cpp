@@ -148,11 +148,12 @@ void ProcessGroupGloo::monitoredBarrier(const BarrierOptions& options, bool wait
 
 // Constructors and destructors have no address, so they go by their mangled names. Every
 // constructor takes (store, rank, size, options), and class arguments are passed by address.
-#define CONSTRUCTOR_HOOK(name, backend, symbol)                                                    \
-  DDPDIAG_CXX_HOOK(void, name, symbol,                                                             \
-                   (void* self, void* store, int rank, int size, const BackendOptions** options),  \
-                   GroupScope scope(self, GroupScope::Constructor{backend, rank, size, *options}); \
-                   next(self, store, rank, size, options); scope.succeed())
+#define CONSTRUCTOR_HOOK(name, backend, symbol)                                               \
+  DDPDIAG_CXX_HOOK(                                                                           \
+      void, name, symbol,                                                                     \
+      (void* self, void** store, int rank, int size, const BackendOptions** options),         \
+      GroupScope scope(self, GroupScope::Constructor{backend, *store, rank, size, *options}); \
+      next(self, store, rank, size, options); scope.succeed())
 
 #define DESTRUCTOR_HOOK(name, symbol)                                            \
   DDPDIAG_CXX_HOOK(void, name, symbol, (void* self),                             \

@@ -4,6 +4,7 @@
 #include "inject/record/batch.h"
 #include "inject/record/lifecycle.h"
 #include "inject/record/splits.h"
+#include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
 namespace {
@@ -65,13 +66,29 @@ void name_group(NewGroup& group) {
   group.description = python::read_text({helper, "group_desc"}).value_or("");
   const python::Local members{helper, "global_ranks_in_group"};
   const auto length = python::read_length(members);
-  group.is_world = length == 0;
+  // A group that a program opens on a store of its own has no list of members either.
+  group.is_world = length == 0 && group.description == "default_pg";
   if (length != static_cast<std::size_t>(group.size)) return;
   for (int index = 0; index < group.size; ++index) {
     const auto rank = python::read_item(members, index);
     if (!rank) return void(group.members = {});
     group.members.append(static_cast<std::int32_t>(*rank));
   }
+}
+
+// A program may give init_process_group any store that it has made.
+void note_store_of_world(Recorder& recorder, const NewGroup& world) {
+  ring::Store& shown = recorder.header().store;
+  const ring::Venue& venue = *world.venue;
+  if (shown.port == venue.port && std::string_view{shown.host}.ends_with(venue.host)) return;
+  shown = {.port = venue.port,
+           .rank = world.group_rank,
+           .world_size = world.size,
+           .site = world.site,
+           .is_server = venue.is_server,
+           .connected = true};
+  copy_text(shown.host, venue.host);
+  store(shown.time, now());
 }
 
 }  // namespace
@@ -154,9 +171,13 @@ GroupScope::GroupScope(const void* backend, const Constructor& constructor) noex
   NewGroup made{.backend = constructor.backend,
                 .size = constructor.size,
                 .group_rank = constructor.group_rank,
-                .site = current_site(*started)};
+                .site = current_site(*started),
+                .venue = started->groups.by_store.find(key_of(constructor.store))};
   name_group(made);
+  if (made.is_world && made.venue != nullptr) note_store_of_world(*started, made);
   if (child_scope != nullptr) child_scope->describe(made);
+  // A listed group meets where its world does.
+  if (!made.members.runs().empty()) made.venue = nullptr;
   ring::Group* group = open_group(*started, made);
   const BackendRef known = refer_to(group, constructor);
   BackendRef* entry = started->groups.by_backend.claim(

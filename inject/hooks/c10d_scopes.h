@@ -38,6 +38,7 @@ class GroupScope {
  public:
   struct Constructor {
     ring::Backend backend;
+    const void* store;
     int group_rank;
     int size;
     const BackendOptions* options;

@@ -34,14 +34,27 @@ ring::Group* claim_slot(ring::File& file) {
   }
 }
 
-// Names start again after destroy_process_group, so equal groups are told apart by their order.
-std::int32_t next_ordinal(const ring::File& file, const ring::Group& made) {
+// A name is free again once its group is destroyed, so equal groups are told apart by their order.
+// The members of a c10d group may each have had another place in the one before.
+std::int32_t next_ordinal(const Recorder& recorder, const ring::Group& made,
+                          const ring::Venue* venue) {
+  const ring::File& file = *recorder.file;
+  const std::uint32_t first_serial = made.run_count > 0 ? recorder.groups.world.serial : 0;
+  const auto is_like = [&](const ring::Group& group) {
+    if (venue == nullptr) {
+      return group.group_rank == made.group_rank &&
+             std::memcmp(group.runs, made.runs, sizeof made.runs) == 0;
+    }
+    const ring::Venue& other = file.venues[&group - file.groups];
+    return group.size == made.size && other.group_serial == load(group.serial) &&
+           other.port == venue->port && other.prefix == venue->prefix &&
+           std::strcmp(other.host, venue->host) == 0;
+  };
   std::int32_t ordinal = 0;
   for (const ring::Group& group : file.groups) {
     if (load(group.state) == GroupState::empty) break;
-    if (load(group.serial) != 0 && group.backend == made.backend &&
-        group.group_rank == made.group_rank && std::strcmp(group.name, made.name) == 0 &&
-        std::memcmp(group.runs, made.runs, sizeof made.runs) == 0) {
+    if (load(group.serial) > first_serial && group.backend == made.backend &&
+        std::strcmp(group.name, made.name) == 0 && is_like(group)) {
       ordinal = std::max(ordinal, group.ordinal + 1);
     }
   }
@@ -95,13 +108,21 @@ ring::Group* open_group(Recorder& recorder, const NewGroup& group) noexcept {
   copy_text(made.name, group.name);
   copy_text(made.description, group.description);
   std::ranges::copy(group.members.runs(), made.runs);
-  made.ordinal = next_ordinal(*recorder.file, made);
+  made.ordinal = next_ordinal(recorder, made, group.venue);
 
   replace(slot->serial, load(slot->serial), 0);
   *slot = made;
-  store(slot->serial, add(recorder.header().group_count, 1));
+  const std::uint32_t serial = add(recorder.header().group_count, 1);
+  if (group.venue != nullptr) {
+    ring::Venue& venue = recorder.file->venues[slot - recorder.file->groups] = *group.venue;
+    store(venue.group_serial, serial);
+  }
+  store(slot->serial, serial);
   store(slot->state, GroupState::creating);
-  if (group.is_world) store(recorder.groups.has_world, true);
+  if (group.is_world) {
+    recorder.groups.world = GroupRef::to(slot);
+    store(recorder.groups.has_world, true);
+  }
   recorder.note_progress();
   return slot;
 }

@@ -37,6 +37,8 @@ struct BackendRef : GroupRef {
 
 struct GroupTables {
   HandleMap<BackendRef, 4 * ring::group_capacity> by_backend;
+  HandleMap<ring::Venue, ring::group_capacity> by_store;
+  GroupRef world;  // The latest.
   bool has_world;
 };
 
@@ -67,6 +69,7 @@ struct NewGroup {
   int group_rank = -1;
   Members members;
   ring::Site site = 0;
+  const ring::Venue* venue = nullptr;
 };
 
 // In the state `creating`. Null when every slot holds an open group.

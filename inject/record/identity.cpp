@@ -31,6 +31,15 @@ std::uint64_t read_start_ticks() {
   return field != nullptr ? std::strtoull(field, nullptr, 10) : 0;
 }
 
+// A loopback address means the same to two processes only if this is equal.
+std::uint64_t read_network() {
+  char boot_id[40] = {};
+  read_into(boot_id, "/proc/sys/kernel/random/boot_id");
+  struct stat status {};
+  if (boot_id[0] == '\0' || stat("/proc/self/ns/net", &status) != 0) return 0;
+  return mix(hash_text(boot_id), status.st_ino);
+}
+
 }  // namespace
 
 void write_identity(ring::File& file) noexcept {
@@ -43,6 +52,7 @@ void write_identity(ring::File& file) noexcept {
   header.started_at = now() - age;
   struct stat status {};
   if (stat("/proc/self/ns/pid", &status) == 0) header.pid_namespace = status.st_ino;
+  file.network = read_network();
   read_into(file.command, "/proc/self/cmdline");
   if (getcwd(file.directory, sizeof file.directory) == nullptr) file.directory[0] = '\0';
   write_environment(file);

@@ -12,8 +12,8 @@
 namespace ddpdiag::ring {
 
 inline constexpr std::uint64_t magic = 0x676e69722d706464;  // "ddp-ring"
-// Versions 1 and 2 end after File::calls. Version 1 has padding in place of Operation::flags,
-// Wait::entering and Header::silent_backward.
+// Versions 1 and 2 end after File::calls, and version 3 after File::splits. Version 1 has padding
+// in place of Operation::flags, Wait::entering and Header::silent_backward.
 inline constexpr std::uint32_t version = 4;
 
 // A ring is `<pid>.ring`. One whose pid was taken over is renamed `<pid>-<time>.ring`. A process
@@ -219,6 +219,15 @@ struct Group {
   std::uint32_t interval_hashes[interval_count];  // Sums, so that threads can add in any order.
 };
 
+// Where the members of the group in the slot of the same index met.
+struct Venue {
+  std::uint32_t group_serial;  // Another group's, or 0, where that is not known.
+  std::uint32_t prefix;        // See store_prefix.h.
+  std::int32_t port;           // 0 for a FileStore.
+  bool is_server;
+  char host[115];  // Or the end of a FileStore's path.
+};
+
 // How often one site made a collective, or one channel a transfer.
 struct Count {
   std::uint64_t key;
@@ -261,7 +270,7 @@ struct Thread {
   std::uint32_t version;  // Odd while `wait` is rewritten.
   bool communicates;
   Wait wait;
-  char detail[96];  // The function of a device wait, or the key of a store wait.
+  char detail[96];  // The function of a device wait, or a store wait's address or key.
 };
 
 struct Lapse {
@@ -387,6 +396,8 @@ struct File {
   Pace pace;
   Splits splits;
   std::uint64_t secrets[secret_capacity];  // A set of SecretPrints, with 0 in its free places.
+  std::uint64_t network;  // A hash of the kernel's boot id and the network namespace. 0 if unknown.
+  Venue venues[group_capacity];
 };
 
 }  // namespace ddpdiag::ring

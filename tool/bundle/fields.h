@@ -80,6 +80,12 @@ void fields(Is<Checkpoint> auto& value, auto&& visit) {
   FIELD(hash);
 }
 
+void fields(Is<Venue> auto& value, auto&& visit) {
+  FIELD(host);
+  FIELD(port);
+  FIELD(prefix);
+}
+
 void fields(Is<Communicator> auto& value, auto&& visit) {
   FIELD(name);
   FIELD(backend);
@@ -92,6 +98,7 @@ void fields(Is<Communicator> auto& value, auto&& visit) {
   FIELD(site);
   FIELD(created_at);
   FIELD(description);
+  FIELD(venue);
   FIELD(collective_count);
   FIELD(last_finished);
   FIELD(collectives);
@@ -159,6 +166,8 @@ void fields(Is<Trace> auto& value, auto&& visit) {
   FIELD(source);
   FIELD(sites);
   FIELD(communicators);
+  FIELD(lacks_groups);
+  FIELD(network);
   FIELD(starts);
   FIELD(models);
   FIELD(silent_backward);

@@ -179,8 +179,11 @@ RingImage RingFile::image() const {
     std::rotate(tail.begin(), tail.begin() + long(header.stderr_size % ring::stderr_capacity),
                 tail.end());
   }
-  if (header.version >= 4)
+  if (header.version >= 4) {
     image.secrets = read<std::uint64_t>(offsetof(File, secrets), ring::secret_capacity);
+    image.network = read<std::uint64_t>(offsetof(File, network), 1).front();
+    image.venues = read<ring::Venue>(offsetof(File, venues), image.groups.size());
+  }
   return image;
 }
 

@@ -35,7 +35,9 @@ struct RingImage {
   std::vector<ring::SiteWait> site_waits;
   std::vector<ring::Split> splits;
   std::vector<std::int32_t> split_words;
-  std::vector<std::uint64_t> secrets;  // Empty before version 4.
+  std::vector<std::uint64_t> secrets;  // This and what follows are empty before version 4.
+  std::uint64_t network = 0;
+  std::vector<ring::Venue> venues;  // By slot.
 };
 
 // What the sampler polls.

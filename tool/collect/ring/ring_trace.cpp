@@ -130,7 +130,17 @@ class Translator {
     return members;
   }
 
+  [[nodiscard]] Rare<Venue> venue_of(const ring::Group& group) const {
+    const std::size_t slot = &group - image_.groups.data();
+    if (slot >= image_.venues.size() || image_.venues[slot].group_serial != group.serial) return {};
+    const ring::Venue& venue = image_.venues[slot];
+    return Venue{text_of(venue.host), venue.port, venue.prefix};
+  }
+
   void add_communicators() {
+    trace_.lacks_groups = (image_.header.flags & (ring::groups_full | ring::unknown_group)) != 0 ||
+                          image_.header.group_count > ring::group_capacity;
+    trace_.network = image_.network;
     std::map<std::uint32_t, const ring::Group*> by_serial;
     for (const ring::Group& group : image_.groups) {
       if (group.serial != 0) by_serial.emplace(group.serial, &group);
@@ -152,6 +162,7 @@ class Translator {
            .site = site_of(group->site),
            .created_at = seconds_of(group->created_at),
            .description = text_of(group->description),
+           .venue = venue_of(*group),
            .collective_count = group->collective_count});
     }
   }
@@ -351,7 +362,8 @@ class Translator {
               .site = site_of(shown.site),
               .since = seconds_of(shown.since),
               .entering = has_flags() && is_set(shown.entering)};
-    if (wait.kind == WaitKind::device || wait.kind == WaitKind::store_key) {
+    const bool has_address = wait.kind == WaitKind::store_connect && image_.header.version >= 4;
+    if (wait.kind == WaitKind::device || wait.kind == WaitKind::store_key || has_address) {
       wait.detail = text_of(thread.detail);
     }
     for (int index = 0; index < std::ssize(trace_.communicators); ++index) {
