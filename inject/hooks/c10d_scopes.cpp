@@ -100,7 +100,10 @@ void note_store_of_world(Recorder& recorder, const NewGroup& world) {
   if (is_inherited(backend)) {
     note_inherited_use(method, "process group", caller);
   } else if (Recorder* started = start_recorder()) {
-    started->flag(ring::unknown_group);
+    // A call that cannot be recorded is progress all the same.
+    started->note_progress();
+    if ((load(started->header().flags) & ring::groups_full) == 0)
+      started->flag(ring::unknown_group);
   }
   return nullptr;
 }

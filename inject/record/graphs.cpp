@@ -59,9 +59,15 @@ void capture_call(Recorder& recorder, std::uint32_t capture, CallNumber number) 
 [[gnu::noinline]] void note_graph_launched(Recorder& recorder, const void* executable,
                                            StreamKey stream) noexcept {
   const Capture* capture = recorder.graphs.by_handle.find(key_of(executable));
-  if (capture == nullptr) return;
-  if (load(recorder.graphs.call_count) - capture->first > GraphTables::capacity) {
-    return recorder.flag(ring::graphs_full);
+  if (capture != nullptr &&
+      load(recorder.graphs.call_count) - capture->first > GraphTables::capacity) {
+    recorder.flag(ring::graphs_full);
+    capture = nullptr;
+  }
+  if (capture == nullptr) {
+    // Any graph may then be one whose calls were forgotten.
+    if ((load(recorder.header().flags) & ring::graphs_full) != 0) recorder.note_progress();
+    return;
   }
   // A graph's branches may run side by side, so its calls share a ticket.
   const ring::Launch launch = note_launch(recorder, stream, this_thread().device);

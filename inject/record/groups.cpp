@@ -94,6 +94,7 @@ ring::Group* open_group(Recorder& recorder, const NewGroup& group) noexcept {
   ring::Group* slot = claim_slot(*recorder.file);
   if (slot == nullptr) {
     recorder.flag(ring::groups_full);
+    recorder.note_progress();
     return nullptr;
   }
   ring::Group made{.state = GroupState::writing,
