@@ -38,7 +38,8 @@ JobDiagnosis diagnose_job(const Job& job) {
   JobDiagnosis diagnosis{.verdict = condition.verdict,
                          .findings = findings_of(facts, causes_for(facts)),
                          .idle = condition.idle,
-                         .likely_deadlock = condition.likely_deadlock};
+                         .likely_deadlock = condition.likely_deadlock,
+                         .recoveries = condition.recoveries};
   if (condition.verdict == Verdict::deadlock) diagnosis.proof = proof_in_words(facts);
   describe_job(diagnosis, job);
   diagnosis.pace = pace_of(job);

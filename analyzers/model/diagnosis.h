@@ -9,6 +9,7 @@
 #include "analyzers/model/location.h"
 #include "analyzers/model/pace.h"
 #include "analyzers/model/proof.h"
+#include "analyzers/model/recovery.h"
 #include "analyzers/model/snapshot.h"
 
 namespace ddpdiag {
@@ -89,6 +90,7 @@ struct JobDiagnosis {
   std::optional<Seconds> idle;   // Of the part of the job that has gone longest without progress.
   std::optional<Proof> proof;    // Every deadlock has one, and nothing else does.
   bool likely_deadlock = false;  // It is stalled, and only what is unknown could end that.
+  std::vector<Recovery> recoveries;
   std::vector<ReportedWait> waits;
   JobPace pace;
   std::vector<std::string> unknowns;  // Sentences: what was not seen, and what that leaves open.

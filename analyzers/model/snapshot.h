@@ -34,6 +34,7 @@ struct Wait {
   SiteId site = 0;
   Seconds since = 0;
   bool entering = false;  // The thread is still making the call, and may return before it finishes.
+  Seconds timeout = 0;    // Of a timed wait. 0 when unknown.
 };
 
 enum class Resource : std::uint8_t {
@@ -94,6 +95,7 @@ struct Activity {
   Seconds watched = 0;
   std::optional<Seconds> idle;  // Since it was last seen to get on with its work, if it ever was.
   Stack lines;                  // The user's lines at which it was seen since then, in no order.
+  std::optional<Seconds> since_saving;  // Since it was last seen to write a file that is no log.
 };
 
 struct Thread {
@@ -201,6 +203,13 @@ struct Pause {
   Seconds to = 0;
 };
 
+// A process that is writing a file, which a kill would cut short.
+struct FileWrite {
+  int pid = 0;
+  std::string file;         // Empty when it was only seen to write, not where.
+  bool is_growing = false;  // Otherwise it was written a moment ago, and may be again.
+};
+
 struct Snapshot {
   std::string host;
   std::string out_of_reach;  // Why the host was asked in vain. The snapshot then has nothing else.
@@ -216,6 +225,7 @@ struct Snapshot {
   int ended_hang = 0;
   bool damaged = false;  // It stands for a part of a bundle that was lost, and has only a gap.
   std::vector<Process> processes;
+  std::vector<FileWrite> writes;  // Only from a `run` that is to end hangs.
   Sources sources;
   std::vector<std::string> kernel_log;  // Only the OOM killer's and the GPU driver's (Xid) lines.
   std::map<std::string, std::vector<std::string>> addresses;  // What host names resolve to here.

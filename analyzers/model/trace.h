@@ -216,6 +216,7 @@ struct Communicator {
   Seconds created_at = 0;
   std::string description;  // c10d's group_desc: "mesh_tp" for a DeviceMesh's dimension.
   Rare<Venue> venue;        // Only without a list of members.
+  Seconds timeout = 0;      // Of its latest timed call. 0 when unknown.
 
   std::uint64_t collective_count = 0;  // All that were ever made; `collectives` holds the latest.
   std::uint64_t last_finished = 0;     // By a dump's status, even if it lists no such call.

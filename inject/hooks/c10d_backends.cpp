@@ -148,12 +148,12 @@ void ProcessGroupGloo::monitoredBarrier(const BarrierOptions& options, bool wait
 
 // Constructors and destructors have no address, so they go by their mangled names. Every
 // constructor takes (store, rank, size, options), and class arguments are passed by address.
-#define CONSTRUCTOR_HOOK(name, backend, symbol)                                               \
-  DDPDIAG_CXX_HOOK(                                                                           \
-      void, name, symbol,                                                                     \
-      (void* self, void** store, int rank, int size, const BackendOptions** options),         \
-      GroupScope scope(self, GroupScope::Constructor{backend, *store, rank, size, *options}); \
-      next(self, store, rank, size, options); scope.succeed())
+#define CONSTRUCTOR_HOOK(name, backend, keeps_options, symbol)                                     \
+  DDPDIAG_CXX_HOOK(void, name, symbol,                                                             \
+                   (void* self, void** store, int rank, int size, const BackendOptions** options), \
+                   GroupScope scope(self, GroupScope::Constructor{backend, *store, rank, size,     \
+                                                                  *options, keeps_options});       \
+                   next(self, store, rank, size, options); scope.succeed())
 
 #define DESTRUCTOR_HOOK(name, symbol)                                            \
   DDPDIAG_CXX_HOOK(void, name, symbol, (void* self),                             \
@@ -166,15 +166,15 @@ void ProcessGroupGloo::monitoredBarrier(const BarrierOptions& options, bool wait
   "_ZN4c10d5nccl216ProcessGroupNCCLC1EN3c1013intrusive_ptrINS_5StoreENS2_6detail34intrusive_" \
   "target_default_null_typeIS4_EEEEii"
 
-CONSTRUCTOR_HOOK(construct_gloo, Backend::gloo,
+CONSTRUCTOR_HOOK(construct_gloo, Backend::gloo, true,
                  "_ZN4c10d16ProcessGroupGlooC1ERK" STORE_POINTER "iiNS2_INS0_7OptionsENS5_ISA_EEEE")
-CONSTRUCTOR_HOOK(construct_nccl_by_reference, Backend::nccl,
+CONSTRUCTOR_HOOK(construct_nccl_by_reference, Backend::nccl, true,
                  "_ZN4c10d16ProcessGroupNCCLC1ERK" STORE_POINTER "iiNS2_INS0_7OptionsENS5_ISA_EEEE")
-CONSTRUCTOR_HOOK(construct_nccl, Backend::nccl,
+CONSTRUCTOR_HOOK(construct_nccl, Backend::nccl, true,
                  "_ZN4c10d16ProcessGroupNCCLC1E" STORE_POINTER "iiNS2_INS0_7OptionsENS5_IS8_EEEE")
-CONSTRUCTOR_HOOK(construct_nccl2_with_classic_options, Backend::nccl,
+CONSTRUCTOR_HOOK(construct_nccl2_with_classic_options, Backend::nccl, false,
                  NCCL2_CONSTRUCTOR "NS3_INS_16ProcessGroupNCCL7OptionsENS6_ISA_EEEE")
-CONSTRUCTOR_HOOK(construct_nccl2, Backend::nccl,
+CONSTRUCTOR_HOOK(construct_nccl2, Backend::nccl, false,
                  NCCL2_CONSTRUCTOR "NS3_INS_11NCCLOptionsENS6_IS9_EEEE")
 
 DESTRUCTOR_HOOK(destroy_gloo, "_ZN4c10d16ProcessGroupGlooD1Ev")

@@ -22,14 +22,13 @@ ring::Group* group_of(Recorder* recorder, const void* backend) {
   return known != nullptr ? known->slot : nullptr;
 }
 
-// Gloo holds its options for life, and set_timeout() writes to them. NCCL's classes are read once.
 BackendRef refer_to(ring::Group* group, const GroupScope::Constructor& constructor) {
   constexpr std::int64_t longest_timeout = 10'000'000'000'000;  // Anything more is an address.
   BackendRef backend{GroupRef::to(group)};
   const BackendOptions* options = constructor.options;
   if (options == nullptr || options->timeout > longest_timeout) return backend;
-  backend.first_timeout = options->timeout;
-  if (constructor.backend == ring::Backend::gloo) backend.timeout = &options->timeout;
+  backend.given_timeout = options->timeout;
+  if (constructor.keeps_options) backend.timeout = &options->timeout;
   return backend;
 }
 
@@ -117,6 +116,9 @@ void note_store_of_world(Recorder& recorder, const NewGroup& world) {
   NewCall call{described.op, described.tag, current_site(*recorder_), thread.model};
   if (call.op.peer >= group.size) call.op.peer = -1;
   if (backend.has_short_timeout()) call.op.flags |= ring::timed;
+  const std::uint32_t timeout =
+      ring::as_timeout(described.timeout > 0 ? described.timeout : backend.present_timeout());
+  if ((call.op.flags & ring::timed) != 0) store(group.timeout, timeout);
   const CallNumber number = begin_call(*recorder_, group, call);
   if ((call.op.flags & ring::ragged) != 0) record_split(*recorder_, number, group.size, described);
   // A communication hook's later calls may run on any thread, so only its first is the model's.
@@ -134,6 +136,7 @@ void note_store_of_world(Recorder& recorder, const NewGroup& world) {
                            .timed = timed,
                            .entering = true,
                            .site = call.site,
+                           .timeout = timeout,
                            .call = number,
                            .since = thread.last_call_at},
                 // Gloo's other calls only hand their work to a thread.
@@ -187,9 +190,12 @@ GroupScope::GroupScope(const void* backend, const Constructor& constructor) noex
       key_of(backend), [](const BackendRef& other) { return other.get() == nullptr; });
   if (entry != nullptr) *entry = known;
   if (group == nullptr) return;
+  store(started->groups.backend_keys[group - started->file->groups], key_of(backend));
   creating_ = true;
-  enter(*group,
-        {.kind = ring::WaitKind::create, .timed = known.has_short_timeout(), .site = made.site});
+  enter(*group, {.kind = ring::WaitKind::create,
+                 .timed = known.has_short_timeout(),
+                 .site = made.site,
+                 .timeout = ring::as_timeout(known.present_timeout())});
 }
 
 GroupScope::GroupScope(const void* backend, Method method) noexcept {
@@ -205,6 +211,7 @@ GroupScope::GroupScope(const void* backend, Method method) noexcept {
     set_group_state(*running, group, ring::GroupState::creating);
     wait.kind = ring::WaitKind::create;
     wait.timed = known->has_short_timeout();
+    wait.timeout = ring::as_timeout(known->present_timeout());
   } else if (method == Method::flush) {
     wait.call = batch::first_call();
     wait.entering = true;

@@ -42,6 +42,7 @@ class GroupScope {
     int group_rank;
     int size;
     const BackendOptions* options;
+    bool keeps_options;  // For life, and set_timeout() writes to them.
   };
   enum class Method : std::uint8_t { connect, flush, close, destructor };
 

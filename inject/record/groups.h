@@ -25,12 +25,15 @@ struct GroupRef {
 
 // A c10d backend.
 struct BackendRef : GroupRef {
-  std::int64_t first_timeout;   // In milliseconds. 0 if unknown.
+  std::int64_t given_timeout;   // In milliseconds. 0 if unknown.
   const std::int64_t* timeout;  // Where the backend keeps it, if it is known to stay there.
 
+  [[nodiscard]] std::int64_t present_timeout() const noexcept {
+    return load(timeout != nullptr ? *timeout : given_timeout);
+  }
   // Shorter than PyTorch's default: whoever chose it may mean to handle it.
   [[nodiscard]] bool has_short_timeout() const noexcept {
-    const std::int64_t minutes = (timeout != nullptr ? load(*timeout) : first_timeout) / 60'000;
+    const std::int64_t minutes = present_timeout() / 60'000;
     return minutes < (slot->backend == ring::Backend::gloo ? 30 : 10);
   }
 };
@@ -38,7 +41,8 @@ struct BackendRef : GroupRef {
 struct GroupTables {
   HandleMap<BackendRef, 4 * ring::group_capacity> by_backend;
   HandleMap<ring::Venue, ring::group_capacity> by_store;
-  GroupRef world;  // The latest.
+  GroupRef world;                                    // The latest.
+  std::uint64_t backend_keys[ring::group_capacity];  // By slot.
   bool has_world;
 };
 

@@ -9,6 +9,8 @@ namespace ddpdiag {
 
 // Names the folder in which the shim makes its rings. Without it the shim records nothing.
 inline constexpr const char* ring_folder_variable = "DDPDIAG_RINGS";
+// Set by `run --allow-idle`, so that whoever else looks at the job judges it alike.
+inline constexpr const char* allow_idle_variable = "DDPDIAG_ALLOW_IDLE";
 
 constexpr bool is_recorded_variable(std::string_view name) {
   constexpr auto names = std::to_array<std::string_view>({"RANK",
@@ -47,6 +49,7 @@ constexpr bool is_recorded_variable(std::string_view name) {
                                                           "TORCH_FR_BUFFER_SIZE",
                                                           "TORCH_DISTRIBUTED_DEBUG",
                                                           "PYTEST_CURRENT_TEST",
+                                                          allow_idle_variable,
                                                           ring_folder_variable});
   constexpr auto secret_words =
       std::to_array<std::string_view>({"KEY", "TOKEN", "SECRET", "PASS", "PSK", "AUTH", "CRED"});

@@ -5,6 +5,7 @@
 // equal before and after its copy. Times are nanoseconds on CLOCK_MONOTONIC.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -217,6 +218,7 @@ struct Group {
   std::uint64_t collective_count;
   std::uint32_t model_count;
   std::uint32_t interval_hashes[interval_count];  // Sums, so that threads can add in any order.
+  std::uint32_t timeout;  // Of its latest timed call, in milliseconds. 0 when unknown.
 };
 
 // Where the members of the group in the slot of the same index met.
@@ -254,12 +256,17 @@ enum class WaitKind : std::uint8_t {
   batch,  // For the thread's calls from Wait::call on, which NCCL has yet to launch.
 };
 
+constexpr std::uint32_t as_timeout(std::int64_t milliseconds) {
+  return static_cast<std::uint32_t>(std::clamp<std::int64_t>(milliseconds, 0, UINT32_MAX));
+}
+
 struct Wait {
   WaitKind kind = WaitKind::none;
   bool timed = false;
   bool entering = false;  // The thread is still making the call, and may return before it finishes.
   std::uint32_t group_serial = 0;
   Site site = 0;
+  std::uint32_t timeout = 0;  // Of a timed wait, in milliseconds. From version 4.
   std::uint64_t call = 0;
   std::uint64_t since = 0;
   std::uint64_t tickets[4] = {};

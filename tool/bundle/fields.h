@@ -99,6 +99,7 @@ void fields(Is<Communicator> auto& value, auto&& visit) {
   FIELD(created_at);
   FIELD(description);
   FIELD(venue);
+  FIELD(timeout);
   FIELD(collective_count);
   FIELD(last_finished);
   FIELD(collectives);
@@ -192,12 +193,20 @@ void fields(Is<Wait> auto& value, auto&& visit) {
   FIELD(site);
   FIELD(since);
   FIELD(entering);
+  FIELD(timeout);
 }
 
 void fields(Is<Activity> auto& value, auto&& visit) {
   FIELD(watched);
   FIELD(idle);
   FIELD(lines);
+  FIELD(since_saving);
+}
+
+void fields(Is<FileWrite> auto& value, auto&& visit) {
+  FIELD(pid);
+  FIELD(file);
+  FIELD(is_growing);
 }
 
 void fields(Is<Pause> auto& value, auto&& visit) {
@@ -372,6 +381,7 @@ void fields(Is<Snapshot> auto& value, auto&& visit) {
   FIELD(ended_hang);
   FIELD(damaged);
   FIELD(processes);
+  FIELD(writes);
   FIELD(sources);
   FIELD(kernel_log);
   FIELD(addresses);

@@ -84,6 +84,9 @@ class Translator {
  private:
   // Version 1 has padding in their place.
   [[nodiscard]] bool has_flags() const { return image_.header.version >= 2; }
+  [[nodiscard]] Seconds timeout_of(std::uint32_t milliseconds) const {
+    return image_.header.version >= 4 ? milliseconds / 1000.0 : 0;
+  }
 
   [[nodiscard]] std::string text_at(std::uint32_t offset) const {
     if (offset >= image_.text.size()) return {};
@@ -163,6 +166,7 @@ class Translator {
            .created_at = seconds_of(group->created_at),
            .description = text_of(group->description),
            .venue = venue_of(*group),
+           .timeout = timeout_of(group->timeout),
            .collective_count = group->collective_count});
     }
   }
@@ -361,7 +365,8 @@ class Translator {
               .timed = is_set(shown.timed),
               .site = site_of(shown.site),
               .since = seconds_of(shown.since),
-              .entering = has_flags() && is_set(shown.entering)};
+              .entering = has_flags() && is_set(shown.entering),
+              .timeout = timeout_of(shown.timeout)};
     const bool has_address = wait.kind == WaitKind::store_connect && image_.header.version >= 4;
     if (wait.kind == WaitKind::device || wait.kind == WaitKind::store_key || has_address) {
       wait.detail = text_of(thread.detail);
