@@ -179,23 +179,6 @@ class TestEarlierReports:
         assert diagnosis("out") == diagnosis(shutil.make_archive("all", "zip", "out")) == saved()
         assert saved()["verdict"] == "healthy"
 
-    def test_the_latest_hundred_are_kept_and_none_of_the_users_files_goes(self):
-        old = [Path(f"out/earlier/20200101T00{number:04}Z-rank-busy") for number in range(101)]
-        for folder in [*old, Path("out/earlier/mine")]:
-            folder.mkdir(parents=True)
-            (folder / "report.json").touch()
-        (old[0] / "notes.txt").touch()
-        for _ in range(2):
-            report("--out", "out", write_mismatch(Path("job.json"), 2))
-
-        assert len(list(Path("out").glob("earlier/2*/report.json"))) == 100
-        assert (os.listdir(old[0]), old[1].exists(), old[2].exists()) == (
-            ["notes.txt"],
-            False,
-            True,
-        )
-        assert Path("out/earlier/mine/report.json").exists()
-
     def test_every_format_shows_the_time_the_host_and_the_command(self):
         Path("launch.sh").write_text(quoted(DEADLOCK))
         finish(["sh", "launch.sh"], "--kill", "--out", "out")

@@ -3,13 +3,17 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <fmt/core.h>
+#include <zlib.h>
 
+#include <array>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "tool/bundle/seals.h"
 #include "tool/bundle/snapshot_json.h"
 #include "tool/system/file.h"
+#include "tool/text/quoting.h"
 
 namespace ddpdiag {
 namespace {
@@ -69,13 +73,54 @@ std::string zstd_frame(std::string_view bytes) {
   return frame.finish();
 }
 
+std::string manifest_text(std::size_t snapshots, const Manifest& manifest) {
+  std::string text = fmt::format(R"({},"version":{},"writer":"ddpdiag {}","snapshots":{})",
+                                 manifest_signature, bundle_version, DDPDIAG_VERSION, snapshots);
+  if (!manifest.checksums.empty())
+    text += ",\"crc32\":" + nlohmann::json(manifest.checksums).dump();
+  if (!manifest.subject.empty()) text += ",\"subject\":" + json_string(manifest.subject);
+  return text + "}\n";
+}
+
+// The start of an archive's first member.
+std::string first_member(std::string_view bytes) {
+  const std::unique_ptr<archive, decltype(&archive_read_free)> reader{archive_read_new(),
+                                                                      archive_read_free};
+  archive_read_support_filter_zstd(reader.get());
+  archive_read_support_format_tar(reader.get());
+  archive_entry* entry = nullptr;
+  if (archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) != ARCHIVE_OK ||
+      archive_read_next_header(reader.get(), &entry) != ARCHIVE_OK)
+    return "";
+  std::array<char, 4096> text{};
+  const la_ssize_t size = archive_read_data(reader.get(), text.data(), text.size());
+  return {text.data(), static_cast<std::size_t>(std::max<la_ssize_t>(size, 0))};
+}
+
 }  // namespace
 
-std::string make_bundle(std::span<const Snapshot> snapshots) {
+std::uint32_t checksum_of(std::string_view bytes) {
+  return static_cast<std::uint32_t>(
+      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+std::optional<Manifest> read_manifest(const std::string& path) {
+  const std::string start = read_file(path, 1 << 20).value_or("");
+  const std::string text = first_member(start);
+  if (!text.starts_with(manifest_signature))
+    return starts_sealed(start) ? std::optional{Manifest{}} : std::nullopt;
+  try {
+    const auto json = nlohmann::json::parse(text);
+    return Manifest{json.value("crc32", decltype(Manifest::checksums){}),
+                    json.value("subject", "")};
+  } catch (const nlohmann::json::exception&) {
+    return Manifest{};
+  }
+}
+
+std::string make_bundle(std::span<const Snapshot> snapshots, const Manifest& manifest) {
   ArchiveWriter archive{archive_write_set_format_ustar, archive_write_add_filter_none};
-  archive.add("manifest.json",
-              fmt::format("{},\"version\":{},\"writer\":\"ddpdiag {}\",\"snapshots\":{}}}\n",
-                          manifest_signature, bundle_version, DDPDIAG_VERSION, snapshots.size()));
+  archive.add("manifest.json", manifest_text(snapshots.size(), manifest));
   std::vector<std::string> frames;
   const std::size_t most = (snapshots.size() + least_parts - 1) / least_parts;
   for (int part = 0; !snapshots.empty(); ++part) {

@@ -2,7 +2,9 @@
 // snapshot. It is described in docs/formats.md, and read like any other archive, by tool/import/.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,7 +16,18 @@ namespace ddpdiag {
 inline constexpr std::string_view bundle_file_name = "bundle.tar.zst";
 inline constexpr std::string_view manifest_signature = R"({"format":"ddpdiag-bundle")";
 
+// What an output folder needs to know of a bundle.
+struct Manifest {
+  std::map<std::string, std::uint32_t> checksums;  // Of the reports beside it, by name.
+  std::string subject;                             // Of a long wait.
+};
+
+std::uint32_t checksum_of(std::string_view bytes);
+
 // The archive's bytes. Secrets are not removed here: see redact.h. Throws Error.
-std::string make_bundle(std::span<const Snapshot> snapshots);
+std::string make_bundle(std::span<const Snapshot> snapshots, const Manifest& manifest = {});
+
+// Nothing if the file is no bundle.
+std::optional<Manifest> read_manifest(const std::string& path);
 
 }  // namespace ddpdiag

@@ -9,11 +9,10 @@
 #include "tool/bundle/redact.h"
 #include "tool/collect/ring_remains.h"
 #include "tool/commands/exit_status.h"
+#include "tool/commands/save_then_print.h"
 #include "tool/import/import.h"
-#include "tool/report/ci.h"
 #include "tool/report/escape.h"
 #include "tool/report/formats.h"
-#include "tool/report/output_folder.h"
 #include "tool/report/saved_report.h"
 
 namespace ddpdiag {
@@ -36,8 +35,9 @@ void tell_problems(const std::vector<std::string>& problems, bool all) {
 int show_again(const std::string& name, std::string_view json, const ReportOptions& options) try {
   if (!options.out.empty()) throw Error{"--out needs the bundle that was beside it"};
   const SavedReport saved{json};
-  print_result(render(options.format, saved.get(), style_for(STDOUT_FILENO, options.verbose)));
-  publish_to_ci(saved.get());
+  save_then_print("", saved.get(), [&](const std::string&) {
+    print_result(render(options.format, saved.get(), style_for(STDOUT_FILENO, options.verbose)));
+  });
   return exit_status_of(saved.get().diagnosis.job);
 } catch (const Error& error) {
   throw Error{fmt::format("{}: {}.", name, error.what())};
@@ -59,17 +59,21 @@ int report_command(const ReportOptions& options) {
   if (finished && !imported.snapshots.empty())
     imported.problems.push_back(finished->first +
                                 ": it is a finished report, and adds nothing to the other files");
-  tell_problems(imported.problems, options.verbose);
-  if (finished && imported.snapshots.empty())
-    return show_again(finished->first, finished->second, options);
-  if (imported.snapshots.empty()) throw Error{"there is nothing to analyse."};
+  if (imported.snapshots.empty()) {
+    tell_problems(imported.problems, options.verbose);
+    if (finished) return show_again(finished->first, finished->second, options);
+    throw Error{"there is nothing to analyse."};
+  }
   redact(imported.snapshots);
 
   const Diagnosis diagnosis = diagnose(imported.snapshots);
   const Report report{imported.snapshots, diagnosis};
-  print_result(render(options.format, report, style_for(STDOUT_FILENO, options.verbose)));
-  if (!options.out.empty()) tell("full report: " + write_output_folder(options.out, report));
-  publish_to_ci(report);
+  const auto print = [&](const std::string& saved_path) {
+    tell_problems(imported.problems, options.verbose);
+    print_result(render(options.format, report, style_for(STDOUT_FILENO, options.verbose)));
+    if (!saved_path.empty()) tell("full report: " + saved_path);
+  };
+  save_then_print(options.out, report, print);
   return exit_status_of(diagnosis.job);
 }
 

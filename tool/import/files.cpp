@@ -12,6 +12,7 @@
 #include "tool/bundle/bundle.h"
 #include "tool/report/earlier_reports.h"
 #include "tool/report/formats.h"
+#include "tool/report/free_names.h"
 #include "tool/report/output_folder.h"
 #include "tool/system/file.h"
 
@@ -28,12 +29,20 @@ std::vector<std::string> entries_of(const fs::path& folder, int depth) {
     throw Error{fmt::format("it lies more than {} folders deep", max_folder_depth)};
   }
   std::error_code error;
-  const bool has_long_wait = fs::exists(folder / long_wait_file_name, error);
+  const auto holds_bundle = [&](std::string_view name) {
+    return std::ranges::any_of(files_named_like(folder / name), [](const fs::path& path) {
+      return read_manifest(path).has_value();
+    });
+  };
+  const bool has_long_wait = holds_bundle(long_wait_file_name);
   const bool is_output = has_long_wait || fs::exists(folder / bundle_file_name, error);
   // Of an output folder, only the latest look at a job is read.
   const auto is_superseded = [&](const fs::path& path) {
-    return is_rendered_report(path) || path.filename() == earlier_folder_name ||
-           (has_long_wait && path.filename() == bundle_file_name);
+    const std::string name = usual_name(path);
+    const bool is_bundle = name == bundle_file_name || name == long_wait_file_name;
+    return is_rendered_report(path) || name == earlier_folder_name ||
+           (has_long_wait && name == bundle_file_name) ||
+           (is_bundle && !read_manifest(path) && holds_bundle(bundle_file_name));
   };
   std::vector<std::string> paths;
   for (fs::directory_iterator entry{folder, error}; !error && entry != fs::directory_iterator{};
@@ -129,7 +138,7 @@ std::string_view Input::next_piece() {
 
 bool is_rendered_report(const std::string& path) {
   const auto all = formats();
-  const fs::path name = fs::path{path}.filename();
+  const std::string name = usual_name(path);
   return std::any_of(all.begin(), all.end(),
                      [&](const Format& format) { return name == format.file_name; });
 }

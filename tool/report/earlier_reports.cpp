@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "tool/bundle/bundle.h"
 #include "tool/report/formats.h"
+#include "tool/report/free_names.h"
 #include "tool/report/output_folder.h"
 #include "tool/system/file.h"
 
@@ -17,23 +19,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::size_t max_report_bytes = 1 << 30;
+constexpr std::size_t time_length = 17;
+
 // "20261231T074012Z-uneven-steps".
 bool is_earlier_name(std::string_view name) {
   return name.find_first_not_of("0123456789") == 8 && name.substr(8, 1) == "T" &&
          name.find_first_not_of("0123456789", 9) == 15 && name.substr(15, 2) == "Z-";
 }
 
-std::vector<std::string_view> report_file_names() {
-  std::vector<std::string_view> names{bundle_file_name};
-  for (const Format& format : formats()) names.push_back(format.file_name);
-  return names;
-}
-
-// Its cause, or else its verdict. Nothing if it is not worth keeping.
+// Its cause, or else its verdict. Nothing if it is no report.
 std::optional<std::string> label_of(const fs::path& report) {
-  constexpr std::size_t max_bytes = 1 << 30;
   const auto json =
-      nlohmann::json::parse(read_file(report, max_bytes).value_or(""), nullptr, false);
+      nlohmann::json::parse(read_file(report, max_report_bytes).value_or(""), nullptr, false);
   const auto word_at = [&](const char* place) -> std::string {
     const nlohmann::json::json_pointer pointer{place};
     const std::string word =
@@ -43,18 +41,69 @@ std::optional<std::string> label_of(const fs::path& report) {
                ? word
                : "";
   };
-  if (std::string cause = word_at("/findings/0/cause"); !cause.empty()) return cause;
-  std::string verdict = word_at("/verdict");
-  if (verdict == "healthy" || verdict == "unknown") return std::nullopt;
-  return verdict.empty() ? "unfinished" : verdict;
+  const std::string verdict = word_at("/verdict");
+  if (verdict.empty() || !json.contains("schema") || !json.contains("ranks")) return std::nullopt;
+  const std::string cause = word_at("/findings/0/cause");
+  return cause.empty() ? verdict : cause;
 }
 
-// Nothing if there is no such file.
-std::optional<fs::path> make_place_for(const fs::path& file, std::string_view label) {
+struct ReportFiles {
+  std::vector<fs::path> paths;  // In the order in which they were written.
+  bool are_proven = false;      // By their checksums.
+};
+
+// Without checksums: the report of an earlier release, or one whose bundle was taken away.
+void add_likely_files(const fs::path& folder, ReportFiles& files) {
+  if (!label_of(folder / json_file_name)) return;
+  for (const Format& format : formats()) {
+    const fs::path path = folder / format.file_name;
+    std::error_code ignored;
+    if (!is_regular_file(fs::symlink_status(path, ignored))) continue;
+    const std::string text = read_file(path, 4096).value_or("");
+    if (format.file_name == json_file_name || text.find("ddpdiag") != text.npos ||
+        (format.name == "perfetto" && text.find("traceEvents") != text.npos))
+      files.paths.push_back(path);
+  }
+}
+
+ReportFiles find_report(const fs::path& folder) {
+  ReportFiles files;
+  for (const fs::path& bundle : files_named_like(folder / bundle_file_name)) {
+    const std::optional<Manifest> manifest = read_manifest(bundle);
+    if (!manifest) continue;
+    files = {{bundle}, !manifest->checksums.empty()};
+    for (const Format& format : formats()) {
+      const auto listed = manifest->checksums.find(std::string{format.file_name});
+      if (listed == manifest->checksums.end()) continue;
+      for (const fs::path& path : files_named_like(folder / format.file_name)) {
+        if (checksum_of(read_file(path, max_report_bytes).value_or("")) == listed->second)
+          files.paths.push_back(path);
+      }
+    }
+    break;
+  }
+  if (!files.are_proven) add_likely_files(folder, files);
+  return files;
+}
+
+// The bundle goes last, since it vouches for the others.
+void remove_files(const ReportFiles& files) {
+  for (std::size_t index = files.paths.size(); index-- > 0;) unlink(files.paths[index].c_str());
+}
+
+fs::path make_earlier_folder(const fs::path& folder) {
+  for (int number = 0;; ++number) {
+    fs::path earlier = tagged(folder / earlier_folder_name, spare_tag, number);
+    std::error_code ignored;
+    if (mkdir(earlier.c_str(), 0777) == 0 || errno != EEXIST || is_directory(earlier, ignored))
+      return earlier;
+  }
+}
+
+fs::path make_place_for(const fs::path& file, std::string_view label) {
   struct stat status {};
-  if (stat(file.c_str(), &status) != 0) return std::nullopt;
-  const fs::path earlier = file.parent_path() / earlier_folder_name;
-  mkdir(earlier.c_str(), 0777);
+  stat(file.c_str(), &status);
+  const fs::path earlier = make_earlier_folder(file.parent_path());
   std::tm time{};
   gmtime_r(&status.st_mtime, &time);
   const std::string name = fmt::format("{:%Y%m%dT%H%M%S}Z-{}", time, label);
@@ -66,51 +115,74 @@ std::optional<fs::path> make_place_for(const fs::path& file, std::string_view la
   }
 }
 
-void move_file(const fs::path& from, const fs::path& to) {
-  if (rename(from.c_str(), to.c_str()) != 0 && errno != ENOENT)
-    throw errno_error(fmt::format("cannot move {} to {}", from.string(), to.string()));
+using Kept = std::vector<std::pair<fs::file_time_type, fs::path>>;
+
+std::map<std::string, Kept> kept_by_label(const fs::path& earlier) {
+  std::map<std::string, Kept> kept;
+  std::error_code error;
+  for (fs::directory_iterator entry{earlier, error}, end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    std::error_code no_bundle;
+    if (!is_earlier_name(name) || entry->is_symlink(no_bundle)) continue;
+    const auto time = last_write_time(entry->path() / bundle_file_name, no_bundle);
+    const std::string label = name.substr(0, name.find_last_not_of("-0123456789") + 1);
+    if (!no_bundle && label.size() > time_length)
+      kept[label.substr(time_length)].emplace_back(time, entry->path());
+  }
+  return kept;
 }
 
-// What the user has put there stays.
-void remove_oldest(const fs::path& newest) {
-  std::vector<fs::path> kept;
-  std::error_code error;
-  for (fs::directory_iterator entry{newest.parent_path(), error}, end; !error && entry != end;
-       entry.increment(error)) {
-    if (is_earlier_name(entry->path().filename().native()) && entry->path() != newest)
-      kept.push_back(entry->path());
+// What the owner has put there stays.
+void thin_out(const fs::path& earlier) {
+  std::map<std::string, Kept> kept = kept_by_label(earlier);
+  std::size_t count = 0;
+  for (auto& [label, reports] : kept) {
+    std::ranges::sort(reports);
+    count += reports.size();
   }
-  std::ranges::sort(kept, std::greater{});
-  for (; kept.size() >= max_earlier_reports; kept.pop_back()) {
-    for (const std::string_view name : report_file_names()) unlink((kept.back() / name).c_str());
-    rmdir(kept.back().c_str());
+  while (count > max_earlier_reports) {
+    Kept& commonest =
+        std::ranges::max_element(kept, {}, [](auto& entry) { return entry.second.size(); })->second;
+    if (commonest.size() < 3) return;
+    const auto middle = commonest.begin() + std::ssize(commonest) / 2;
+    const ReportFiles files = find_report(middle->second);
+    if (files.are_proven || (files.paths.size() == 1 && read_manifest(files.paths[0]))) {
+      remove_files(files);
+      rmdir(middle->second.c_str());
+      --count;
+    }
+    commonest.erase(middle);
   }
+}
+
+void set_aside(const ReportFiles& files, std::string_view label) {
+  const fs::path place = make_place_for(files.paths.back(), label);
+  for (std::size_t index = files.paths.size(); index-- > 0;) {
+    const std::string name = usual_name(files.paths[index]);
+    move_to_free_name(files.paths[index],
+                      place / (name == long_wait_file_name ? bundle_file_name : name), spare_tag);
+  }
+  thin_out(place.parent_path());
 }
 
 }  // namespace
 
-void set_report_aside(const fs::path& folder) {
-  const fs::path json = folder / json_file_name;
-  const auto label = label_of(json);
-  if (!label) return;
-  auto place = make_place_for(json, *label);
-  if (!place) place = make_place_for(folder / bundle_file_name, *label);
-  if (!place) return;
-  for (const std::string_view name : report_file_names()) move_file(folder / name, *place / name);
-  remove_oldest(*place);
+void clear_last_report(const fs::path& folder) {
+  const ReportFiles files = find_report(folder);
+  if (files.paths.empty()) return;
+  const std::string label = label_of(files.paths.back()).value_or("unfinished");
+  if (files.are_proven && (label == "healthy" || label == "unknown")) return remove_files(files);
+  set_aside(files, label);
 }
 
 void set_bundle_aside(const fs::path& bundle, std::string_view label) {
-  const auto place = make_place_for(bundle, label);
-  if (!place) return;
-  move_file(bundle, *place / bundle_file_name);
-  // Of two hosts that start together, one has moved nothing.
-  if (rmdir(place->c_str()) != 0) remove_oldest(*place);
+  set_aside({{bundle}}, label);
 }
 
 bool is_set_aside(const fs::path& path) {
   const auto is_pair = [](const fs::path& parent, const fs::path& child) {
-    return parent == earlier_folder_name && is_earlier_name(child.native());
+    return usual_name(parent) == earlier_folder_name && is_earlier_name(child.native());
   };
   return std::adjacent_find(path.begin(), path.end(), is_pair) != path.end();
 }

@@ -1,4 +1,7 @@
-// An output folder's `earlier`, to which a report with a finding moves when a newer one comes.
+// The report that an output folder holds, and `earlier`, to which it moves when a newer one comes.
+//
+// A file is removed only if a bundle's manifest has its checksum. A name proves nothing: pytest
+// writes a report.xml too, and a job may append to report.txt.
 #pragma once
 
 #include <filesystem>
@@ -7,12 +10,13 @@
 namespace ddpdiag {
 
 inline constexpr std::string_view earlier_folder_name = "earlier";
-// Beyond this many, the oldest are removed.
+// Beyond this many, the middle one of the commonest cause goes. So the first and the latest of a
+// restart loop stay, and so does another job's single report.
 inline constexpr std::size_t max_earlier_reports = 100;
 
-// To earlier/TIME-CAUSE, unless it is known to hold no finding. Throws Error.
-void set_report_aside(const std::filesystem::path& folder);
-// To earlier/TIME-LABEL beside it, if it exists. Throws Error.
+// Moves it to earlier/TIME-CAUSE, or removes it if it is known to hold no finding. Throws Error.
+void clear_last_report(const std::filesystem::path& folder);
+// To earlier/TIME-LABEL beside it. Throws Error.
 void set_bundle_aside(const std::filesystem::path& bundle, std::string_view label);
 
 // Whether the path leads to or through such a folder.

@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <map>
+#include <sstream>
 
 #include "analyzers/model/words.h"
 #include "tool/report/pace_phrases.h"
+#include "tool/system/file.h"
 #include "tool/text/utf8.h"
 
 namespace ddpdiag {
@@ -31,7 +34,30 @@ std::string gauge(std::string_view name, std::string_view help, const Series& al
   return text;
 }
 
+bool holds_only_metrics(const std::string& path) {
+  const std::optional<std::string> text = read_file(path, 1 << 28);
+  if (!text) return errno == ENOENT;
+  std::istringstream lines{*text};
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("ddpdiag_") && !line.starts_with("# HELP ddpdiag_") &&
+        !line.starts_with("# TYPE ddpdiag_"))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+void write_metrics_file(const std::string& path, std::string_view metrics) {
+  constexpr int max_links = 40;
+  std::filesystem::path target{path};
+  std::error_code ignored;
+  for (int links = 0; links < max_links && is_symlink(target, ignored); ++links)
+    target = target.parent_path() / read_symlink(target, ignored);
+  if (!holds_only_metrics(path))
+    throw Error{fmt::format("{} is no file of ddpdiag's metrics, and stays as it is", path)};
+  write_file_atomically(target, metrics);
+}
 
 std::string render_metrics(const JobDiagnosis& judged, const JobDiagnosis& measured,
                            std::int64_t unix_time) {

@@ -9,4 +9,8 @@ namespace ddpdiag {
 std::string render_metrics(const JobDiagnosis& judged, const JobDiagnosis& measured,
                            std::int64_t unix_time);
 
+// Replaces the file, or the one that it links to, in one step. Throws Error, also if that holds
+// anything but ddpdiag's metrics.
+void write_metrics_file(const std::string& path, std::string_view metrics);
+
 }  // namespace ddpdiag

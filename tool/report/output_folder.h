@@ -1,4 +1,5 @@
-// What `--out DIR` leaves.
+// What `--out DIR` leaves. The folder may hold its owner's files, and other jobs may be writing to
+// it.
 #pragma once
 
 #include <string>
@@ -12,28 +13,39 @@ inline constexpr std::string_view json_file_name = "report.json";
 // A bundle that `run` keeps while a wait is long. Where it is left, it is newer than the reports.
 inline constexpr std::string_view long_wait_file_name = "long-wait.tar.zst";
 
-// All but render_output_files throw Error, and block for as long as the file system does.
+// Those with a folder throw Error, and block for as long as the file system does.
 
 // Creates the folder and checks that it can be written.
 void prepare_output_folder(const std::string& folder);
 
-struct OutputFile {
-  std::string_view name;
-  std::string bytes;
+struct OutputFiles {
+  std::vector<std::pair<std::string_view, std::string>> contents;  // By name.
+  std::vector<std::string> processes;  // A long wait of one of these is out of date.
+};
+
+struct SavedFiles {
+  std::string path;                // The one to read first.
+  std::vector<std::string> notes;  // Sentences on names that the owner's files had taken.
 };
 
 // `report` must be redacted.
-std::vector<OutputFile> render_output_files(const Report& report);
-// Writes each file in one step, after setting aside an earlier report with a finding. Returns the
-// path of the one to read first.
-std::string save_output_files(const std::string& folder, const std::vector<OutputFile>& files);
+OutputFiles render_output_files(const Report& report);
+// Each file appears whole, after an earlier report with a finding was set aside.
+SavedFiles save_output_files(const std::string& folder, const OutputFiles& files);
 
 // For all but `run`: redacts, renders and saves.
-std::string write_output_folder(const std::string& folder, const Report& report);
+SavedFiles save_report(const std::string& folder, const Report& report);
+inline std::string write_output_folder(const std::string& folder, const Report& report) {
+  return save_report(folder, report).path;
+}
 
-void save_long_wait(const std::string& folder, std::span<const Snapshot> redacted);
-void remove_long_wait(const std::string& folder);
-// For one that a killed `run` left.
-void set_long_wait_aside(const std::string& folder);
+// One of the job's processes, by which its long wait is told from other jobs'.
+std::string subject_of(std::span<const Snapshot> snapshots);
+// In place of the one of `last_subject`.
+void save_long_wait(const std::string& folder, std::span<const Snapshot> redacted,
+                    const std::string& last_subject);
+void remove_long_wait(const std::string& folder, const std::string& subject);
+// For those that a killed `run` left.
+void set_long_waits_aside(const std::string& folder);
 
 }  // namespace ddpdiag

@@ -8,6 +8,7 @@
 
 #include "analyzers/model/words.h"
 #include "tool/bundle/redact.h"
+#include "tool/collect/ring/ring_image.h"
 #include "tool/report/attempts.h"
 #include "tool/report/ci.h"
 #include "tool/report/output_folder.h"
@@ -49,7 +50,7 @@ Announcer::Announcer(std::string folder, bool verbose)
   try {
     const auto prepare = [&] {
       prepare_output_folder(folder_);
-      set_long_wait_aside(folder_);
+      set_long_waits_aside(folder_);
       return "";
     };
     if (!files_.call(time_to_save, prepare))
@@ -64,9 +65,21 @@ void Announcer::save_redacted(const Report& report) {
   saved_path_.clear();
   if (!can_save_) return;
   try {
-    const std::vector<OutputFile> files = render_output_files(report);
-    saved_path_ =
-        files_.call(time_to_save, [&] { return save_output_files(folder_, files); }).value_or("");
+    OutputFiles files = render_output_files(report);
+    if (!long_wait_.empty()) files.processes.push_back(long_wait_);
+    const auto save = [&] {
+      const SavedFiles saved = save_output_files(folder_, files);
+      std::string answer = saved.path;
+      for (const std::string& note : saved.notes) (answer += '\0') += note;
+      return answer;
+    };
+    for (std::string& part : split_at(files_.call(time_to_save, save).value_or(""), '\0')) {
+      if (saved_path_.empty()) {
+        saved_path_ = std::move(part);
+      } else if (told_notes_.insert(part).second) {
+        say(part);
+      }
+    }
     if (saved_path_.empty())
       say(fmt::format("the folder {} does not answer, so the report may not be saved.", folder_));
   } catch (const Error& error) {
@@ -85,20 +98,21 @@ std::string Announcer::json_path() const {
 
 void Announcer::keep_long_wait(const DiagnosedSnapshots& seen) {
   if (!can_save_) return;
-  files_.start([&] {
+  const bool has_begun = files_.start([&] {
     std::vector<Snapshot> snapshots = seen.snapshots;
     snapshots[0].gaps.emplace_back(
         "This is no final report. `run` saved it when a wait grew long, and would have removed it "
         "had the job moved: either both were killed, or the job still waits.");
     redact(snapshots);
-    save_long_wait(folder_, snapshots);
+    save_long_wait(folder_, snapshots, long_wait_);
     return "";
   });
+  if (has_begun) long_wait_ = subject_of(seen.snapshots);
 }
 
 void Announcer::drop_long_wait() {
   files_.call(time_to_save, [&] {
-    remove_long_wait(folder_);
+    remove_long_wait(folder_, long_wait_);
     return "";
   });
 }

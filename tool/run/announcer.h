@@ -1,6 +1,7 @@
 // All that `run` says on stderr and leaves in the output folder. Neither can hold it up for long.
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -62,6 +63,8 @@ class Announcer {
   Errands files_;
   Errands step_summary_{Errands::Stderr::kept};
   std::string saved_path_;
+  std::set<std::string> told_notes_;
+  std::string long_wait_;  // The subject of the last one that was kept.
   std::string held_text_;
   std::string blind_spot_;
   const DiagnosedSnapshots* shown_ = nullptr;

@@ -91,8 +91,8 @@ void PaceWatch::write_metrics(const JobDiagnosis& judged, const DiagnosedSnapsho
   constexpr Seconds patience = 2;
   has_written_ = true;
   const auto write = [&] {
-    write_file_atomically(metrics_file_,
-                          render_metrics(judged, seen.diagnosis.job, seen.own().unix_time));
+    write_metrics_file(metrics_file_,
+                       render_metrics(judged, seen.diagnosis.job, seen.own().unix_time));
     return "";
   };
   try {

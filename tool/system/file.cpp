@@ -56,18 +56,24 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
-void write_file_atomically(const std::string& path, std::string_view bytes) {
+std::string write_file_beside(const std::string& path, std::string_view bytes) {
   // Not the pid: hosts that share a folder repeat pids.
   std::uint64_t unique = 0;
   if (getrandom(&unique, sizeof unique, 0) < 0) unique = getpid();
-  const std::string temporary = fmt::format("{}.{:x}.tmp", path, unique);
+  std::string temporary = fmt::format("{}.{:x}.tmp", path, unique);
   const Descriptor file{open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-  if (file && write_all(file.get(), bytes) && fsync(file.get()) == 0 &&
-      rename(temporary.c_str(), path.c_str()) == 0) {
-    return;
-  }
+  if (file && write_all(file.get(), bytes) && fsync(file.get()) == 0) return temporary;
   const int cause = errno;
   if (file) unlink(temporary.c_str());
+  errno = cause;
+  throw errno_error(fmt::format("cannot write {}", path));
+}
+
+void write_file_atomically(const std::string& path, std::string_view bytes) {
+  const std::string temporary = write_file_beside(path, bytes);
+  if (rename(temporary.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  unlink(temporary.c_str());
   errno = cause;
   throw errno_error(fmt::format("cannot write {}", path));
 }

@@ -42,6 +42,9 @@ std::optional<std::string> read_file(const std::string& path, std::size_t limit 
 // False, with errno set, if not everything was written.
 bool write_all(int fd, std::string_view bytes);
 
+// Writes a new file whose name starts with `path`, and returns that name. Throws Error.
+std::string write_file_beside(const std::string& path, std::string_view bytes);
+
 // Replaces `path` in one step, or throws Error and leaves it as it was.
 void write_file_atomically(const std::string& path, std::string_view bytes);
 
