@@ -1,5 +1,6 @@
 # Apart from the rest, so that the shim's tests build quickly under each sanitizer.
-file(GLOB reader_sources CONFIGURE_DEPENDS collect/ring/*.cpp system/file.cpp)
+file(GLOB reader_sources CONFIGURE_DEPENDS collect/ring/*.cpp system/file.cpp
+  bundle/known_secrets.cpp)
 add_library(ring_reader STATIC ${reader_sources})
 ddpdiag_compile_by_folder(ring_reader)
 target_link_libraries(ring_reader PUBLIC inject_shared project_fmt project_warnings project_sanitizers)

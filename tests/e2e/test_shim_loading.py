@@ -14,7 +14,7 @@ from rings import JOBS, PROGRAMS, Shimmed, finish
 LATE = PROGRAMS / "late_libraries"
 LIBC_HOOKS = """
     fork execv execve execvp _exit wait waitpid wait4 waitid kill killpg write fwrite fputs
-    getenv ddpdiag_plugin_events __asan_default_options
+    getenv setenv putenv ddpdiag_plugin_events __asan_default_options
 """
 
 # A function that NCCL adds must be hooked, or listed here with its reason.

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <utility>
 
+#include "inject/shared/secret_prints.h"
 #include "tool/bundle/secret_patterns.h"
 
 namespace ddpdiag {
@@ -34,8 +35,19 @@ bool is_launchers_option(std::string name) {
                                         "--master-port",
                                         "--rdzv-backend",
                                         "--rdzv-endpoint",
-                                        "--rdzv-id"};
+                                        "--rdzv-id",
+                                        "--role",
+                                        "--start-method"};
   return std::ranges::count(names, name) > 0;
+}
+
+// A host, an address or a path.
+bool is_place(const std::string& name, std::string_view value) {
+  if (!is_plain(value, "./:,[]~") || secret::looks_random(value)) return false;
+  const bool is_address = secret::is_number(value) && std::ranges::count(value, '.') == 3;
+  const bool is_named = secret::names_place_or_kind(name) &&
+                        (value.find("://") == value.npos || value.starts_with("tcp://"));
+  return is_address || is_named || (secret::is_path(value) && name.find("hook") == name.npos);
 }
 
 bool is_needed(const std::string& name, std::string_view value) {
@@ -43,8 +55,8 @@ bool is_needed(const std::string& name, std::string_view value) {
   const bool is_short_number =
       value.size() <= 6 && value.find_first_not_of("0123456789.e-") == value.npos;
   const bool is_folder = value.ends_with('/') && is_plain(value, "./") && !looks_made_up(value);
-  return is_short_number || is_folder || names_script(value) ||
-         (is_launchers_option(name) && is_plain(value, ".:[]"));
+  return is_short_number || is_folder || is_place(name, value) || secret::is_common_word(value) ||
+         names_script(value) || (is_launchers_option(name) && is_plain(value, ".:[]"));
 }
 
 std::vector<std::string> split_words(const std::string& line) {
@@ -83,9 +95,11 @@ class ArgumentMasker {
   void mask_value(std::string& word, std::size_t start, const std::string& name) {
     const std::string_view value = std::string_view{word}.substr(start);
     if (is_needed(name, value)) return;
+    if (value.find("://") != value.npos) secrets_.learn(name, value);
     // The password in "user:password".
     for (const std::string_view part : {value, value.substr(value.find(':') + 1)}) {
-      if (is_secret_name(name) || looks_made_up(part)) secrets_.learn(name, part);
+      if (is_secret_name(name) || (looks_made_up(part) && !part.starts_with("//")))
+        secrets_.learn(name, part);
     }
     word.replace(start, word.npos, mask);
   }

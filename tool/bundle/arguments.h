@@ -8,8 +8,8 @@
 
 namespace ddpdiag {
 
-// What stays: programs, scripts and folders, the names of options, short numbers, and the values of
-// torchrun's own options. `secrets` learns the rest, which an error may repeat.
+// What stays: programs, scripts, paths and hosts, the names of options, short numbers, and the
+// values of torchrun's own options. `secrets` learns the rest, which an error may repeat.
 void mask_arguments(std::vector<std::string>& command, KnownSecrets& secrets);
 
 }  // namespace ddpdiag

@@ -4,9 +4,9 @@
 
 #include <unordered_set>
 
-#include "analyzers/program/traceback.h"
 #include "inject/shared/environment.h"
 #include "tool/bundle/arguments.h"
+#include "tool/bundle/random_text.h"
 #include "tool/bundle/secret_patterns.h"
 #include "tool/bundle/source_text.h"
 
@@ -28,7 +28,7 @@ class QuotedLines {
     if (seen_.insert(process.trace.sites.identity()).second) {
       for (const Stack& site : process.trace.sites) add(site);
     }
-    for (const PrintedException& printed : printed_exceptions(process.stderr_tail))
+    for (const PrintedException& printed : process.printed.exceptions)
       add_frames(printed.exception.raised_at);
   }
 
@@ -59,6 +59,8 @@ class Redactor {
       mask_arguments(process.command, secrets_);
       quoted_.add(process);
       note_shown(process.directory);
+      if (process.trace.store) note_shown(process.trace.store->host);
+      for (const Communicator& group : process.trace.communicators) shown_.insert(group.name);
     }
     note_shown(snapshot.host);
     for (const auto& [file, lines] : snapshot.sources) note_shown(file);
@@ -72,7 +74,10 @@ class Redactor {
   void clean(Snapshot& snapshot) {
     for (std::string& word : snapshot.command) secrets_.mask_certain(word);
     for (Process& process : snapshot.processes) clean(process);
-    for (Statement& statement : snapshot.statements) clean(statement.text);
+    for (Statement& statement : snapshot.statements) {
+      clean(statement.text);
+      clean(statement.stack);
+    }
   }
 
  private:
@@ -83,6 +88,17 @@ class Redactor {
   void clean(std::string& text) const {
     secrets_.mask_all(text);
     mask_patterns(text);
+    mask_random_words(text, shown_);
+  }
+
+  // Another thread's line may stand where a traceback has its exception's type.
+  void clean(PythonException& exception) const {
+    secrets_.mask_certain(exception.type);
+    mask_patterns(exception.type);
+    mask_random_words(exception.type, shown_);
+    if (exception.type.find(' ') != std::string::npos) clean(exception.type);
+    clean(exception.message);
+    clean(exception.raised_at);
   }
 
   void clean(Stack& stack) const {
@@ -103,17 +119,16 @@ class Redactor {
                   [](const auto& variable) { return !is_recorded_variable(variable.first); });
     // Run ids look like tokens, and tell jobs apart.
     for (auto& [name, value] : process.environment) secrets_.mask_certain(value);
-    mask_source_in_tracebacks(process.stderr_tail, secrets_);
     clean(process.stderr_tail);
+    for (PrintedException& printed : process.printed.exceptions) clean(printed.exception);
+    clean(process.printed.last_words);
     for (Thread& thread : process.threads) {
       secrets_.mask_certain(thread.python_name);
       mask_patterns(thread.python_name);
+      mask_random_words(thread.python_name, shown_);
       clean(thread.python);
       clean(thread.native);
-      if (thread.exception) {
-        clean(thread.exception->message);
-        clean(thread.exception->raised_at);
-      }
+      if (thread.exception) clean(*thread.exception);
     }
     if (process.profile) {
       for (Stack& stack : process.profile->stacks) clean(stack);

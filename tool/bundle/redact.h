@@ -1,6 +1,6 @@
 // Removes secrets from what is kept or published. It keeps only the arguments and the source text
-// that a report needs, and masks the rest by names, shapes and values seen elsewhere.
-// docs/formats.md says what that can miss.
+// that a report needs, and in messages masks values seen elsewhere, values after telling names, and
+// random words. docs/formats.md says what that can miss.
 #pragma once
 
 #include <span>

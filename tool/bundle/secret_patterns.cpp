@@ -10,11 +10,11 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
-bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
-bool is_letter(char c) { return is_upper(c) || is_lower(c); }
-bool is_alphanumeric(char c) { return is_digit(c) || is_letter(c); }
+using secret::is_alphanumeric;
+using secret::is_digit;
+using secret::is_letter;
+using secret::is_lower;
+using secret::is_upper;
 
 // "db", "pass" for "dbPass" and for "--DB-PASS".
 std::vector<std::string> parts_of(std::string_view names) {
@@ -27,18 +27,6 @@ std::vector<std::string> parts_of(std::string_view names) {
   return parts;
 }
 
-// It may be run together with the word before it, as in "PGPASSWORD".
-bool ends_like_secret(std::string_view word) {
-  constexpr auto endings = std::to_array<std::string_view>(
-      {"token",         "secret",  "password",   "passwd",      "passphrase",
-       "pwd",           "apikey",  "accesskey",  "secretkey",   "privatekey",
-       "accountkey",    "authkey", "credential", "credentials", "creds",
-       "authorization", "auth",    "cookie",     "cookies",     "sessionid"});
-  return std::ranges::any_of(endings,
-                             [&](std::string_view ending) { return word.ends_with(ending); });
-}
-
-// Alone, these are common in messages.
 bool is_weak_word(std::string_view word) { return word == "key" || word == "pass" || word == "pw"; }
 
 bool looks_like_token(std::string_view word) {
@@ -57,12 +45,7 @@ bool looks_like_token(std::string_view word) {
       return true;
     }
   }
-  const bool mixes_cases =
-      std::ranges::any_of(word, is_upper) && std::ranges::any_of(word, is_lower);
-  return (word.size() >= 32 || mixes_cases) &&
-         std::all_of(word.begin(), word.end(), is_alphanumeric) &&
-         std::count_if(word.begin(), word.end(), is_digit) > 3 &&
-         std::any_of(word.begin(), word.end(), is_letter);
+  return false;
 }
 
 struct Span {
@@ -153,29 +136,11 @@ Span secret_at(std::string_view text, Span place) {
 
 }  // namespace
 
-bool is_word_character(char c) { return is_alphanumeric(c) || c == '_' || c == '-'; }
-
-bool is_secret_name(std::string_view name) {
-  const std::vector<std::string> parts = parts_of(name);
-  if (parts.empty()) return false;
-  const std::string tail = (parts.size() > 1 ? parts[parts.size() - 2] : "") + parts.back();
-  for (const char* harmless :
-       {"eostoken", "bostoken", "padtoken", "unktoken", "masktoken", "pertoken"}) {
-    if (tail.ends_with(harmless)) return false;
-  }
-  return ends_like_secret(tail) ||
-         (is_weak_word(parts.back()) && (parts.size() > 1 || name.starts_with('-')));
-}
-
 bool speaks_of_secrets(std::string_view code) {
   return std::ranges::any_of(parts_of(code), [](const std::string& word) {
-    return ends_like_secret(word) || is_weak_word(word) || word == "login" || word == "bearer";
+    return ends_like_secret(secret::NameEnd{word}) || is_weak_word(word) || word == "login" ||
+           word == "bearer";
   });
-}
-
-bool looks_made_up(std::string_view word) {
-  return word.size() >= 10 && std::ranges::any_of(word, is_digit) &&
-         std::ranges::any_of(word, is_letter);
 }
 
 void mask_patterns(std::string& text) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "tool/bundle/random_text.h"
 #include "tool/bundle/secret_patterns.h"
 
 namespace ddpdiag {
@@ -85,6 +86,7 @@ class SourceMasker {
     std::string text{original};
     secrets_.mask_all(text);
     mask_patterns(text);
+    mask_random_words(text, {});
     for (auto word = text.begin(); word != text.end();) {
       const auto end = std::find_if_not(word, text.end(), is_word_character);
       const auto offset = word - text.begin();
@@ -115,33 +117,6 @@ void mask_source(std::string_view file, std::map<int, std::string>& lines,
     line = masker.masked(line, quoted.contains(number));
     secrets.mask_certain(line);
   }
-}
-
-// The lines of a frame are indented further than its "File", behind whatever prefix they all have.
-void mask_source_in_tracebacks(std::string& output, KnownSecrets& secrets) {
-  constexpr std::string_view frame_start = "  File \"";
-  if (output.find(frame_start) == output.npos) return;
-  std::string out;
-  std::string indent;
-  SourceMasker masker{true, secrets};
-  for (std::string_view rest = output; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(line.size());
-    if (const std::size_t at = line.find(frame_start); at != line.npos) {
-      indent = std::string{line.substr(0, at)} + "    ";
-      masker.skip_lines();
-      out += line;
-    } else if (!indent.empty() && line.starts_with(indent)) {
-      out += indent + masker.masked(line.substr(indent.size()), true);
-    } else {
-      indent.clear();
-      out += line;
-    }
-    if (rest.empty()) break;
-    out += '\n';
-    rest.remove_prefix(1);
-  }
-  output = std::move(out);
 }
 
 }  // namespace ddpdiag

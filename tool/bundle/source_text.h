@@ -16,7 +16,4 @@ namespace ddpdiag {
 void mask_source(std::string_view file, std::map<int, std::string>& lines,
                  const std::set<int>& quoted, KnownSecrets& secrets);
 
-// The same for the lines that tracebacks quote.
-void mask_source_in_tracebacks(std::string& output, KnownSecrets& secrets);
-
 }  // namespace ddpdiag

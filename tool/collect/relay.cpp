@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "tool/bundle/redact.h"
 #include "tool/bundle/snapshot_json.h"
 #include "tool/system/clock.h"
 #include "tool/system/file.h"
@@ -39,7 +40,10 @@ void serve_snapshot_requests(const std::string& ring_folder,
   if (unlink(request_path(ring_folder).c_str()) != 0) return;
   unlink(reply_path(ring_folder).c_str());
   try {
-    write_file_atomically(reply_path(ring_folder), snapshot_to_json(take()));
+    // The asker may not see the environments that were seen here.
+    Snapshot snapshot = take();
+    redact({&snapshot, 1});
+    write_file_atomically(reply_path(ring_folder), snapshot_to_json(snapshot));
   } catch (const Error&) {
     // A full disk must not end `run`. The asker gives up, and says what it could not see.
   }

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <cstdlib>
+#include <random>
 
 #include "tool/bundle/known_secrets.h"
 
@@ -17,8 +18,20 @@ Snapshot cleaned(Snapshot snapshot) {
   return snapshot;
 }
 
-std::string in_stderr(const std::string& text) {
-  return cleaned({.processes = {{.stderr_tail = text}}}).processes[0].stderr_tail;
+Printed saying(const std::string& message) { return {.exceptions = {{{"Error", message}}}}; }
+std::string said_by(const Process& process) {
+  return process.printed.exceptions.at(0).exception.message;
+}
+
+std::string in_message(const std::string& text) {
+  return said_by(cleaned({.processes = {{.printed = saying(text)}}}).processes[0]);
+}
+
+std::string with_variable(const char* entry, const std::string& text) {
+  secrets_of_environments().learn_variable(entry);
+  std::string result = in_message(text);
+  secrets_of_environments() = {};
+  return result;
 }
 
 std::string in_source(const std::string& line) {
@@ -49,12 +62,10 @@ TEST_CASE("secrets in output are removed, once and for all") {
       {"['curl', '-u', 'me:abc']", "['curl', '-u', '***']"},
       {"Cookie: a=b; c=d\nMYSQL_PWD=abc", "Cookie: ***\nMYSQL_PWD=***"},
       {"auth=('me', 'abc') failed", "auth=(***) failed"},
-      {"r0:  File \"a.py\", line 1\nr0:    login('abc')\nr0:KeyError: 'x'",
-       "r0:  File \"a.py\", line 1\nr0:    login('***')\nr0:KeyError: 'x'"},
       {"eyJhb.eyJz.c2ln end", "*** end"}};
   for (const auto& [text, expected] : cases) {
-    CHECK(in_stderr(text) == expected);
-    CHECK(in_stderr(expected) == expected);
+    CHECK(in_message(text) == expected);
+    CHECK(in_message(expected) == expected);
   }
 }
 
@@ -64,8 +75,72 @@ TEST_CASE("what a diagnosis needs stays") {
         "wait timeout after 5000ms, key: /default_pg/0//cpu//0/1", "in hf_hub_download_with_retry",
         "in the backward pass: rank 3", "python -u train.py", "https://example.org/@me",
         "tcp://127.0.0.1:29500", "_ZN4c10d16ProcessGroupGloo9allreduceERSt6vectorIN2at6TensorE"}) {
-    CHECK(in_stderr(text) == text);
+    CHECK(in_message(text) == text);
   }
+}
+
+TEST_CASE("paths, hosts, addresses, hashes and long names are no random words") {
+  for (const char* text :
+       {"/cache/hub/models--Qwen--Qwen2.5-7B/snapshots/d149729398750b98c0af14eb82c78cfe92750796/"
+        "a.bin",
+        "/tmp/torchelastic_k3v9x_q1/none_8zq2w7xj/attempt_0/1/error.json",
+        "runs/3f2a9c1e-77b0-4d15-a2c8-90e1b6f4d7aa/events",
+        "s3://corpus/v2/0c4d2e9f8a7b6c5d4e3f2a1b0c9d8e7f/part-00017",
+        "trainer-7d9f8b6c5d-x2x9z and ip-10-0-12-34.ec2.internal",
+        "a41f0c9e2b7d4c68b1e05f3a9d27c8e4-19.elb.example.com:443",
+        "[fe80::1c2b:9aff:fe3d:77e1]:4021 0000:3b:00.0 libc.so.6+0x7f3a9c01d2e0",
+        "commHash 0x9e3b7c41d2a8f065 commId 0xb1c47e09a35d62f8 communicator 5e2f1a9b3c7d4e6f",
+        "GPU-8d1c2f3a-5b6e-47f0-9a1d-c3e2b4f5a697",
+        "CUBLAS_STATUS_NOT_INITIALIZED in cublasLtMatmulAlgoGetHeuristic",
+        "ncclDevKernel_AllReduce_Sum_bf16_RING_LL Qwen2VLForConditionalGeneration",
+        "meta-llama/Llama-3.1-405B-Instruct-FP8 NativeBatchNormBackward0"}) {
+    CHECK(in_message(text) == text);
+  }
+}
+
+TEST_CASE("a random word is masked, alone and in a URL") {
+  const std::string digits = "0123456789";
+  const std::string lower = "abcdefghijklmnopqrstuvwxyz";
+  const std::string upper = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  const std::pair<std::string, std::size_t> kinds[] = {{digits + "abcdef", 32},
+                                                       {digits + lower, 32},
+                                                       {digits + upper, 32},
+                                                       {lower + upper, 24},
+                                                       {digits + lower + upper, 24},
+                                                       {digits + lower + upper + "-_", 35},
+                                                       {digits + lower + upper + "+/", 40}};
+  std::mt19937 random{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same words each time.
+  for (const auto& [alphabet, size] : kinds) {
+    int kept = 0;
+    for (int draw = 0; draw < 200; ++draw) {
+      std::string key;
+      while (key.size() < size) key += alphabet[random() % alphabet.size()];
+      const char* lead = draw % 2 == 0 ? "refused " : "for https://example.org/hooks/";
+      kept += in_message(lead + key + " today").find(key) != std::string::npos ? 1 : 0;
+    }
+    INFO(alphabet);
+    CHECK(kept <= 2);
+  }
+}
+
+TEST_CASE("the parts of a variable's value are masked, and its hosts and paths are not") {
+  const std::array<const char*, 3> cases[] = {
+      {"ALERTS=https://chat.test/in/quiet-owl", "host='chat.test' with url: /in/quiet-owl (",
+       "host='chat.test' with url: /*** ("},
+      {"ALERTS=https://chat.test/in/quiet-owl", "at https://chat.test/in/quiet-owl",
+       "at https://chat.test/***"},
+      {"DB=postgres://me:tulips@database.test/runs", "database.test refused tulips",
+       "database.test refused ***"},
+      {"ODBC=Server=db;Pwd=tulips;Port=1", "db refused tulips", "db refused ***"},
+      {R"(CONFIG={"client_secret": "tulips", "n": 1})", "bad tulips", "bad ***"},
+      {"X_API_KEY=k-8Zq2Lw7Rb4Xn9Vc3", "bad key k-8Zq2Lw7R...", "bad key ***..."},
+      {"X_API_KEY=k-8Zq2Lw7Rb4Xn9Vc3", "ending in b4Xn9Vc3", "ending in ***"},
+      {"DB_PASSWORD_PROD=tulips", "bad tulips", "bad ***"},
+      {"HEAD_NODE=gpu-node-17", "gpu-node-17 is down", "gpu-node-17 is down"},
+      {"TRACKER=http://tracker.test:5000", "http://tracker.test:5000", "http://tracker.test:5000"},
+      {"MIRROR=https://a.test/huggingface", "/c/huggingface/x", "/c/huggingface/x"},
+      {"DATA_DIR=corpora/web", "no corpora/web", "no corpora/web"}};
+  for (const auto& [entry, text, expected] : cases) CHECK(with_variable(entry, text) == expected);
 }
 
 TEST_CASE("in source only literals are secrets") {
@@ -101,6 +176,10 @@ TEST_CASE("of a command line stay the programs, the options' names and short num
        {"mysql", "-p***", "-u", "***", "--pin-key", "***", "***"}},
       {{"bash", "-c", "A=b python -m pkg --note 'c d'"},
        {"bash", "-c", "A=*** python -m pkg --note ***"}},
+      {{"torchrun", "--local-addr", "node7", "t.py", "--data", "/data/c4", "--peer=10.0.0.2:80",
+        "--amp", "true", "--hook", "/a/b"},
+       {"torchrun", "--local-addr", "node7", "t.py", "--data", "/data/c4", "--peer=10.0.0.2:80",
+        "--amp", "true", "--hook", "***"}},
       {{"pytest", "-xvs", "tests/"}, {"pytest", "-xvs", "tests/"}}};
   for (const auto& [command, expected] : cases) {
     CHECK(cleaned({.command = command}).command == expected);
@@ -112,12 +191,12 @@ TEST_CASE("any variable of the job may be a secret, unless its value is shown an
   for (const char* entry : {"DSN=correcthorse", "DB_PW=tiny", "USER=alexandra", "KIND=distributed"})
     secrets_of_environments().learn_variable(entry);
   const Snapshot snapshot = cleaned(
-      {.processes = {
-           {.directory = "/home/alexandra",
-            .stderr_tail = "torch.distributed.Error: 'correcthorse', tiny, destiny, alexandra"}}});
+      {.processes = {{.directory = "/home/alexandra",
+                      .printed = saying(
+                          "torch.distributed.Error: 'correcthorse', tiny, destiny, alexandra")}}});
   secrets_of_environments() = {};
 
-  CHECK(snapshot.processes[0].stderr_tail ==
+  CHECK(said_by(snapshot.processes[0]) ==
         "torch.distributed.Error: '***', ***, destiny, alexandra");
 }
 
@@ -127,13 +206,13 @@ TEST_CASE("a secret of a command line or the environment is removed wherever it 
       cleaned({.processes = {{.command = {"t.py", "--token", "two words", "--api-key=a b",
                                           "inherited-words", "--lr", "3"},
                               .environment = {{"RANK", "1"}, {"HF_TOKEN", "x"}},
-                              .stderr_tail = "bad login two words, inherited-words"}}})
+                              .printed = saying("bad login two words, inherited-words")}}})
           .processes[0];
   unsetenv("DDPDIAG_TEST_SECRET");
 
   CHECK(process.command ==
         std::vector<std::string>{"t.py", "--token", "***", "--api-key=***", "***", "--lr", "3"});
-  CHECK(process.stderr_tail == "bad login ***, ***");
+  CHECK(said_by(process) == "bad login ***, ***");
   CHECK(process.environment == std::map<std::string, std::string>{{"RANK", "1"}});
 }
 

@@ -1,6 +1,9 @@
 #include "tool/collect/python/interpreter_state.h"
 
+#include <algorithm>
+
 #include "inject/shared/environment.h"
+#include "tool/bundle/known_secrets.h"
 #include "tool/collect/python/exceptions.h"
 #include "tool/collect/python/telling_locals.h"
 
@@ -38,6 +41,17 @@ std::map<std::string, std::string> read_environ(const PythonHeap& heap, Address 
       variables[name] = heap.byte_string(item.value, 4096).value_or("");
   }
   return variables;
+}
+
+// An exception's text may quote a variable that the program set for itself.
+bool learn_secrets_of_environ(const PythonHeap& heap) {
+  const Items modules = main_interpreter_dict(heap, heap.layout().interpreter.modules);
+  const Items posix = heap.module_globals(heap.lookup(modules, "posix"));
+  for (const DictItem& item : heap.dict_items(heap.lookup(posix, "environ"))) {
+    secrets_of_environments().learn_variable(heap.byte_string(item.key, 256).value_or("") + '=' +
+                                             heap.byte_string(item.value, 1 << 16).value_or(""));
+  }
+  return true;
 }
 
 InterpreterState read_modules(const PythonHeap& heap) {
@@ -101,6 +115,8 @@ InterpreterState read_interpreter_state(const PythonHeap& heap) {
         threads.emplace_back(with_retries(heap, read).value_or(PythonThread{thread_state}));
     thread.exception = attempt([&] { return read_exception(heap, thread); }).value_or(std::nullopt);
   }
+  if (std::ranges::any_of(threads, [](const auto& thread) { return thread.exception.has_value(); }))
+    with_retries(heap, [&] { return learn_secrets_of_environ(heap); });
   state.threads = std::move(threads);
   return state;
 }

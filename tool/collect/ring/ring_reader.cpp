@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "inject/shared/environment.h"
+#include "tool/bundle/known_secrets.h"
 #include "tool/collect/ring/ring_trace.h"
 #include "tool/system/clock.h"
 
@@ -90,6 +91,7 @@ RecordedProcess read_ring(const RingImage& image) {
     process.sent_signal = SentSignal{sent.value, sent.by_pid, seconds_of(sent.time)};
   }
   process.stderr_tail = image.stderr_tail;
+  for (const std::uint64_t print : image.secrets) secrets_of_environments().learn_print(print);
   process.idle = std::max(0.0, monotonic_now() - seconds_of(header.progress_at));
   add_gaps(header.flags, process.gaps);
   read_trace(image, recorded);
