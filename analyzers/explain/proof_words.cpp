@@ -111,7 +111,7 @@ std::vector<std::string> assumptions_of(const Job& job, const Proof& proof) {
   if (!services.empty())
     assumptions.push_back(fmt::format("the threads of {} make no call", fmt::join(services, ", ")));
   if (has_stuck_threads) assumptions.emplace_back("no native signal handler makes a call");
-  if (copies) assumptions.emplace_back("a copy to the host that blocks waits for its stream");
+  if (copies) assumptions.emplace_back("memory that the CUDA runtime did not pin is pageable");
   if (is_inferred) assumptions.emplace_back("a thread waits for the calls that its stack suggests");
   if (proof.threads.empty())
     assumptions.emplace_back("each rank waits for the unfinished calls that were saved");

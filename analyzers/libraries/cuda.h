@@ -11,7 +11,7 @@ namespace ddpdiag {
 bool is_gpu_frame(const Frame& frame);
 bool is_in_cuda(const Thread& thread);
 
-// The shim's name for cudaMemcpy and cudaMemcpyAsync in that direction.
+// The shim's name for cudaMemcpy in that direction, and for cudaMemcpyAsync to pageable memory.
 inline constexpr std::string_view copy_to_host = "a copy to the host";
 
 // It returns only when the work before it has finished. A launch, an allocation or a copy to the

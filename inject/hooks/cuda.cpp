@@ -5,6 +5,7 @@
 #include "inject/hooks/hook.h"
 #include "inject/record/batch.h"
 #include "inject/record/lifecycle.h"
+#include "inject/record/pinned_memory.h"
 #include "inject/record/recorder.h"
 
 namespace ddpdiag::inject {
@@ -181,12 +182,18 @@ cudaError_t copied_graph(cudaError_t result, cudaGraph_t graph, const Handle* co
   return then(result, [&](Recorder& running) { note_graph_copied(running, graph, *copy); });
 }
 
-// Only a copy to the host is over when cudaMemcpy returns. An asynchronous one that blocks does so
-// for the same reason, so both are shown under a name that says where they copy to.
+cudaError_t pinned(cudaError_t result, void* const* memory, size_t size) {
+  if (result == cudaSuccess && memory != nullptr) note_pinned(*memory, size);
+  return result;
+}
+
+// A copy to the host waits for its stream, and is shown under a name that says so. The exception is
+// an asynchronous one to pinned or managed memory: it only queues, however long that takes.
 template <typename Real>
-cudaError_t copy(Entry entry, cudaStream_t stream, cudaMemcpyKind kind, size_t size,
+cudaError_t copy(Entry entry, const void* to, cudaStream_t stream, cudaMemcpyKind kind, size_t size,
                  Effect if_to_host, Real real) {
-  if (kind != cudaMemcpyDeviceToHost || size == 0)
+  if (kind != cudaMemcpyDeviceToHost || size == 0 ||
+      (if_to_host == Effect::blocks && may_be_pinned(to)))
     return on_stream(entry, stream, Effect::none, real);
   entry.function = "a copy to the host";
   return on_stream(entry, stream, if_to_host, real);
@@ -219,15 +226,19 @@ using namespace ddpdiag::inject;
 CUDA_HOOK(cudaSetDevice, (int device), (device), chose_device(real(), &device))
 CUDA_HOOK(cudaGetDevice, (int* device), (device), chose_device(real(), device))
 CUDA_HOOK(cudaMalloc, (void** memory, size_t size), (memory, size), (note_live(ddpdiag::ring::cuda_live), on_device(entry, Effect::none, real)))
-CUDA_HOOK(cudaHostAlloc, (void** memory, size_t size, unsigned flags), (memory, size, flags), on_device(entry, Effect::none, real))
-CUDA_HOOK(cudaFree, (void* memory), (memory), on_device(entry, Effect::none, real))
-CUDA_HOOK(cudaFreeHost, (void* memory), (memory), on_device(entry, Effect::none, real))
+CUDA_HOOK(cudaHostAlloc, (void** memory, size_t size, unsigned flags), (memory, size, flags), pinned(on_device(entry, Effect::none, real), memory, size))
+CUDA_HOOK(cudaMallocHost, (void** memory, size_t size), (memory, size), pinned(real(), memory, size))
+CUDA_HOOK(cudaMallocManaged, (void** memory, size_t size, unsigned flags), (memory, size, flags), pinned(real(), memory, size))
+CUDA_HOOK(cudaHostRegister, (void* memory, size_t size, unsigned flags), (memory, size, flags), pinned(real(), &memory, size))
+CUDA_HOOK(cudaHostUnregister, (void* memory), (memory), (note_unpinned(memory), real()))
+CUDA_HOOK(cudaFree, (void* memory), (memory), (note_unpinned(memory), on_device(entry, Effect::none, real)))
+CUDA_HOOK(cudaFreeHost, (void* memory), (memory), (note_unpinned(memory), on_device(entry, Effect::none, real)))
 CUDA_HOOK(cudaDeviceSynchronize, (), (), on_device(entry, Effect::finishes, real))
 
 CUDA_HOOKS(cudaMemcpy, _ptds, (void* to, const void* from, size_t size, cudaMemcpyKind kind), (to, from, size, kind),
-           copy(entry, nullptr, kind, size, Effect::finishes, real))
+           copy(entry, to, nullptr, kind, size, Effect::finishes, real))
 CUDA_HOOKS(cudaMemcpyAsync, _ptsz, (void* to, const void* from, size_t size, cudaMemcpyKind kind, cudaStream_t stream), (to, from, size, kind, stream),
-           copy(entry, stream, kind, size, Effect::blocks, real))
+           copy(entry, to, stream, kind, size, Effect::blocks, real))
 // A launch blocks when the stream's queue is full.
 CUDA_HOOKS(cudaLaunchKernel, _ptsz, (const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared, cudaStream_t stream),
            (kernel, grid, block, arguments, shared, stream), on_stream(entry, stream, Effect::none, real))
