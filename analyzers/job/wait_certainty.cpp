@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzers/job/timeouts.h"
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/cuda.h"
 #include "analyzers/libraries/nccl.h"
@@ -81,7 +82,7 @@ Blocked judge_recorded_wait(const Member& member, const Thread& thread, const Wa
         blocked.must_finish.push_back(awaited.call->order);
     }
   }
-  if (wait.timed) {
+  if (may_time_out(member, wait)) {
     blocked.doubt = Doubt::timeout;
   } else if (blocked.must_finish.empty() && wait.kind != WaitKind::create) {
     blocked.doubt = Doubt::may_block;

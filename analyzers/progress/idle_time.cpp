@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "analyzers/job/timeouts.h"
 #include "analyzers/libraries/pytorch.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/wait_chain.h"
@@ -141,13 +142,6 @@ class Waiters {
 };
 
 }  // namespace
-
-Seconds without_pauses(const Snapshot& snapshot, Seconds duration) {
-  const Seconds start = snapshot.taken_at - duration;
-  for (const Pause& pause : snapshot.pauses)
-    duration -= std::max(0.0, std::min(pause.to, snapshot.taken_at) - std::max(pause.from, start));
-  return std::max(0.0, duration);
-}
 
 std::optional<Seconds> idle_time(const Member& member) { return idle_time(member, true); }
 

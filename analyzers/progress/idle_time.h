@@ -9,9 +9,6 @@
 
 namespace ddpdiag {
 
-// The part of the last `duration` before the snapshot in which ddpdiag ran.
-Seconds without_pauses(const Snapshot& snapshot, Seconds duration);
-
 // Since the last progress of the rank's own work. Unknown for what was imported.
 std::optional<Seconds> idle_time(const Member& member);
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analyzers/job/job.h"
+#include "analyzers/job/timeouts.h"
 #include "analyzers/libraries/cpython.h"
 #include "analyzers/libraries/nccl.h"
 #include "analyzers/libraries/pytorch.h"
@@ -105,7 +106,9 @@ class ProofChecker {
   [[nodiscard]] bool is_held(Rank rank, std::uint64_t later, std::uint64_t stuck) const {
     const auto waiting = job_.call(rank, later);
     const auto first = job_.call(rank, stuck);
-    if (!waiting || !first || waiting->call->timed || !calls_.contains({rank, stuck})) return false;
+    if (!waiting || !first || may_time_out(*waiting->end, *waiting->call) ||
+        !calls_.contains({rank, stuck}))
+      return false;
     const Trace& trace = job_.member(rank)->trace();
     const bool in_one_batch =
         is_being_made(*waiting) && is_being_made(*first) &&
@@ -115,7 +118,8 @@ class ProofChecker {
 
   [[nodiscard]] bool holds(const StuckCall& claim) const {
     const auto own = job_.call(claim.rank, claim.call);
-    if (!own || own->call->state == CallState::finished || own->call->timed) return false;
+    if (!own || own->call->state == CallState::finished || may_time_out(*own->end, *own->call))
+      return false;
     if (may_finish_alone(*own->end->communicator, *own->call) && !is_being_made(*own)) return false;
     const auto other = job_.call(claim.peer, claim.peer_call);
     const bool is_paired = other && pair_up(*own, *other);

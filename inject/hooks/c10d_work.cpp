@@ -12,14 +12,32 @@ using Wait = bool (*)(void* work, std::int64_t milliseconds);
   if (Recorder* running = recorder()) end_call(*running, call_of_work(*running, work), state);
 }
 
+// Gloo times a transfer from its wait, with the timeout that the group was made with: set_timeout()
+// does not reach it. 0 if that is not short.
+std::int64_t timeout_of_transfer(Recorder& running, const ring::Call& call) {
+  GroupTables& groups = running.groups;
+  const BackendRef* known =
+      groups.by_backend.find(load(groups.backend_keys[call.group % ring::group_capacity]));
+  const bool is_gloo =
+      known != nullptr && known->get() != nullptr && known->slot->backend == ring::Backend::gloo;
+  if (!is_gloo) return 0;
+  const BackendRef as_made{*known, known->given_timeout};
+  return as_made.has_short_timeout() ? as_made.given_timeout : 0;
+}
+
 ring::Wait wait_for_work(Recorder* running, const void* work, std::int64_t milliseconds) {
   if (running == nullptr || this_thread().c10d.call != 0) return {};
   const CallNumber number = call_of_work(*running, work);
   const ring::Call* call = pending_call(*running, number);
   if (call == nullptr) return {};
+  if (milliseconds <= 0 && ring::is_transfer(call->op.kind))
+    milliseconds = timeout_of_transfer(*running, *call);
   // The call's site serves: walking the stack again would double what a call costs.
-  return {
-      .kind = ring::WaitKind::call, .timed = milliseconds > 0, .site = call->site, .call = number};
+  return {.kind = ring::WaitKind::call,
+          .timed = milliseconds > 0,
+          .site = call->site,
+          .timeout = ring::as_timeout(milliseconds),
+          .call = number};
 }
 
 [[gnu::flatten, gnu::hot]] bool wait_for_collective(Wait next, void* work,
