@@ -96,6 +96,10 @@ Command add_run(CLI::App& parent) {
   app.add_flag("--kill-ranks", options->kill_ranks,
                "The same, but end only the ranks, so that their launcher restarts them or goes on")
       ->excludes(kill);
+  app.add_option("--grace", options->grace,
+                 "How long a kill waits for files being written, or a recovery (default 300)")
+      ->type_name("SECONDS")
+      ->check(number_in(0.0, 1e9, "a number of seconds"));
   auto* on_hang = app.add_option("--on-hang", options->on_hang,
                                  "Run this through sh once for each hang, before any kill")
                       ->type_name("COMMAND");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzers/explain/finding_parts.h"
+#include "analyzers/job/timeouts.h"
 #include "analyzers/libraries/nccl.h"
 #include "analyzers/progress/thread_states.h"
 
@@ -41,7 +42,7 @@ std::string way_out(const Member& member, const ThreadStatus& status) {
 }
 
 void add_ways_out_of(const Member& member, const WaitEdge& need, std::vector<std::string>& ways) {
-  if (need.call != nullptr && need.call->timed) {
+  if (need.call != nullptr && may_time_out(*need.end, *need.call)) {
     ways.push_back(
         fmt::format("the call of rank {} has a short timeout, which it may handle", member.rank));
   } else if (need.call != nullptr && need.call->launch.ticket != 0 &&
@@ -57,16 +58,34 @@ void add_ways_out_of(const Member& member, const WaitEdge& need, std::vector<std
   }
 }
 
+constexpr std::size_t max_ways = 3;
+
+std::string first_few(const std::vector<std::string>& ways) {
+  std::string words = ways.front();
+  for (std::size_t index = 1; index < std::min(ways.size(), max_ways); ++index)
+    words += "; " + ways[index];
+  return words + (ways.size() > max_ways ? "; and more." : ".");
+}
+
+void add_recoveries(Finding& finding, const std::vector<Recovery>& recoveries) {
+  std::vector<std::string> ways;
+  for (const Recovery& recovery : recoveries) {
+    if (ways.size() <= max_ways && std::ranges::count(ways, recovery.words) == 0)
+      ways.push_back(recovery.words);
+  }
+  if (!ways.empty()) finding.evidence.push_back("The job may yet recover: " + first_few(ways));
+}
+
 }  // namespace
 
 void add_ways_out(Finding& finding, const JobFacts& facts) {
-  constexpr std::size_t max_ways = 3;
   const Condition& condition = facts.condition;
+  add_recoveries(finding, condition.recoveries);
   if (condition.verdict != Verdict::stalled) return;
   if (condition.may_be_idle) {
     finding.evidence.emplace_back(
-        "The job may only be idle, waiting for its next request. For a server, use `ddpdiag run "
-        "--allow-idle`.");
+        "The job may only be idle, waiting for its next request. For a server, use "
+        "`--allow-idle`.");
   }
   if (!condition.likely_deadlock) return;
   std::vector<std::string> ways;
@@ -77,11 +96,7 @@ void add_ways_out(Finding& finding, const JobFacts& facts) {
         (need.mismatch || graph.cycle.contains(rank)))
       add_ways_out_of(*need.member, need, ways);
   }
-  if (ways.empty()) return;
-  std::string sentence = "It is not a proven deadlock: " + ways.front();
-  for (std::size_t index = 1; index < std::min(ways.size(), max_ways); ++index)
-    sentence += "; " + ways[index];
-  finding.evidence.push_back(sentence + (ways.size() > max_ways ? "; and more." : "."));
+  if (!ways.empty()) finding.evidence.push_back("It is not a proven deadlock: " + first_few(ways));
 }
 
 }  // namespace ddpdiag

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "analyzers/job/alignment.h"
+#include "analyzers/job/timeouts.h"
+#include "analyzers/libraries/nccl.h"
 #include "analyzers/libraries/worker_loops.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
@@ -10,6 +12,8 @@
 #include "analyzers/progress/forks.h"
 #include "analyzers/progress/idle_time.h"
 #include "analyzers/progress/idle_workers.h"
+#include "analyzers/progress/recoveries.h"
+#include "analyzers/progress/thread_states.h"
 
 namespace ddpdiag {
 namespace {
@@ -113,17 +117,38 @@ bool is_likely_deadlock(const WaitGraph& graph, const WaitEdge& need) {
   });
 }
 
+// Ranks that wait for each other would be in a proven deadlock, were it not for a timeout.
+bool only_timeout_is_left(const WaitGraph& graph) {
+  bool has_timeout = false;
+  for (const WaitEdge& need : graph.needs) {
+    const Member& member = *need.member;
+    if (!need.mismatch && !graph.cycle.contains(member.rank)) continue;
+    if (need.blocked == nullptr || !unseen_threads(member).empty()) return false;
+    const bool is_timed = need.call != nullptr && may_time_out(*need.end, *need.call);
+    if (!need.mismatch && need.call != nullptr &&
+        may_finish_alone(*need.end->communicator, *need.call))
+      return false;
+    has_timeout |= is_timed || need.blocked->doubt == Doubt::timeout;
+    for (const ThreadStatus& status : thread_states(member)) {
+      const bool times_out = status.blocked != nullptr && status.blocked->doubt == Doubt::timeout;
+      if (status.state == ThreadState::free && !times_out) return false;
+    }
+  }
+  return has_timeout;
+}
+
 Condition condition_of_waits(const Job& job, const WaitGraph& graph,
                              std::span<const WaitEdge* const> needs) {
   const Seconds stall_after = job.members.front().snapshot->stall_after;
   const std::unordered_map<Rank, Seconds> times = wait_times(job, needs);
+  const Seconds likely_after =
+      std::min(only_timeout_is_left(graph) ? proof_after : likely_deadlock_after, stall_after);
   Condition condition;
   for (const WaitEdge* need : needs) {
     const auto time = times.find(need->member->rank);
     if (time == times.end()) continue;
     condition.idle = std::max(time->second, condition.idle.value_or(0));
-    condition.likely_deadlock |= time->second >= std::min(likely_deadlock_after, stall_after) &&
-                                 is_likely_deadlock(graph, *need);
+    condition.likely_deadlock |= time->second >= likely_after && is_likely_deadlock(graph, *need);
   }
   const bool is_stalled = condition.likely_deadlock || condition.idle >= stall_after;
   condition.verdict = is_stalled       ? Verdict::stalled
@@ -215,6 +240,10 @@ Condition condition_of(const Job& job, const WaitGraph& graph) {
                              (condition.verdict == Verdict::stalled && condition.standing.empty());
   if (has_failed && !hangs_in_wait && !members.front().snapshot->interrupted)
     return {Verdict::failed, condition.idle};
+  if (hangs_in_wait) {
+    const bool is_proven = condition.verdict == Verdict::deadlock && graph.proof;
+    condition.recoveries = recoveries_of(job, graph, is_proven ? &*graph.proof : nullptr);
+  }
   return condition;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "analyzers/program/error_handlers.h"
+
 namespace ddpdiag {
 namespace {
 
@@ -10,6 +12,8 @@ constexpr int neighbours = 3;
 constexpr int max_statement_lines = 12;
 constexpr int max_branches = 64;
 constexpr std::size_t max_jumps = 12;
+constexpr std::size_t max_handler_statements = 12;
+constexpr std::size_t max_aborts = 2;
 constexpr std::size_t max_line_bytes = 400;
 
 // Cuts between UTF-8 characters.
@@ -34,7 +38,12 @@ std::map<int, std::string> numbered_lines(std::string_view text) {
 }  // namespace
 
 SourceFile::SourceFile(std::string_view name, std::string_view text)
-    : lines_{numbered_lines(text)}, outline_{name, lines_} {}
+    : lines_{numbered_lines(text)}, outline_{name, lines_} {
+  for (const auto& [number, line] : lines_) {
+    if (aborts_.size() < max_aborts && aborts_group(line) && outline_.at(number) != nullptr)
+      aborts_.push_back(number);
+  }
+}
 
 void SourceFile::add_lines(int first, int last, std::map<int, std::string>& into) const {
   for (auto line = lines_.lower_bound(first); line != lines_.end() && line->first <= last; ++line)
@@ -74,6 +83,26 @@ void SourceFile::add_jumps(int number, std::map<int, std::string>& into) const {
   for (const SourceStatement* jump : jumps) add_with_headers(*jump, into);
 }
 
+void SourceFile::add_handlers(int number, std::map<int, std::string>& into) const {
+  for (const SourceStatement* header : outline_.around(number)) {
+    if (header->block != BlockKind::none) continue;
+    // A `try`, if clauses follow its body.
+    const auto block = outline_.inside(*header);
+    for (auto line = lines_.upper_bound(block.empty() ? header->last : block.back().last);
+         line != lines_.end(); ++line) {
+      const SourceStatement* clause = outline_.at(line->first);
+      if (clause == nullptr || clause->first != line->first || clause->parent > header->first)
+        continue;
+      if (clause->head != header->first || clause->block != BlockKind::handler) break;
+      add_statement(*clause, into);
+      const auto body = outline_.inside(*clause);
+      for (const SourceStatement& one : body.first(std::min(body.size(), max_handler_statements)))
+        add_statement(one, into);
+      if (!body.empty()) add_with_headers(body.back(), into);
+    }
+  }
+}
+
 void SourceFile::excerpt(int number, std::map<int, std::string>& into) const {
   if (!lines_.contains(number)) return;
   const SourceStatement* own = outline_.at(number);
@@ -89,6 +118,10 @@ void SourceFile::excerpt(int number, std::map<int, std::string>& into) const {
   if (own == nullptr) return;
   add_with_headers(*own, into);
   add_jumps(number, into);
+  add_handlers(number, into);
+  for (const int abort : aborts_) {
+    if (const SourceStatement* statement = outline_.at(abort)) add_with_headers(*statement, into);
+  }
 }
 
 }  // namespace ddpdiag

@@ -10,7 +10,8 @@ class SourceFile {
   SourceFile(std::string_view name, std::string_view text);
 
   // Adds the line's statement, its neighbours, the headers of the blocks around it with their
-  // earlier branches, and the nearest statements that jump out of those blocks.
+  // earlier branches, and the nearest statements that jump out of those blocks. Also the handlers
+  // of its errors, and where the file aborts a group.
   void excerpt(int number, std::map<int, std::string>& into) const;
 
  private:
@@ -18,9 +19,11 @@ class SourceFile {
   void add_statement(const SourceStatement& statement, std::map<int, std::string>& into) const;
   void add_with_headers(const SourceStatement& statement, std::map<int, std::string>& into) const;
   void add_jumps(int number, std::map<int, std::string>& into) const;
+  void add_handlers(int number, std::map<int, std::string>& into) const;
 
   std::map<int, std::string> lines_;
   Outline outline_;
+  std::vector<int> aborts_;
 };
 
 }  // namespace ddpdiag

@@ -25,6 +25,7 @@ constexpr Seconds time_for_last_words = 5;
 
 WatchLimits limits_of(const RunOptions& options) {
   WatchLimits limits{.stall = options.stall.value_or(default_notice),
+                     .grace = options.grace,
                      .allow_idle = options.allow_idle,
                      .keeps_long_waits = !options.out.empty()};
   if (options.kill || options.kill_ranks) limits.kill_stall = options.stall.value_or(default_kill);

@@ -14,6 +14,7 @@ struct RunOptions {
   std::optional<Seconds> stall;
   bool kill = false;
   bool kill_ranks = false;
+  Seconds grace = 300;
   std::string on_hang;
   Seconds on_hang_limit = 30;
   bool allow_idle = false;

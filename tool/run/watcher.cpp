@@ -42,8 +42,8 @@ Watcher::Watcher(std::vector<std::string> command, std::string ring_folder,
       watchers_{watchers},
       monitor_{ring_folder_},
       schedule_{limits.stall,
-                {proof_after, likely_deadlock_after, limits.stall, limits.kill_stall.value_or(0)}} {
-}
+                {proof_after, likely_deadlock_after, limits.stall, limits.kill_stall.value_or(0)}},
+      hold_{limits.grace} {}
 
 void Watcher::start() {
   clock_.start();
@@ -73,8 +73,13 @@ Snapshot Watcher::collect(CollectRequest request) {
 
 void Watcher::forget(const std::vector<int>& pids) {
   for (const int pid : pids) forgotten_at_[pid] = monotonic_now();
-  hang_.reset();
+  drop_hang();
   last_look_.reset();
+}
+
+void Watcher::drop_hang() {
+  hang_.reset();
+  hold_.reset();
 }
 
 Seconds Watcher::time_to_next_tick() const {
@@ -102,7 +107,7 @@ Watcher::News Watcher::tick() {
   if (interrupted_at_ && now - *interrupted_at_ > 2 * time_to_end_ranks) interrupted_at_.reset();
   // Clean-up after a signal makes calls too.
   if (hang_ && !interrupted_at_ && has_moved_since(*hang_)) {
-    hang_.reset();
+    drop_hang();
     return News::moved_again;
   }
   if (long_wait_ && !interrupted_at_ && has_moved_since(*long_wait_)) {
@@ -124,15 +129,18 @@ Watcher::News Watcher::tick() {
   return look();
 }
 
-bool Watcher::is_past_limit(const JobDiagnosis& job) const {
-  return limits_.kill_stall && job.idle >= limits_.kill_stall;
+bool Watcher::is_to_end(const DiagnosedSnapshots& seen, bool is_proven) {
+  const JobDiagnosis& job = seen.diagnosis.job;
+  if (!limits_.kill_stall) return false;
+  const bool is_due = (is_proven && job.recoveries.empty()) || job.idle >= limits_.kill_stall;
+  return is_due && !hold_.holds(job, {}, monotonic_now());
 }
 
 bool Watcher::is_news(const JobDiagnosis& job) const {
   if (!hang_) return true;
   const JobDiagnosis& told = hang_->diagnosis.job;
   return job.ranks.front().process->pid != told.ranks.front().process->pid ||
-         (job.proof && !told.proof) || (is_past_limit(job) && !is_fatal_);
+         (job.proof && !told.proof);
 }
 
 // A scheduler may stop all that the command started, and leave ddpdiag running. Nothing shows when
@@ -159,10 +167,13 @@ Watcher::News Watcher::look() {
   if (!last_look_->shows_hang()) {
     const bool has_moved = hang_ && !interrupted_at_ && job.verdict == Verdict::healthy &&
                            job.idle > 0 && job.idle < hang_->diagnosis.job.idle.value_or(0) / 2;
-    if (has_moved) hang_.reset();
+    if (has_moved) drop_hang();
     return has_moved ? News::moved_again : note_long_wait();
   }
-  if (!is_news(job)) return News::none;
+  if (!is_news(job) && (is_fatal_ || !is_to_end(*last_look_, job.proof.has_value()))) {
+    if (hold_.is_holding()) schedule_.hurry(monotonic_now());
+    return News::none;
+  }
   if (!launcher_may_act(job) && confirm_hang(*last_look_)) return News::hang;
   schedule_.hurry(monotonic_now());
   return News::none;
@@ -175,8 +186,14 @@ bool Watcher::confirm_hang(const DiagnosedSnapshots& first) {
   if (!closer) return false;
   const JobDiagnosis& job = closer->diagnosis.job;
   // A proof that fails its check has no more weight than a stall.
-  if (!is_news(job) || (job.proof && !is_checked && job.idle < limits_.stall)) return false;
-  is_fatal_ = limits_.kill_stall && (is_checked || is_past_limit(job));
+  if (job.proof && !is_checked && job.idle < limits_.stall) return false;
+  const bool is_fatal = is_to_end(*closer, is_checked);
+  if (!is_news(job) && !is_fatal) return false;
+  is_fatal_ = is_fatal;
+  if (const std::string note = hold_.note(); !note.empty()) {
+    closer->snapshots[0].gaps.push_back(note);
+    closer->diagnosis.job.unknowns.push_back(note);
+  }
   hang_ = std::move(closer);
   long_wait_.reset();
   return true;

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "tool/collect/collector.h"
+#include "tool/run/kill_hold.h"
 #include "tool/run/look_schedule.h"
 #include "tool/run/pause_clock.h"
 #include "tool/run/peer_watchers.h"
@@ -15,6 +16,7 @@ namespace ddpdiag {
 struct WatchLimits {
   Seconds stall = 0;
   std::optional<Seconds> kill_stall;  // Nothing if no hang is to be ended.
+  Seconds grace = 0;
   bool allow_idle = false;
   bool keeps_long_waits = false;
 };
@@ -41,7 +43,8 @@ class Watcher {
 
   // The hang that was last reported and not withdrawn, or null.
   [[nodiscard]] const DiagnosedSnapshots* hang() const { return hang_.get(); }
-  // It is a deadlock whose proof was checked, or a stall past its limit, and hangs are to be ended.
+  // Hangs are to be ended, this is a checked deadlock that cannot recover or a stall past its
+  // limit, and nothing holds the kill up.
   [[nodiscard]] bool is_fatal() const { return hang_ && is_fatal_; }
 
   // A wait that is no stall yet, judged as if it were: all that is known if the job is killed now.
@@ -61,8 +64,9 @@ class Watcher {
   [[nodiscard]] bool has_moved_since(const DiagnosedSnapshots& seen) const;
   [[nodiscard]] std::unique_ptr<DiagnosedSnapshots> last_look_as_stall(Seconds now);
   News note_long_wait();
-  [[nodiscard]] bool is_past_limit(const JobDiagnosis& job) const;
+  bool is_to_end(const DiagnosedSnapshots& seen, bool is_proven);
   [[nodiscard]] bool is_news(const JobDiagnosis& job) const;
+  void drop_hang();
   bool discount_suspension(const DiagnosedSnapshots& seen);
   News look();
   bool confirm_hang(const DiagnosedSnapshots& first);
@@ -76,6 +80,7 @@ class Watcher {
   ProgressMonitor monitor_;
   LookSchedule schedule_;
   PauseClock clock_;
+  KillHold hold_;
   std::unique_ptr<DiagnosedSnapshots> hang_;
   bool is_fatal_ = false;
   std::unique_ptr<DiagnosedSnapshots> last_look_;
