@@ -11,7 +11,7 @@
 #include "tool/collect/discovery/find_job.h"
 #include "tool/collect/ring_remains.h"
 #include "tool/commands/exit_status.h"
-#include "tool/report/ci.h"
+#include "tool/commands/save_then_print.h"
 #include "tool/report/escape.h"
 #include "tool/report/formats.h"
 #include "tool/report/job_list.h"
@@ -124,12 +124,11 @@ int attach_command(const AttachOptions& options) {
   redact(snapshots);
   const Diagnosis diagnosis = diagnose_for(snapshots, pids);
   const Report report{snapshots, diagnosis};
-  print_result(render(options.format, report, style_for(STDOUT_FILENO, options.verbose)));
-  if (!options.out.empty()) {
-    const std::string path = write_output_folder(options.out, report);
-    if (options.format == "text") print_result(fmt::format("\nFull report: {}\n", printable(path)));
-  }
-  publish_to_ci(report);
+  save_then_print(options.out, report, [&](const std::string& path) {
+    print_result(render(options.format, report, style_for(STDOUT_FILENO, options.verbose)));
+    if (!path.empty() && options.format == "text")
+      print_result(fmt::format("\nFull report: {}\n", printable(path)));
+  });
   return exit_status_of(diagnosis.job);
 }
 
