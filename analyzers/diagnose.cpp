@@ -19,11 +19,13 @@ namespace {
 
 void describe_job(JobDiagnosis& diagnosis, const Job& job) {
   diagnosis.world_size = job.world_size;
+  if (std::ranges::all_of(job.members, &Member::helps)) diagnosis.helps = job.members.front().helps;
   for (const Member& member : job.members) {
     diagnosis.ranks.push_back({member.rank, member.snapshot, member.process});
     if (diagnosis.torch_version.empty()) diagnosis.torch_version = member.process->torch_version;
   }
   for (const Group& group : job.groups) {
+    diagnosis.lacks_members |= std::ssize(group.members) < group.size;
     if (diagnosis.backend.find(group.backend) != std::string::npos) continue;
     diagnosis.backend += (diagnosis.backend.empty() ? "" : "+") + group.backend;
   }
@@ -68,6 +70,34 @@ int gravity(const JobDiagnosis& job) {
   return job.verdict == Verdict::healthy && job.findings.empty() ? 1 : 2;
 }
 
+const JobDiagnosis* helped_job(const JobDiagnosis& helpers, std::span<const JobDiagnosis> jobs) {
+  if (helpers.helps == nullptr) return nullptr;
+  const auto found = std::ranges::find_if(jobs, [&](const JobDiagnosis& job) {
+    return std::ranges::count(job.ranks, helpers.helps, &RankProcess::process) > 0;
+  });
+  return found == jobs.end() ? nullptr : &*found;
+}
+
+// Helpers are idle between their tasks, and may be slow at one while their ranks train on.
+void excuse_helpers(std::vector<JobDiagnosis>& jobs) {
+  for (JobDiagnosis& job : jobs) {
+    const JobDiagnosis* helped = helped_job(job, jobs);
+    if (helped == nullptr || job.verdict != Verdict::stalled || job.likely_deadlock) continue;
+    const bool goes_on = helped->idle && helped->idle < job.ranks.front().snapshot->stall_after;
+    if (!goes_on && !(job.waits.empty() && helped->world_size >= job.world_size)) continue;
+    job.verdict = Verdict::healthy;
+    job.findings.clear();
+    job.waits.clear();
+  }
+}
+
+// Helpers lead a report only with trouble that their ranks do not have.
+bool yields(const JobDiagnosis& job, std::span<const JobDiagnosis> jobs) {
+  const JobDiagnosis* helped = helped_job(job, jobs);
+  return helped != nullptr && helped->world_size >= job.world_size &&
+         gravity(*helped) >= std::min(gravity(job), 2);
+}
+
 void sort_by_start(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> snapshots) {
   std::map<std::string_view, Seconds> boot_times;
   for (const Snapshot& one : snapshots)
@@ -85,6 +115,7 @@ std::vector<JobDiagnosis> diagnose_jobs(std::span<const Snapshot> snapshots) {
     while (last != snapshots.end() && last->ended_hang == first->ended_hang) ++last;
     for (const Job& job : find_jobs({first, last})) jobs.push_back(diagnose_job(job));
   }
+  excuse_helpers(jobs);
   if (std::ranges::any_of(snapshots, &Snapshot::ended_hang)) sort_by_start(jobs, snapshots);
   return jobs;
 }
@@ -99,7 +130,8 @@ Diagnosis diagnose(std::span<const Snapshot> snapshots, const RankFilter& is_wan
     diagnosis.job.unknowns.push_back(why_no_rank(snapshots));
   } else {
     const auto interest = [&](const JobDiagnosis& job) {
-      return std::pair{is_wanted && std::ranges::any_of(job.ranks, is_wanted), gravity(job)};
+      return std::pair{is_wanted && std::ranges::any_of(job.ranks, is_wanted),
+                       yields(job, jobs) ? -1 : gravity(job)};
     };
     const auto last_worst = std::ranges::max_element(jobs.rbegin(), jobs.rend(), {}, interest);
     diagnosis.job = std::move(*last_worst);

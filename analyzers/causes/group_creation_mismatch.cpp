@@ -1,5 +1,6 @@
 // new_group, or a DDP constructor, was not called alike on all ranks.
 #include <algorithm>
+#include <map>
 
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/divergence_finding.h"
@@ -18,14 +19,16 @@ bool is_split_meeting(const Communicator& communicator) {
 }
 
 // The groups that a rank has asked for, as in "1 [0], 2 [0, 1, 2]".
-std::string groups_made(const Member& member) {
+std::string groups_made(const Job& job, const Member& member) {
   constexpr std::size_t shown = 3;
-  std::vector<std::string> made;
-  for (const Communicator& communicator : member.trace().communicators) {
-    if (communicator.is_world || is_split_meeting(communicator)) continue;
-    made.push_back(fmt::format("group {} ({})", communicator.name,
-                               RankSet{communicator.members.items()}.text()));
+  std::map<const Communicator*, std::string> in_order;
+  for (const Group& group : job.groups) {
+    const GroupEndpoint* end = group.end_of(member.rank);
+    if (end != nullptr && !end->communicator->is_world && !is_split_meeting(*end->communicator))
+      in_order[end->communicator] = fmt::format("group {} ({})", group.name, group.members.text());
   }
+  std::vector<std::string> made;
+  for (const auto& [end, title] : in_order) made.push_back(title);
   std::string text = made.size() > shown ? "..." : "";
   for (std::size_t index = made.size() - std::min(shown, made.size()); index < made.size();
        ++index) {
@@ -36,7 +39,10 @@ std::string groups_made(const Member& member) {
 
 // Some rank counts this one among a group's members, and it has made no such group.
 bool never_makes(const JobFacts& facts, const WaitEdge& need, Rank rank) {
-  if (need.group->end_of(rank) != nullptr) return false;
+  const Group& group = *need.group;
+  if (group.end_of(rank) != nullptr || !group.members.contains(rank) ||
+      group.unrecorded.contains(rank))
+    return false;
   const Member* member = facts.job.member(rank);
   if (member == nullptr || member->is_imported()) return false;
   if (facts.graph.cycle.contains(rank)) return true;
@@ -104,7 +110,7 @@ Explanation explain_groups(const JobFacts& facts) {
     for (const Member* member :
          {caller_first ? need.member : &other, caller_first ? &other : need.member}) {
       finding.evidence.push_back(
-          fmt::format("Rank {} made {}.", member->rank, groups_made(*member)));
+          fmt::format("Rank {} made {}.", member->rank, groups_made(facts.job, *member)));
       const auto& all = member->trace().communicators;
       for (auto made = all.rbegin(); made != all.rend() && made - all.rbegin() < 4; ++made) {
         if (!made->is_world) add_lines(finding, *member, member->trace().site(made->site), 1);
@@ -113,6 +119,53 @@ Explanation explain_groups(const JobFacts& facts) {
     add_waiters(finding, facts);
     finding.fix = fix_for_groups;
     return Hypothesis{finding, Stage::group, Strength::recorded};
+  }
+  return std::nullopt;
+}
+
+// Two ranks hold different places in groups that are opened at one line, and each group lacks one:
+//
+//   for stage in requests:  # [0, 1] on one engine, and [1, 0] on the other
+//       groups[stage] = join_side_group(f"update-{stage}", ports[stage], member, size)
+Explanation explain_crossed_joins(const JobFacts& facts) {
+  if (!facts.graph.roots.empty()) return std::nullopt;
+  std::vector<const WaitEdge*> joiners;
+  for (const WaitEdge& need : facts.graph.needs) {
+    if (need.kind == WaitKind::create && need.group != nullptr &&
+        !need.end->communicator->is_world && need.end->communicator->members.empty())
+      joiners.push_back(&need);
+  }
+  const auto could_fill = [](const WaitEdge& one, const WaitEdge& other) {
+    const int place = one.end->communicator->group_rank;
+    return place >= 0 && place < other.group->size && other.group->rank_at(place) < 0 &&
+           other.group->end_of(one.member->rank) == nullptr;
+  };
+  for (const WaitEdge* other : joiners) {
+    const WaitEdge& one = *joiners.front();
+    if (!could_fill(one, *other) || !could_fill(*other, one) ||
+        place_of(one.site()) != place_of(other->site()))
+      continue;
+    Finding finding{Cause::group_creation_mismatch};
+    for (const WaitEdge* need : joiners) {
+      if (need->group == one.group || need->group == other->group)
+        finding.culprits.insert(need->member->rank);
+    }
+    finding.summary = fmt::format(
+        "at {}, rank {} is joining {} and rank {} is joining {}. Each group lacks the place that "
+        "the "
+        "other rank asks for.",
+        place_of(one.site()), one.member->rank, one.group->label(), other->member->rank,
+        other->group->label());
+    for (const WaitEdge* need : {&one, other}) {
+      finding.evidence.push_back(fmt::format(
+          "Rank {} joins {} as member {} of {}.", need->member->rank, need->group->label(),
+          need->end->communicator->group_rank, need->group->size));
+    }
+    finding.evidence.emplace_back("Groups on stores of their own do not list their members.");
+    add_lines(finding, *one.member, one.site());
+    add_waiters(finding, facts);
+    finding.fix = "if these ranks belong to both groups, let them join in the same order.";
+    return Hypothesis{finding, Stage::group, Strength::hint};
   }
   return std::nullopt;
 }
@@ -174,7 +227,9 @@ Hypothesis explain_refusal(const JobFacts& facts, const RefusedModels& refused) 
 // NCCL splits such groups off without an error, and the job can then end well.
 Explanation group_with_other_members(const JobFacts& facts) {
   for (const Group& group : facts.job.groups) {
-    if (group.is_world || group.ends.empty() || group.ends.size() >= group.members.size()) continue;
+    if (group.is_world || facts.job.has_several_worlds || !group.unrecorded.empty() ||
+        group.ends.empty() || group.ends.size() >= group.members.size())
+      continue;
     const GroupEndpoint& maker = group.ends.front();
     if (namesake(maker.member, group) == nullptr || maker.communicator->collective_count == 0)
       continue;
@@ -214,7 +269,9 @@ Explanation group_creation_mismatch(const JobFacts& facts) {
   if (divergence && divergence->seq != 0 && divergence->odd().end != nullptr &&
       divergence->usual().end != nullptr)
     return std::nullopt;
-  return facts.is_in_trouble() ? explain_groups(facts) : group_with_other_members(facts);
+  if (!facts.is_in_trouble()) return group_with_other_members(facts);
+  Explanation of_lists = explain_groups(facts);
+  return of_lists ? of_lists : explain_crossed_joins(facts);
 }
 
 }  // namespace ddpdiag

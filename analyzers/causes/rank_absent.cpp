@@ -4,6 +4,7 @@
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/awaited_rank.h"
 #include "analyzers/explain/hosts.h"
+#include "analyzers/job/startup.h"
 #include "analyzers/program/traceback.h"
 
 namespace ddpdiag {
@@ -46,7 +47,7 @@ Explanation absent_from_unknown_group(const JobFacts& facts) {
 }
 
 // Nothing if all of its members are known to have come.
-Explanation absent_from_nccl_group(const JobFacts& facts, const WaitEdge& need) {
+Explanation absent_from_unlisted_group(const JobFacts& facts, const WaitEdge& need) {
   const Group& group = *need.group;
   Finding finding{Cause::rank_absent};
   std::ptrdiff_t missing = group.size - std::ssize(group.members);
@@ -66,8 +67,7 @@ Explanation absent_from_nccl_group(const JobFacts& facts, const WaitEdge& need) 
   finding.summary =
       fmt::format("{} lacks {} of its {} members.", describe(need), missing, group.size);
   finding.evidence.emplace_back(
-      "NCCL does not say who a communicator's members are: they may be in this job, or in "
-      "another.");
+      "Nothing lists this group's members: the others may be in this job, or in another.");
   add_waiters(finding, facts);
   finding.fix =
       "let every member make this call. If some run on other hosts or in another job, give "
@@ -75,14 +75,31 @@ Explanation absent_from_nccl_group(const JobFacts& facts, const WaitEdge& need) 
   return Hypothesis{finding, Stage::delay, Strength::hint};
 }
 
+// The job's own rendezvous is another cause.
+Explanation absent_from_store(const JobFacts& facts, const WaitEdge& need) {
+  Finding finding{Cause::rank_absent};
+  finding.summary =
+      fmt::format("rank {} waits at {} in {}, and no rank that was seen is free to join it.",
+                  need.member->rank, place_of(need.site()), describe(need));
+  finding.evidence.emplace_back("A store does not say whom it waits for.");
+  add_lines(finding, *need.member, need.site());
+  add_waiters(finding, facts);
+  finding.fix =
+      "start the processes that are to meet there, with that address and the same size. If they "
+      "run on other hosts or in another job, give `ddpdiag attach` those hosts or their PIDs too.";
+  return Hypothesis{finding, Stage::delay, Strength::hint};
+}
+
 Explanation absent_member_of_no_rank(const JobFacts& facts) {
   for (const WaitEdge& need : facts.graph.needs) {
+    if (need.kind == WaitKind::store_connect &&
+        (is_established(*need.member) || facts.job.has_several_worlds))
+      return absent_from_store(facts, need);
     const bool needs_all =
         need.call != nullptr ? !is_transfer(need.call->op.kind) : need.kind == WaitKind::create;
-    if (needs_all && need.group != nullptr && need.group->backend == "nccl" &&
-        need.awaited.empty() && !need.mismatch && !need.member->is_imported() &&
-        std::ssize(need.group->members) < need.group->size) {
-      return absent_from_nccl_group(facts, need);
+    if (needs_all && need.group != nullptr && need.awaited.empty() && !need.mismatch &&
+        !need.member->is_imported() && std::ssize(need.group->members) < need.group->size) {
+      return absent_from_unlisted_group(facts, need);
     }
   }
   return absent_from_unknown_group(facts);

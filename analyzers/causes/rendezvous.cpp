@@ -11,6 +11,7 @@
 #include "analyzers/job/agent.h"
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
+#include "analyzers/job/store_servers.h"
 #include "analyzers/program/traceback.h"
 
 namespace ddpdiag {
@@ -209,6 +210,8 @@ void add_evidence(Finding& finding, const Job& job) {
 
 Explanation rendezvous(const JobFacts& facts) {
   const Job& job = facts.job;
+  // Its ranks have met before, and differ in their masters and sizes by design.
+  if (job.has_several_worlds && job.doubles.empty()) return std::nullopt;
   // With NCCL's lazy start, ranks meet only in their first call.
   const bool in_first_call = !job.doubles.empty() && !facts.graph.needs.empty();
   if (std::ranges::none_of(job.members, is_starting) && !in_first_call) return std::nullopt;

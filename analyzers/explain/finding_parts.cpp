@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analyzers/job/placement.h"
+#include "analyzers/job/startup.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 
@@ -86,6 +87,9 @@ std::string describe(const WaitEdge& need) {
       if (need.blocked->wait.detail.empty()) return "a store key";
       return fmt::format("the store key \"{}\"", need.blocked->wait.detail);
     case WaitKind::store_connect: {
+      if (const std::string& address = need.blocked->wait.detail; !address.empty())
+        return "the rendezvous at " + address;
+      if (!is_starting(*need.member)) return "the rendezvous at a store of its own";
       const Store store = store_of(*need.member);
       return fmt::format("the rendezvous at {}:{}", store.host, store.port);
     }

@@ -6,18 +6,9 @@
 
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
+#include "analyzers/job/store_servers.h"
 
 namespace ddpdiag {
-
-bool is_loopback(std::string_view address) {
-  return address.starts_with("127.") || address == "::1" || address == "localhost";
-}
-
-std::string resolved(const Member& member, const std::string& host) {
-  const auto found = member.snapshot->addresses.find(host);
-  return found == member.snapshot->addresses.end() || found->second.empty() ? host
-                                                                            : found->second.front();
-}
 
 std::string master_of(const Member& member) {
   const Store store = store_of(member);

@@ -5,11 +5,6 @@
 
 namespace ddpdiag {
 
-bool is_loopback(std::string_view address);
-
-// The name itself if its address is unknown.
-std::string resolved(const Member& member, const std::string& host);
-
 // Names for one machine count as one master.
 std::string master_of(const Member& member);
 

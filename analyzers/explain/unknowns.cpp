@@ -8,6 +8,7 @@
 #include "analyzers/explain/hosts.h"
 #include "analyzers/explain/process_stacks.h"
 #include "analyzers/job/agent.h"
+#include "analyzers/job/startup.h"
 
 namespace ddpdiag {
 namespace {
@@ -43,6 +44,22 @@ void add_gaps(std::vector<std::string>& unknowns, const Job& job) {
   }
 }
 
+// A rank's own log shows the number that it has in its latest world.
+void add_other_numbers(std::vector<std::string>& unknowns, const Job& job) {
+  std::map<int, std::pair<RankSet, RankSet>> by_world;
+  for (const Member& member : job.members) {
+    if (member.rank == member.own_rank) continue;
+    by_world[member.world_id].first.insert(member.rank);
+    by_world[member.world_id].second.insert(member.own_rank);
+  }
+  for (const auto& [world, numbers] : by_world) {
+    const auto& [here, there] = numbers;
+    unknowns.push_back(fmt::format("The job has several worlds. {} here {} {} in {} own.",
+                                   capitalised(here.text()), here.verb("is", "are"), there.text(),
+                                   here.verb("its", "their")));
+  }
+}
+
 // PyTorch's recorder has no steps, models, forks or old calls.
 const char* possible_without_shim(Cause cause) {
   switch (cause) {
@@ -68,6 +85,12 @@ std::vector<std::string> unknowns_of(const JobFacts& facts, const JobDiagnosis& 
     unknowns.push_back(fmt::format("{} {} not seen, so the cause may lie there.",
                                    capitalised(unseen.text()), unseen.verb("was", "were")));
   }
+  if (job.is_assumed && facts.is_in_trouble() && std::ranges::any_of(job.members, is_established)) {
+    unknowns.emplace_back(
+        "These hosts were not seen to share a store or a connection, so they may be of different "
+        "jobs, and nothing is proven.");
+  }
+  if (facts.is_in_trouble()) add_other_numbers(unknowns, job);
   const Member& first = job.members.front();
   const char* possible =
       diagnosis.findings.empty() ? nullptr : possible_without_shim(diagnosis.root_cause().cause);

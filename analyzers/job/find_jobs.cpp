@@ -1,237 +1,199 @@
-// One command may start many jobs, one after another or side by side. They are never mixed.
+// A job is a world, with all others that share a group or a launcher with it: trainers and the
+// engines that they send weights to, or the ranks that went on in a smaller world.
 #include <algorithm>
-#include <deque>
-#include <map>
-#include <set>
-#include <tuple>
+#include <numeric>
 
 #include "analyzers/job/agent.h"
-#include "analyzers/job/job.h"
+#include "analyzers/job/groups.h"
 #include "analyzers/job/nccl_calls.h"
+#include "analyzers/job/numbering.h"
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
 
 namespace ddpdiag {
 namespace {
 
-constexpr int max_world_size = 1 << 20;
-
-// What ranks that mean to meet have in common. Not the master's name, which they may spell
-// differently. Empty if unknown.
-std::string meeting_point(const Member& member) {
-  const Store store = store_of(member);
-  if (store.port != 0) return std::to_string(store.port);
-  if (member.trace().store) return store.host;
-  const Communicator* world = member.world();
-  const bool without_c10d = world != nullptr && member.trace().source == TraceSource::shim;
-  return without_c10d ? world->name : std::string{member.nccl_world.name};
-}
-
-// A job while its ranks are gathered.
-struct Gathering {
-  std::vector<Member> members;
-  std::set<Rank> ranks;
-  std::set<std::string> meeting_points;
-  bool established = false;
-  std::size_t first_of_host = 0;  // Hosts are taken one after another.
-
-  [[nodiscard]] std::span<const Member> on_host_of(const Member& member) const {
-    if (members.back().snapshot != member.snapshot) return {};
-    return std::span{members}.subspan(first_of_host);
+// Sets of worlds, by Member::world_id. Each is known by its first.
+class Unions {
+ public:
+  explicit Unions(std::size_t count) : firsts_(count) {
+    std::iota(firsts_.begin(), firsts_.end(), 0);
   }
 
-  void add(Member member) {
-    if (members.empty() || members.back().snapshot != member.snapshot)
-      first_of_host = members.size();
-    ranks.insert(member.rank);
-    if (std::string point = meeting_point(member); !point.empty()) meeting_points.insert(point);
-    established |= is_established(member);
-    members.push_back(std::move(member));
+  int first_of(int world) {
+    while (firsts_[world] != world) world = firsts_[world] = firsts_[firsts_[world]];
+    return world;
   }
+
+  void unite(int one, int other) {
+    const auto [first, later] = std::minmax({first_of(one), first_of(other)});
+    firsts_[later] = first;
+  }
+
+ private:
+  std::vector<int> firsts_;
 };
 
-bool same_variable(const Member& one, const Member& other, const char* name) {
-  return variable_of(*one.process, name) == variable_of(*other.process, name);
-}
-
-bool ended_before(const Member& earlier, const Member& later) {
-  const auto& ending = earlier.process->ending;
-  return earlier.is_gone() && !earlier.is_imported() && ending && ending->time > 0 &&
-         ending->time < later.process->started_at;
-}
-
-// A store's server returns from its constructor, and a first call finishes, only when every rank
-// has started.
-bool was_complete_before(const Member& earlier, const Member& later) {
-  const Communicator* world = earlier.world();
-  const Store store = store_of(earlier);
-  if (!is_established(earlier)) return false;
-  if (earlier.world_size == 1) return true;
-  if (earlier.trace().source == TraceSource::shim) {
-    return store.is_server && world->created_at < later.process->started_at;
-  }
-  if (earlier.is_imported()) return false;
-  const auto& calls = world->collectives;
-  const bool has_called = !calls.empty() && calls.front().state == CallState::finished;
-  const Seconds first_call = has_called ? earlier.trace().start_of(calls.front()).time : 0;
-  const bool called_before = first_call > 0 && first_call < later.process->started_at;
-  return called_before ||
-         (earlier.process->orphan && !later.process->orphan && !is_established(later));
-}
-
-// Ranks that were each given another id by mistake never get past NCCL's init.
-bool have_other_nccl_worlds(const NcclWorld& one, const NcclWorld& other) {
-  return !one.name.empty() && !other.name.empty() && one.name != other.name &&
-         (one.is_ready || other.is_ready);
-}
-
-// How well a rank fits a job: 0 for not at all.
-int fit(const Gathering& job, const Member& member) {
-  const Member& first = job.members.front();
-  if (have_other_nccl_worlds(first.nccl_world, member.nccl_world)) return 0;
-  const std::span<const Member> neighbours = job.on_host_of(member);
-  const auto of_neighbours = [&](auto test) {
-    return !neighbours.empty() && (test(neighbours.front()) || test(neighbours.back()));
+// A stale rank and a new one look as if they shared their only world, and were told apart before.
+bool joins_worlds(const Circle& circle) {
+  const auto is_elsewhere = [&](const GroupEndpoint& end) {
+    return end.member->world_id != circle.front().member->world_id;
   };
-  const bool same_launcher = of_neighbours([&](const Member& other) {
-    const int parent = member.process->parent_pid;
-    return parent > 0 && (other.process->parent_pid == parent || other.process->pid == parent);
+  const auto is_latest_world = [](const GroupEndpoint& end) {
+    const Communicator& latest = *end.member->world();
+    return end.communicator->created_at >= latest.created_at || end.communicator == &latest ||
+           (end.communicator->venue && latest.venue &&
+            end.communicator->venue->port == latest.venue->port &&
+            end.communicator->ordinal == latest.ordinal && end.communicator->size == latest.size);
+  };
+  // A program without c10d takes its widest communicator for its world, whoever else is in it.
+  const auto uses_c10d = [](const GroupEndpoint& end) { return has_store(*end.member); };
+  return std::ranges::any_of(circle, is_elsewhere) && std::ranges::all_of(circle, uses_c10d) &&
+         std::ranges::any_of(circle, [&](const GroupEndpoint& end) {
+           const bool starts_anew = is_starting(*end.member) && has_store(*end.member);
+           return !end.communicator->is_world || starts_anew || !is_latest_world(end);
+         });
+}
+
+// One launcher's ranks may make several smaller worlds.
+void unite_by_launcher(std::span<const Member* const> members, Unions& unions) {
+  std::map<std::tuple<const Snapshot*, int, std::string, std::string>, std::vector<const Member*>>
+      launches;
+  for (const Member* member : members) {
+    const Process& process = *member->process;
+    if (process.parent_pid <= 0 || variable_of(process, "RANK").empty()) continue;
+    launches[{member->snapshot, process.parent_pid, variable_of(process, "LOCAL_WORLD_SIZE"),
+              variable_of(process, "TORCHELASTIC_RESTART_COUNT")}]
+        .push_back(member);
+  }
+  for (const auto& [launch, ranks] : launches) {
+    std::set<std::string> numbers;
+    bool has_smaller_world = false;
+    for (const Member* member : ranks) {
+      numbers.insert(variable_of(*member->process, "RANK") + ' ' +
+                     variable_of(*member->process, "LOCAL_RANK"));
+      const auto launched = [&](const char* name) {
+        return small_number(variable_of(*member->process, name)).value_or(0);
+      };
+      has_smaller_world |=
+          is_established(*member) &&
+          member->world_size < std::max(launched("WORLD_SIZE"), launched("LOCAL_WORLD_SIZE"));
+    }
+    if (!has_smaller_world || numbers.size() < ranks.size()) continue;
+    for (const Member* member : ranks) unions.unite(ranks.front()->world_id, member->world_id);
+  }
+}
+
+// It has been in two default groups that differ in size or in its place.
+bool has_changed_worlds(const Member& member) {
+  const auto& all = member.trace().communicators;
+  return member.trace().store && std::ranges::any_of(all, [&](const Communicator& end) {
+           return end.is_world && end.venue &&
+                  (end.group_rank != member.own_rank || end.size != member.world_size ||
+                   end.venue->port != store_of(member).port ||
+                   (end.venue->port == 0 && !store_of(member).host.ends_with(end.venue->host)));
+         });
+}
+
+// Whoever starts engines or helpers ends them with a signal once the work is done.
+void note_dismissals(std::span<World* const> worlds) {
+  const bool one_has_finished = std::ranges::any_of(worlds, [](const World* world) {
+    return std::ranges::all_of(
+        world->members, [](const Member& one) { return one.is_gone() && !one.ended_badly(); });
   });
-  if (!neighbours.empty()) {
-    if (!same_variable(neighbours.front(), member, "TORCHELASTIC_RESTART_COUNT")) return 0;
-    if (std::ranges::all_of(neighbours, [&](const auto& o) { return ended_before(o, member); }))
-      return 0;
-    if (of_neighbours([&](const auto& other) { return was_complete_before(other, member); }))
-      return 0;
-  }
-
-  const std::string point = meeting_point(member);
-  const bool same_point = job.meeting_points.contains(point);
-  const bool starting = !job.established && !is_established(member);
-  if (job.ranks.contains(member.rank)) {
-    // Two processes that were given one rank. With NCCL both may get past start-up.
-    const bool is_full = std::ssize(job.ranks) >= first.world_size;
-    const bool alike = first.world_size == member.world_size && !member.is_imported();
-    return same_point && alike && !is_full && (same_launcher || starting) ? 1 : 0;
-  }
-  if (same_point) return same_launcher ? 5 : 4;
-  if (point.empty() || job.meeting_points.empty()) return same_launcher ? 3 : 2;
-  // Ranks that were launched together stay one job even when they disagree on the master.
-  const bool same_launch = same_launcher ||
-                           (!variable_of(*member.process, "PMIX_NAMESPACE").empty() &&
-                            same_variable(first, member, "PMIX_NAMESPACE")) ||
-                           (!variable_of(*member.process, "SLURM_JOB_ID").empty() &&
-                            same_variable(first, member, "SLURM_JOB_ID"));
-  return same_launch && starting && std::ssize(job.ranks) < first.world_size ? 1 : 0;
-}
-
-// On its own host a rank joins the latest job that fits. Another host's jobs are filled in order.
-Gathering* best_job(const std::vector<Gathering*>& jobs, const Member& member) {
-  Gathering* best = nullptr;
-  int best_fit = 0;
-  for (Gathering* job : jobs) {
-    const int job_fit = fit(*job, member);
-    const bool is_later_here = job_fit == best_fit && !job->on_host_of(member).empty();
-    if (job_fit == 0 || (job_fit <= best_fit && !is_later_here)) continue;
-    best = job;
-    best_fit = job_fit;
-  }
-  return best;
-}
-
-Group new_group(const Communicator& communicator) {
-  Group group{communicator.name, communicator.backend, communicator.is_world};
-  group.by_group_rank = communicator.members.items();
-  return group;
-}
-
-void finish_group(Group& group, int world_size) {
-  for (const GroupEndpoint& end : group.ends)
-    group.size = std::max(group.size, end.communicator->size);
-  if (group.is_world && group.size == 0) group.size = world_size;
-  group.size = std::clamp(group.size, static_cast<int>(group.by_group_rank.size()), max_world_size);
-  group.by_group_rank.resize(group.size, -1);
-  for (int index = 0; group.is_world && index < group.size; ++index)
-    group.by_group_rank[index] = index;
-  std::vector<Rank> known;
-  for (const GroupEndpoint& end : group.ends) {
-    const int index = end.communicator->group_rank;
-    if (index >= 0 && index < group.size && group.rank_at(index) < 0)
-      group.by_group_rank[index] = end.rank();
-    known.push_back(end.rank());
-  }
-  std::ranges::copy_if(group.by_group_rank, std::back_inserter(known),
-                       [](Rank rank) { return rank >= 0; });
-  group.members = RankSet{std::move(known)};
-}
-
-// Ends with equal identities belong together.
-struct Identity {
-  const Communicator* end;
-
-  bool operator<(const Identity& other) const {
-    const auto key = [](const Communicator& one) {
-      return std::tie(one.name, one.backend, one.ordinal, one.is_world);
-    };
-    if (key(*end) != key(*other.end)) return key(*end) < key(*other.end);
-    const bool same_members = end->is_world || end->members == other.end->members;
-    return !same_members && end->members.items() < other.end->members.items();
-  }
-};
-
-void match_communicators(Job& job) {
-  std::map<Identity, std::size_t> index;
-  for (const Member& member : job.members) {
-    for (const Communicator& end : member.trace().communicators) {
-      if (end.is_world && end.group_rank >= 0 && end.group_rank != member.rank) continue;
-      const auto [entry, is_new] = index.try_emplace({&end}, job.groups.size());
-      if (is_new) job.groups.push_back(new_group(end));
-      std::vector<GroupEndpoint>& ends = job.groups[entry->second].ends;
-      if (ends.empty() || ends.back().member != &member) ends.push_back({&member, &end});
+  for (World* world : worlds) {
+    for (Member& member : world->members) {
+      const Process& process = *member.process;
+      const bool was_signalled =
+          process.sent_signal && process.sent_signal->sender_pid != process.pid;
+      const bool outlived_rank = member.helps != nullptr && member.helps->ending &&
+                                 process.ending &&
+                                 member.helps->ending->time < process.ending->time;
+      member.was_dismissed =
+          outlived_rank || (was_signalled && (member.helps != nullptr || one_has_finished));
     }
   }
-  for (Group& group : job.groups) finish_group(group, job.world_size);
 }
 
-Job assemble(std::vector<Member> members, const NcclCensus& census) {
-  std::ranges::stable_sort(members, {}, &Member::rank);
+Job assemble(std::span<World* const> worlds, std::span<const Circle* const> shared,
+             const NcclCensus& census, const StoreServers& servers) {
   Job job;
+  job.has_several_worlds =
+      worlds.size() > 1 || std::ranges::any_of(worlds.front()->members, has_changed_worlds);
+  note_dismissals(worlds);
+  if (job.has_several_worlds) job.world_size = number_ranks(worlds, shared);
+  std::vector<Member> members;
+  for (World* world : worlds) {
+    job.is_assumed |= world->is_assumed;
+    std::ranges::move(world->members, std::back_inserter(members));
+  }
+  std::ranges::stable_sort(members, {}, &Member::rank);
   for (Member& member : members) {
-    job.world_size =
-        std::min(std::max({job.world_size, member.world_size, member.rank + 1}), max_world_size);
+    if (!job.has_several_worlds)
+      job.world_size = std::max({job.world_size, member.world_size, member.rank + 1});
     const bool is_double = !job.members.empty() && job.members.back().rank == member.rank;
     (is_double ? job.doubles : job.members).push_back(std::move(member));
   }
+  job.world_size = std::min(job.world_size, Job::max_world_size);
   add_nccl_calls(job, census);
-  match_communicators(job);
-  for (Group& group : job.groups) complete_nccl_group(group, job, census);
+  job.groups = find_groups(job, servers);
+  for (Group& group : job.groups) {
+    if (!group.ends.front().communicator->venue) complete_nccl_group(group, job, census);
+  }
   return job;
+}
+
+std::vector<World> worlds_of(std::span<const Snapshot> snapshots, const NcclCensus& census,
+                             const StoreServers& servers) {
+  std::vector<Member> members;
+  for (const Snapshot& snapshot : snapshots)
+    std::ranges::move(place_ranks(snapshot, census), std::back_inserter(members));
+  settle_agents(members);
+  std::erase_if(members, [](const Member& member) { return member.rank >= Job::max_world_size; });
+  std::vector<World> worlds = find_worlds(std::move(members), servers);
+  for (World& world : worlds) {
+    for (Member& member : world.members) {
+      member.own_rank = member.rank;
+      member.world_id = static_cast<int>(&world - worlds.data());
+    }
+  }
+  return worlds;
 }
 
 }  // namespace
 
 std::vector<Job> find_jobs(std::span<const Snapshot> snapshots) {
   const NcclCensus census{snapshots};
-  std::vector<Member> members;
-  for (const Snapshot& snapshot : snapshots)
-    std::ranges::move(place_ranks(snapshot, census), std::back_inserter(members));
-  settle_agents(members);
-  std::deque<Gathering> gatherings;
-  std::map<std::string, std::vector<Gathering*>> by_run;
-  for (Member& member : members) {
-    if (member.rank >= max_world_size) continue;
-    std::vector<Gathering*>& of_run = by_run[variable_of(*member.process, "TORCHELASTIC_RUN_ID")];
-    Gathering* job = best_job(of_run, member);
-    if (job == nullptr) job = of_run.emplace_back(&gatherings.emplace_back());
-    job->add(std::move(member));
+  const StoreServers servers{snapshots};
+  std::vector<World> worlds = worlds_of(snapshots, census, servers);
+
+  std::vector<const Member*> members;
+  for (const World& world : worlds) {
+    for (const Member& member : world.members) {
+      if (worlds.size() > 1 && !member.is_imported()) members.push_back(&member);
+    }
   }
+  std::vector<Circle> shared = find_circles(members, servers, true);
+  std::erase_if(shared, [](const Circle& circle) { return !joins_worlds(circle); });
+  Unions unions{worlds.size()};
+  for (const Circle& circle : shared) {
+    for (const GroupEndpoint& end : circle)
+      unions.unite(circle.front().member->world_id, end.member->world_id);
+  }
+  unite_by_launcher(members, unions);
+
+  std::map<int, std::pair<std::vector<World*>, std::vector<const Circle*>>> parts;
+  for (World& world : worlds)
+    parts[unions.first_of(world.members.front().world_id)].first.push_back(&world);
+  for (const Circle& circle : shared)
+    parts[unions.first_of(circle.front().member->world_id)].second.push_back(&circle);
   std::vector<Job> jobs;
-  jobs.reserve(gatherings.size());
-  for (Gathering& gathering : gatherings)
-    jobs.push_back(assemble(std::move(gathering.members), census));
-  for (const Snapshot& snapshot : snapshots) {
-    if (snapshot.out_of_reach.empty()) continue;
-    for (Job& job : jobs) job.silent_hosts.push_back(&snapshot);
+  jobs.reserve(parts.size());
+  for (const auto& [first, part] : parts) {
+    Job& job = jobs.emplace_back(assemble(part.first, part.second, census, servers));
+    for (const Snapshot& snapshot : snapshots) {
+      if (!snapshot.out_of_reach.empty()) job.silent_hosts.push_back(&snapshot);
+    }
   }
   return jobs;
 }

@@ -26,6 +26,7 @@ bool Member::is_imported() const {
 }
 
 bool Member::ended_badly() const {
+  if (was_dismissed) return false;
   if (!process->ending) return is_gone();
   const Ending& ending = *process->ending;
   return ending.signal || ending.exit_code != 0;
@@ -41,7 +42,13 @@ const Communicator* Member::world() const {
   const auto& all = trace().communicators;
   const auto found =
       std::find_if(all.rbegin(), all.rend(), [](const auto& c) { return c.is_world; });
-  return found == all.rend() ? nullptr : &*found;
+  if (found != all.rend()) return &*found;
+  const auto first = std::ranges::find_if(all, [](const auto& c) { return c.venue.has_value(); });
+  return first == all.end() ? nullptr : &*first;
+}
+
+bool Member::holds(const Communicator& end) const {
+  return !end.is_world || end.group_rank < 0 || end.group_rank == own_rank || end.venue;
 }
 
 const Call* GroupEndpoint::collective(std::uint64_t seq) const {

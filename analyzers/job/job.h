@@ -44,8 +44,8 @@ struct NcclWorld {
 
 // A rank of the job and the process that runs it.
 struct Member {
-  Rank rank = 0;
-  int world_size = 0;  // As this rank believes.
+  Rank rank = 0;       // In the job: see numbering.h.
+  int world_size = 0;  // Of its latest world, as this rank believes.
   const Snapshot* snapshot = nullptr;
   const Process* process = nullptr;
   std::vector<const Process*> descendants;
@@ -55,6 +55,10 @@ struct Member {
   std::shared_ptr<const Trace> completed_trace;
   NcclWorld nccl_world;
   NcclEvidence nccl_evidence = NcclEvidence::none;
+  Rank own_rank = 0;               // In its latest world.
+  int world_id = 0;                // Equal for the members of that world.
+  const Process* helps = nullptr;  // The rank of another world that started it.
+  bool was_dismissed = false;      // Its end is no failure: it was no longer needed.
 
   [[nodiscard]] const Trace& trace() const {
     return completed_trace ? *completed_trace : process->trace;
@@ -70,8 +74,10 @@ struct Member {
   }
   // Null when no thread was seen.
   [[nodiscard]] const Thread* main_thread() const;
-  // Its latest default group, or null.
+  // Its latest default group, or else its first group on a store of its own, or null.
   [[nodiscard]] const Communicator* world() const;
+  // False for the end of another rank that the same process runs.
+  [[nodiscard]] bool holds(const Communicator& end) const;
   [[nodiscard]] const std::string& host() const { return snapshot->host; }
 };
 
@@ -95,11 +101,12 @@ struct NcclHolder {
 struct Group {
   std::string name;
   std::string backend;
-  bool is_world = false;
+  bool is_world = false;  // Its group ranks are the job's ranks.
   int size = 0;
   std::vector<Rank> by_group_rank;    // -1 where the member is unknown.
   RankSet members;                    // The known ones.
   std::vector<GroupEndpoint> ends;    // In order of rank.
+  RankSet unrecorded;                 // Members that may have an end which their rings do not hold.
   std::vector<NcclHolder> outsiders;  // Its members in other jobs, as when weights are synced.
 
   [[nodiscard]] const GroupEndpoint* end_of(Rank rank) const;
@@ -119,10 +126,14 @@ struct PlacedCall {
 
 // Its parts point at each other, so it can be moved but not copied.
 struct Job {
+  static constexpr int max_world_size = 1 << 20;
+
   std::vector<Member> members;  // In order of rank.
   std::vector<Member> doubles;  // Further processes that claim one of those ranks.
   std::vector<Group> groups;
   int world_size = 0;
+  bool has_several_worlds = false;  // At once or in turn, with other members or numbers.
+  bool is_assumed = false;          // Its hosts were not seen to have met, so nothing is proven.
   std::vector<const Snapshot*> silent_hosts;  // Asked in vain. Unseen ranks may be there.
 
   Job() = default;

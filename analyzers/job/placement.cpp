@@ -11,26 +11,6 @@
 namespace ddpdiag {
 namespace {
 
-struct Place {
-  Rank rank = 0;
-  int world_size = 0;
-  bool from_environment = false;
-};
-
-std::optional<Place> place_by_environment(const Process& process) {
-  constexpr std::pair<const char*, const char*> launchers[] = {
-      {"RANK", "WORLD_SIZE"},
-      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-      {"PMI_RANK", "PMI_SIZE"},
-      {"SLURM_PROCID", "SLURM_NTASKS"}};
-  for (const auto& [rank_name, size_name] : launchers) {
-    const auto rank = small_number(variable_of(process, rank_name));
-    const auto size = small_number(variable_of(process, size_name));
-    if (rank) return Place{*rank, size.value_or(0), true};
-  }
-  return std::nullopt;
-}
-
 // Any other program may only have inherited its variables.
 bool may_be_rank(const Process& process) {
   return !process.python_version.empty() || process.command.empty() ||
@@ -93,6 +73,29 @@ void drop_if_worker(Candidate& candidate) {
     if (may_be_inherited && same_rank && !weaker) candidate.places.clear();
     return !candidate.places.empty();
   });
+}
+
+// A rank may start a process that makes a world with those that its peers start, as async_save
+// does. Lightning's rank 0 starts the other ranks of its own world, and before it has joined that.
+const Process* helped_by(Candidate& candidate) {
+  const Process* helped = nullptr;
+  const Place own = candidate.places.front();
+  for_ancestors(candidate, [&](const Candidate& ancestor) {
+    if (ancestor.places.empty()) return true;
+    const Member& rank = ancestor.member;
+    const Place other = ancestor.places.front();
+    const bool may_be_peer = own.world_size == other.world_size && own.rank != other.rank &&
+                             store_of(candidate.member).port == store_of(rank).port;
+    const auto came_first = [&](const Communicator& end) {
+      const bool is_timed = end.created_at > 0;
+      return end.is_world && end.state != CommunicatorState::creating &&
+             (is_timed ? end.created_at < candidate.member.process->started_at : !may_be_peer);
+    };
+    helped =
+        std::ranges::any_of(rank.trace().communicators, came_first) ? rank.process : rank.helps;
+    return false;
+  });
+  return helped;
 }
 
 void place_agent(Candidate& candidate) {
@@ -211,6 +214,20 @@ std::vector<Candidate> candidates_of(const Snapshot& snapshot) {
 
 }  // namespace
 
+std::optional<Place> place_by_environment(const Process& process) {
+  constexpr std::pair<const char*, const char*> launchers[] = {
+      {"RANK", "WORLD_SIZE"},
+      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+      {"PMI_RANK", "PMI_SIZE"},
+      {"SLURM_PROCID", "SLURM_NTASKS"}};
+  for (const auto& [rank_name, size_name] : launchers) {
+    const auto rank = small_number(variable_of(process, rank_name));
+    const auto size = small_number(variable_of(process, size_name));
+    if (rank) return Place{*rank, size.value_or(0), true};
+  }
+  return std::nullopt;
+}
+
 std::vector<Member> place_ranks(const Snapshot& snapshot, const NcclCensus& census) {
   std::vector<Candidate> candidates = candidates_of(snapshot);
   place_by_nccl(candidates, census);
@@ -229,9 +246,12 @@ std::vector<Member> place_ranks(const Snapshot& snapshot, const NcclCensus& cens
   }
   place_latecomers(candidates, census);
   for (Candidate& candidate : candidates) {
-    if (!candidate.places.empty()) continue;
+    if (!candidate.places.empty()) candidate.member.helps = helped_by(candidate);
+    if (!candidate.places.empty() && candidate.member.helps == nullptr) continue;
     for_ancestors(candidate, [&](Candidate& ancestor) {
       if (ancestor.places.empty()) return true;
+      if (!candidate.places.empty() && ancestor.member.process != candidate.member.helps)
+        return true;
       ancestor.member.descendants.push_back(candidate.member.process);
       return false;
     });
@@ -247,11 +267,19 @@ std::vector<Member> place_ranks(const Snapshot& snapshot, const NcclCensus& cens
   return members;
 }
 
+bool has_store(const Member& member) {
+  return member.trace().store || (member.world() != nullptr && member.world()->venue);
+}
+
 Store store_of(const Member& member) {
-  if (const auto& store = member.trace().store) return *store;
+  const std::optional<Store>& store = member.trace().store;
+  const Communicator* world = member.world();
+  if (world != nullptr && world->venue && (!store || !world->is_world))
+    return {.host = world->venue->host, .port = world->venue->port, .connected = true};
+  if (store) return *store;
   return {.host = variable_of(*member.process, "MASTER_ADDR"),
           .port = small_number(variable_of(*member.process, "MASTER_PORT")).value_or(0),
-          .connected = member.world() != nullptr};
+          .connected = world != nullptr};
 }
 
 }  // namespace ddpdiag

@@ -57,8 +57,18 @@ class StackReader {
 
   bool read_store(const Thread& thread) {
     const Frame* frame = frame_at(thread.python, Spot::creates_store);
-    if (frame == nullptr) return false;
+    if (frame == nullptr && !connects_to_store(thread)) return false;
     const SiteId site = add_site(thread.python);
+    const bool has_world = member_.world() != nullptr && member_.world()->is_world;
+    if (frame == nullptr || (has_world && !is_at(thread.python, Spot::inits_world))) {
+      const std::string port = local_of(frame, "port");
+      member_.blocked.push_back(
+          {&thread,
+           {.kind = WaitKind::store_connect,
+            .detail = port.empty() ? "" : local_of(frame, "hostname") + ':' + port,
+            .site = site}});
+      return true;
+    }
     copy_->store = Store{.host = local_of(frame, "hostname"),
                          .port = number_of(frame, "port", 0),
                          .is_server = local_of(frame, "start_daemon") == "True",

@@ -43,6 +43,14 @@ OpKind awaited_transfer(const Thread& thread) {
   return is_inside(thread, "ProcessGroupGloo::SendWork::wait") ? OpKind::send : OpKind::unknown;
 }
 
+bool is_named_by_pytorch(std::string_view group_name) {
+  constexpr std::size_t shortest_hash = 16;
+  const std::size_t hex =
+      std::min(group_name.find_first_not_of("0123456789abcdef"), group_name.size());
+  const std::string_view start = group_name.substr(0, group_name.find(':'));
+  return hex >= shortest_hash || start.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 bool is_in_communication(const Stack& python) {
   if (python.empty()) return false;
   const std::string& file = python.front().file;
@@ -50,6 +58,10 @@ bool is_in_communication(const Stack& python) {
          file.find("/torch/nn/parallel/") != std::string::npos ||
          file.find("/torch/futures/") != std::string::npos ||
          python.front().function == "_engine_run_backward";
+}
+
+bool connects_to_store(const Thread& thread) {
+  return is_inside(thread, "c10d::TCPStore::TCPStore");
 }
 
 bool awaits_store_key(const Thread& thread) {

@@ -83,6 +83,8 @@ struct JobDiagnosis {
   Verdict verdict = Verdict::unknown;
   std::vector<Finding> findings;  // The root cause first.
   int world_size = 0;
+  bool lacks_members = false;      // One of its groups has members that were not seen.
+  const Process* helps = nullptr;  // The rank of another job that started its first rank.
   std::vector<RankProcess> ranks;  // Those that were seen, in order. A log may show none.
   std::string backend;
   std::string torch_version;

@@ -16,7 +16,13 @@ namespace {
 std::optional<Rank> rank_of(const Process& process) {
   const auto& all = process.trace.communicators;
   const auto world = std::ranges::find_if(all, &Communicator::is_world);
-  return world == all.end() ? std::nullopt : std::optional{world->group_rank};
+  // After a second world, its number in the job is not known here.
+  const auto is_renumbered = [&](const Communicator& end) {
+    return end.is_world && end.group_rank != world->group_rank;
+  };
+  return world == all.end() || std::ranges::any_of(all, is_renumbered)
+             ? std::nullopt
+             : std::optional{world->group_rank};
 }
 
 std::string name_holder(const Snapshot& snapshot, const SystemCall& call) {

@@ -154,15 +154,23 @@ RankSet all_awaited(const std::vector<WaitEdge>& needs) {
 }
 
 // The store does not say who should set a key or connect: any rank that is not itself waiting.
+// Nor does a group without a list, which awaits such ranks if it has room for all of them.
 void fill_store_needs(const Job& job, std::vector<WaitEdge>& needs) {
   const auto on_store = [](const WaitEdge& need) {
     return need.kind == WaitKind::store_key || need.kind == WaitKind::store_connect;
   };
-  if (std::ranges::none_of(needs, on_store)) return;
+  const auto places_left = [](const WaitEdge& need) -> std::size_t {
+    const bool gathers = need.kind == WaitKind::create && need.group != nullptr &&
+                         need.awaited.empty() && need.end->communicator->members.empty();
+    return gathers ? std::max<std::ptrdiff_t>(need.group->size - std::ssize(need.group->members), 0)
+                   : 0;
+  };
+  if (std::ranges::none_of(needs, on_store) && std::ranges::none_of(needs, places_left)) return;
   RankSet others = job.ranks().without(ranks_with_needs(needs));
   others.insert(job.unseen_ranks());
   for (WaitEdge& need : needs) {
-    if (on_store(need)) need.awaited = others;
+    if (on_store(need) || (places_left(need) > 0 && others.size() <= places_left(need)))
+      need.awaited = others;
   }
 }
 
@@ -238,7 +246,7 @@ WaitGraph build_wait_graph(const Job& job) {
   const NeedFinder finder{schedule};
   WaitGraph graph;
   for (const Member& member : job.members) finder.add_needs_of(member, graph.needs);
-  graph.proof = prove_deadlock(job, schedule, graph.needs);
+  if (!job.is_assumed) graph.proof = prove_deadlock(job, schedule, graph.needs);
   fill_store_needs(job, graph.needs);
   add_unseen_waits(job, finder, graph.needs);
   graph.cycle = cycle_without_weak_waits(graph.needs);

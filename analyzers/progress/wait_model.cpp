@@ -248,7 +248,8 @@ void WaitModel::join(Meeting& meeting, const GroupEndpoint& end, const Call& cal
 WaitModel::Node WaitModel::await(Meeting& meeting, const Group& group, Rank rank) {
   meeting.absent.insert(rank);
   const Member* member = job_.member(rank);
-  Node joins = member == nullptr ? unknown_rank_ : moves_[index_of(*member)];
+  const bool is_unknown = member == nullptr || group.unrecorded.contains(rank);
+  Node joins = is_unknown ? unknown_rank_ : moves_[index_of(*member)];
   if (is_closed(group.end_of(rank))) joins = never_;
   unaided_.need(meeting.finishes, joins);
   return joins;
@@ -271,7 +272,8 @@ void WaitModel::add_thread(const Member& member, const Blocked& blocked) {
   if (is_new) {
     creation->second = aided_.all_of();
     for (const Rank rank : wait.awaited) {
-      if (const Member* other = job_.member(rank))
+      const Member* other = job_.member(rank);
+      if (other != nullptr && !wait.group->unrecorded.contains(rank))
         aided_.need(creation->second, moves_[index_of(*other)]);
     }
   }

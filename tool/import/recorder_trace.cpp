@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "analyzers/libraries/c10d_frames.h"
 #include "analyzers/libraries/pytorch.h"
 
 namespace ddpdiag {
@@ -214,13 +215,18 @@ class TraceBuilder {
     const auto found = groups_.find(name);
     if (found == groups_.end()) return communicator;
     const RecorderGroup& group = *found->second;
+    const bool is_listed = group.is_world || is_named_by_pytorch(name);
     const auto own = std::find(group.members.begin(), group.members.end(), contents_.rank);
-    if (own != group.members.end()) {
-      communicator.group_rank = static_cast<int>(own - group.members.begin());
-    }
+    communicator.group_rank = is_listed && own != group.members.end()
+                                  ? static_cast<int>(own - group.members.begin())
+                                  : group.own_rank;
     communicator.is_world = group.is_world;
     communicator.size = static_cast<int>(group.members.size());
-    if (!group.is_world) communicator.members = group.members;
+    if (is_listed && !group.is_world) {
+      communicator.members = group.members;
+    } else {
+      communicator.venue = group.venue;
+    }
     if (group.destroyed) communicator.state = CommunicatorState::closed;
     return communicator;
   }

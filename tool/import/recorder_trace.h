@@ -41,6 +41,9 @@ struct RecorderGroup {
   // These get a communicator even if they made no call.
   std::vector<std::string> backends;
   bool destroyed = false;
+  // Only of a living process.
+  int own_rank = -1;
+  std::optional<Venue> venue;
 };
 
 struct RecorderContents {

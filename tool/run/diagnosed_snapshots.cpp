@@ -31,7 +31,8 @@ bool DiagnosedSnapshots::is_partial() const {
     return rank.process->trace.source == TraceSource::shim;
   };
   const auto lacks_ranks = [&](const JobDiagnosis& job) {
-    return job.ranks.empty() || std::ranges::count_if(job.ranks, is_recorded) < job.world_size;
+    return job.ranks.empty() || job.lacks_members ||
+           std::ranges::count_if(job.ranks, is_recorded) < job.world_size;
   };
   return lacks_ranks(diagnosis.job) || std::ranges::any_of(diagnosis.other_jobs, lacks_ranks);
 }

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
+#include "analyzers/libraries/c10d_frames.h"
 #include "tool/collect/proc/proc_file.h"
+#include "tool/collect/python/store_chain.h"
 
 namespace ddpdiag {
 namespace {
@@ -45,6 +48,13 @@ Address find_own_rank(const PythonHeap& heap, Address group, std::size_t size) {
   return 0;
 }
 
+// From a pair of a backend's name and a store.
+std::optional<Venue> venue_in(const PythonHeap& heap, Address pair) {
+  const std::optional<cpython::Array> items = heap.items(pair);
+  require(items && items->length == 2);
+  return read_venue(heap.memory(), heap.field(heap.item(*items, 1), 0));
+}
+
 }  // namespace
 
 ProcessGroups read_process_groups(const PythonHeap& heap, Address module) {
@@ -54,7 +64,9 @@ ProcessGroups read_process_groups(const PythonHeap& heap, Address module) {
   };
   const std::vector<DictItem> ranks = table("_pg_group_ranks");
   const std::vector<DictItem> configurations = table("_pg_backend_config");
+  const std::vector<DictItem> stores = table("_pg_map");
   ProcessGroups found;
+  bool has_world = false;
   const std::int64_t count = heap.integer(heap.lookup(globals, "_group_count")).value_or(0);
   found.creation_count = static_cast<int>(std::clamp<std::int64_t>(count, 0, INT_MAX));
   for (const auto& [object, name] : table("_pg_names")) {
@@ -62,17 +74,23 @@ ProcessGroups read_process_groups(const PythonHeap& heap, Address module) {
         heap.string(value_for(configurations, object), 256).value_or("");
     RecorderGroup group{.name = heap.string(name, 256).value_or(""),
                         .members = members_in(heap, value_for(ranks, object)),
-                        .is_world = found.groups.empty(),
                         .backends = backends_in(configuration)};
-    if (group.is_world) {
-      const auto find = [&, world = object] {
-        return find_own_rank(heap, world, group.members.size());
+    const bool is_listed = is_named_by_pytorch(group.name);
+    group.is_world = is_listed && !std::exchange(has_world, true);
+    if (group.is_world || !is_listed) {
+      const auto find = [&, own = object] {
+        return find_own_rank(heap, own, group.members.size());
       };
-      found.rank_address = attempt(find).value_or(0);
-      if (found.rank_address != 0) found.rank = heap.load<Rank>(found.rank_address);
+      const Address rank = attempt(find).value_or(0);
+      if (rank != 0) group.own_rank = heap.load<Rank>(rank);
+      const Address pair = value_for(stores, object);
+      group.venue = attempt([&] { return venue_in(heap, pair); }).value_or(std::nullopt);
+      if (group.is_world) found.rank_address = rank;
+      if (group.is_world) found.rank = group.own_rank;
     }
     found.names[object] = group.name;
-    found.groups.push_back(std::move(group));
+    found.groups.insert(group.is_world ? found.groups.begin() : found.groups.end(),
+                        std::move(group));
   }
   return found;
 }

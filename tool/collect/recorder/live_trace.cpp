@@ -7,8 +7,8 @@
 #include <set>
 
 #include "analyzers/model/words.h"
+#include "tool/collect/memory/std_containers.h"
 #include "tool/collect/recorder/recorder_buffer.h"
-#include "tool/collect/recorder/std_containers.h"
 #include "tool/system/clock.h"
 
 namespace ddpdiag {

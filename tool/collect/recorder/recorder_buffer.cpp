@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "tool/collect/memory/std_containers.h"
 #include "tool/collect/recorder/recorder_layout.h"
-#include "tool/collect/recorder/std_containers.h"
 
 namespace ddpdiag {
 namespace {

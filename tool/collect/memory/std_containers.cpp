@@ -1,4 +1,4 @@
-#include "tool/collect/recorder/std_containers.h"
+#include "tool/collect/memory/std_containers.h"
 
 namespace ddpdiag {
 

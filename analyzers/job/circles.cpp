@@ -1,0 +1,140 @@
+#include "analyzers/job/circles.h"
+
+#include <algorithm>
+
+#include "analyzers/job/worlds.h"
+
+namespace ddpdiag {
+namespace {
+
+// The shim names a communicator that c10d did not make by a hash of NCCL's id.
+bool is_named_by_nccl(const GroupEndpoint& end) {
+  constexpr std::size_t shortest_hash = 12;
+  const Communicator& own = *end.communicator;
+  return own.backend == "nccl" && !own.venue && own.description.empty() &&
+         own.name.size() >= shortest_hash && end.member->trace().source == TraceSource::shim;
+}
+
+// Ends with equal keys are of one group, unless they met at different stores or times.
+auto key_of(const GroupEndpoint& end, bool by_world) {
+  const Communicator& own = *end.communicator;
+  const bool is_default = own.is_world && !is_named_by_nccl(end);
+  const bool is_local = !own.venue && !is_named_by_nccl(end) && (by_world || is_default);
+  return std::tuple{
+      std::string_view{own.name},
+      std::string_view{own.backend},
+      own.ordinal,
+      is_default ? own.size : -1,
+      is_local ? end.member->world_id : -1,
+      is_default ? variable_of(*end.member->process, "TORCHELASTIC_RESTART_COUNT") : std::string{}};
+}
+
+bool is_in_use(const GroupEndpoint& end) {
+  return !end.member->is_gone() && end.communicator->state != CommunicatorState::closed &&
+         end.communicator->state != CommunicatorState::failed;
+}
+
+// Gloo connects all members before its first call.
+bool was_complete_before(const GroupEndpoint& earlier, const GroupEndpoint& later) {
+  const Communicator& own = *earlier.communicator;
+  if (own.backend != "gloo" || own.collectives.empty() ||
+      own.collectives.front().state != CallState::finished ||
+      earlier.member->snapshot != later.member->snapshot)
+    return false;
+  const CallStart first = earlier.member->trace().start_of(own.collectives.front());
+  return first.duration > 0 && first.time + first.duration + 1 < later.communicator->created_at;
+}
+
+// Sorts the ends that have one key.
+class CircleMaker {
+ public:
+  explicit CircleMaker(const StoreServers& servers) : servers_{servers} {}
+
+  void add(const GroupEndpoint& end) {
+    const auto& venue = end.communicator->venue;
+    const StoreServer server =
+        venue ? servers_.find(*end.member, venue->host, venue->port) : StoreServer{};
+    const int place = end.communicator->group_rank;
+    Forming* chosen = nullptr;
+    bool is_contested = false;
+    for (Forming& circle : circles_) {
+      if (chosen != nullptr || !may_have_met(circle, end, server)) continue;
+      const auto holder = circle.by_place.find(place);
+      if (holder == circle.by_place.end() ||
+          circle.ends[holder->second].member->process == end.member->process) {
+        chosen = &circle;
+      } else if (is_in_use(circle.ends[holder->second]) && is_in_use(end)) {
+        circle.is_contested = is_contested = true;
+      }
+    }
+    Forming& circle = chosen != nullptr ? *chosen : circles_.emplace_back();
+    circle.is_contested |= is_contested;
+    if (place >= 0) circle.by_place.try_emplace(place, circle.ends.size());
+    if (venue && circle.server.listener == nullptr) {
+      circle.server = server;
+      circle.prefix = venue->prefix;
+    }
+    circle.ends.push_back(end);
+  }
+
+  // Where two processes claim one place, nothing shows which of them the others have met.
+  void move_to(std::vector<Circle>& all) {
+    for (Forming& circle : circles_) {
+      if (!circle.is_contested) {
+        all.push_back(std::move(circle.ends));
+        continue;
+      }
+      for (const GroupEndpoint& end : circle.ends) all.push_back({end});
+    }
+  }
+
+ private:
+  struct Forming {
+    Circle ends;
+    std::map<int, std::size_t> by_place;
+    StoreServer server;  // Without a client while no end has shown it.
+    std::uint32_t prefix = 0;
+    bool is_contested = false;
+  };
+
+  [[nodiscard]] bool may_have_met(const Forming& circle, const GroupEndpoint& end,
+                                  const StoreServer& server) const {
+    for (const GroupEndpoint* other : {&circle.ends.front(), &circle.ends.back()}) {
+      if (ended_before(*other->member, *end.member) || ended_before(*end.member, *other->member) ||
+          was_complete_before(*other, end) || was_complete_before(end, *other))
+        return false;
+    }
+    if (server.client == nullptr || circle.server.client == nullptr) return true;
+    if (circle.prefix != end.communicator->venue->prefix) return false;
+    const Member& other = *circle.server.client;
+    const bool same_world = other.world_id == end.member->world_id;
+    if (same_world && end.communicator == end.member->world() &&
+        circle.ends.front().communicator == circle.ends.front().member->world())
+      return true;
+    const bool are_near = same_world || other.snapshot == end.member->snapshot;
+    return servers_.compare(circle.server, server) >=
+           (are_near ? Sameness::unknown : Sameness::named);
+  }
+
+  const StoreServers& servers_;
+  std::vector<Forming> circles_;
+};
+
+}  // namespace
+
+std::vector<Circle> find_circles(std::span<const Member* const> members,
+                                 const StoreServers& servers, bool by_world) {
+  std::map<decltype(key_of({}, false)), CircleMaker> makers;
+  for (const Member* member : members) {
+    for (const Communicator& own : member->trace().communicators) {
+      if (!own.members.empty() || !member->holds(own)) continue;
+      const GroupEndpoint end{member, &own};
+      makers.try_emplace(key_of(end, by_world), servers).first->second.add(end);
+    }
+  }
+  std::vector<Circle> circles;
+  for (auto& [key, maker] : makers) maker.move_to(circles);
+  return circles;
+}
+
+}  // namespace ddpdiag
