@@ -112,7 +112,7 @@ Explanation absent_at_timeout(const JobFacts& facts) {
   std::optional<PythonException> timeout;
   for (const Member& member : facts.job.members) {
     if (!member.is_imported() || member.has_history()) return std::nullopt;
-    const auto exception = last_exception(member.process->stderr_tail);
+    const auto exception = last_exception(member.process->printed);
     (exception ? finding.victims : silent).insert(member.rank);
     if (!exception || exception->message.find("Timed out waiting") == std::string::npos) continue;
     add_lines(finding, member, exception->raised_at);

@@ -92,7 +92,7 @@ Explanation explain_cleanup(const JobFacts& facts) {
           describe(exception),
           "The exception is printed only after that call returns, which it never will."};
       add_lines(finding, *side->member, exception.raised_at);
-    } else if (handler && !last_exception(side->member->process->stderr_tail) &&
+    } else if (handler && !last_exception(side->member->process->printed) &&
                !handler_around(sources, facts.divergence->other_than(*side).site())) {
       finding.summary = fmt::format(
           "{} raised an exception, and made a call in its handler at {} that the others did not.",

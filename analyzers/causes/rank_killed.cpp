@@ -23,16 +23,13 @@ bool add_oom_evidence(Finding& finding, const Member& member) {
 }
 
 void explain_crash(Finding& finding, const Process& process) {
-  const std::string no_exception =
-      last_line_with(process.stderr_tail, "terminate called without an active exception");
-  const std::string last_words =
-      no_exception.empty() ? last_line_with(process.stderr_tail, "what():") : no_exception;
+  const std::string& last_words = process.printed.last_words;
   finding.evidence.push_back(last_words.empty() ? "No process of the job was seen to send it."
                                                 : "Its last words: " + last_words);
   finding.fix =
       "run it with `python -X faulthandler` to see the line, and check the native libraries that "
       "it calls there.";
-  if (!no_exception.empty()) {
+  if (holds(last_words, "without an active exception")) {
     finding.fix =
         "if the script had come to its end, Python's exit may have cut off a C++ thread, such as "
         "Gloo's: delete the DDP model, then call destroy_process_group(). Otherwise " +

@@ -177,7 +177,7 @@ void add_evidence(Finding& finding, const Job& job) {
     const Store store = store_of(member);
     const std::string address = resolved(member, store.host);
     const auto exception =
-        member.is_gone() ? last_exception(member.process->stderr_tail) : std::nullopt;
+        member.is_gone() ? last_exception(member.process->printed) : std::nullopt;
     if (exception && told.insert(exception->type).second) {
       finding.evidence.push_back(
           fmt::format("Rank {} ended with {}", member.rank, describe(*exception)));
@@ -197,8 +197,7 @@ void add_evidence(Finding& finding, const Job& job) {
   const Member& first = job.members.front();
   const int restarts =
       small_number(variable_of(*first.process, "TORCHELASTIC_RESTART_COUNT")).value_or(0);
-  if (restarts > 0 &&
-      first.process->stderr_tail.find("connectFullMesh failed") != std::string::npos) {
+  if (restarts > 0 && first.process->printed.mesh_failed) {
     finding.evidence.emplace_back(
         "After a restart, torchrun's store can still hold the addresses of the ranks before.");
   }

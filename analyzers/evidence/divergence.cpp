@@ -107,7 +107,7 @@ bool left_cleanly(const Member* member, const RankClass& caller) {
   // A launcher may have signalled it while it was closing down.
   const Thread* main = member->main_thread();
   const bool raised =
-      last_exception(member->process->stderr_tail) || (main != nullptr && main->exception);
+      last_exception(member->process->printed) || (main != nullptr && main->exception);
   const Communicator* world = member->world();
   const bool closed = world != nullptr && world->state == CommunicatorState::closed;
   const bool cut_short = ending && !ending->exit_code && member->process->sent_signal && closed;

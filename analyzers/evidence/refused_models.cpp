@@ -9,7 +9,7 @@ std::optional<RefusedModels> find_refused_models(const Job& job) {
   bool all_check = false;
   for (const Member& member : job.members) {
     const auto exception =
-        member.ended_badly() ? last_exception(member.process->stderr_tail) : std::nullopt;
+        member.ended_badly() ? last_exception(member.process->printed) : std::nullopt;
     const auto other = exception ? rank_with_other_model(*exception) : std::nullopt;
     if (!exception || !other) continue;
     if (found.member == nullptr) found = {found.like_first, {}, &member, *exception};

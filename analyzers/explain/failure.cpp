@@ -16,14 +16,13 @@ void add_aftermath(Finding& finding, const JobFacts& facts) {
   finding.victims.insert(followers);
   if (followers.empty()) return;
   const Member& follower = *facts.job.member(followers.front());
-  const auto exception = last_exception(follower.process->stderr_tail);
+  const auto exception = last_exception(follower.process->printed);
   finding.evidence.push_back(fmt::format(
       "{} ended after {}{}", capitalised(followers.text()), finding.culprits.verb("it", "them"),
       exception ? fmt::format(", rank {} with {}", follower.rank, describe(*exception)) : "."));
 
   const Process* launcher = find_process(*follower.snapshot, follower.process->parent_pid);
-  const auto blamed =
-      launcher != nullptr ? rank_blamed_by_launcher(launcher->stderr_tail) : std::nullopt;
+  const auto blamed = launcher != nullptr ? launcher->printed.blamed_rank : std::nullopt;
   if (blamed && followers.contains(*blamed)) {
     finding.evidence.push_back(fmt::format(
         "The launcher's summary names rank {} as the root cause, but it is a victim.", *blamed));

@@ -144,13 +144,14 @@ void add_exception(Finding& finding, const Member& member, const Member* other) 
                                            place_of(thread->exception->raised_at)));
     return add_lines(finding, member, thread->exception->raised_at, 1);
   }
-  std::vector<PrintedException> printed = printed_exceptions(member.process->stderr_tail);
+  std::vector<PrintedException> printed = member.process->printed.exceptions;
   std::erase_if(printed, [](const PrintedException& one) { return is_secondary(one.exception); });
   if (printed.empty()) return;
   const auto& [exception, is_chained, ended_thread] = printed.back();
-  if (other != nullptr &&
-      holds(other->process->stderr_tail, exception.type + ": " + exception.message))
-    return;
+  const auto is_same = [&own = exception](const PrintedException& one) {
+    return one.exception.type == own.type && one.exception.message == own.message;
+  };
+  if (other != nullptr && std::ranges::any_of(other->process->printed.exceptions, is_same)) return;
   finding.evidence.push_back(fmt::format(
       "{} rank {} {} {}, raised at {}.", ended_thread ? "A thread of" : "Earlier,", member.rank,
       ended_thread ? "died of" : "printed", describe(exception), place_of(exception.raised_at)));

@@ -58,8 +58,6 @@ PythonException exception_of(std::string_view line, Stack frames) {
           colon == npos ? "" : std::string{line.substr(colon + 2)}, std::move(frames)};
 }
 
-}  // namespace
-
 std::vector<PrintedException> printed_exceptions(std::string_view stderr_text) {
   std::vector<PrintedException> printed;
   PrintedException next;
@@ -85,23 +83,6 @@ std::vector<PrintedException> printed_exceptions(std::string_view stderr_text) {
   return printed;
 }
 
-std::optional<PythonException> last_exception(std::string_view stderr_text) {
-  std::optional<PythonException> last;
-  for (PrintedException& one : printed_exceptions(stderr_text)) {
-    if (!(one.is_chained && last && is_secondary(one.exception))) last = std::move(one.exception);
-  }
-  return last;
-}
-
-std::string describe(const PythonException& exception) {
-  constexpr std::size_t limit = 160;
-  if (exception.message.empty()) return exception.type;
-  const std::string_view line =
-      std::string_view{exception.message}.substr(0, exception.message.find('\n'));
-  return exception.type + ": " + std::string{line.substr(0, limit)} +
-         (line.size() > limit ? "..." : "");
-}
-
 std::optional<Rank> rank_blamed_by_launcher(std::string_view stderr_text) {
   const auto section = stderr_text.rfind("Root Cause (first observed failure)");
   if (section == npos) return std::nullopt;
@@ -118,9 +99,42 @@ std::string last_line_with(std::string_view text, std::string_view words) {
   constexpr std::size_t limit = 240;
   const auto found = text.rfind(words);
   if (found == npos) return {};
-  const std::string_view rest = text.substr(text.rfind('\n', found) + 1);
-  std::string line = plain_line(rest.substr(0, rest.find('\n')));
-  return line.erase(0, line.find_first_not_of(' ')).substr(0, limit);
+  const std::string_view rest = text.substr(found);
+  return plain_line(rest.substr(0, rest.find('\n'))).substr(0, limit);
+}
+
+}  // namespace
+
+Printed read_printed(std::string_view stderr_text) {
+  Printed printed{
+      .exceptions = printed_exceptions(stderr_text),
+      .last_words = last_line_with(stderr_text, "terminate called without an active exception"),
+      .blamed_rank = rank_blamed_by_launcher(stderr_text),
+      .mesh_failed = holds(stderr_text, "connectFullMesh failed")};
+  if (printed.last_words.empty()) printed.last_words = last_line_with(stderr_text, "what():");
+  std::vector<PrintedException>& all = printed.exceptions;
+  const auto last_own = std::find_if(all.rbegin(), all.rend(), [](const PrintedException& one) {
+    return !is_secondary(one.exception);
+  });
+  if (last_own != all.rend()) all.erase(all.begin(), last_own.base() - 1);
+  return printed;
+}
+
+std::optional<PythonException> last_exception(const Printed& printed) {
+  std::optional<PythonException> last;
+  for (const PrintedException& one : printed.exceptions) {
+    if (!(one.is_chained && last && is_secondary(one.exception))) last = one.exception;
+  }
+  return last;
+}
+
+std::string describe(const PythonException& exception) {
+  constexpr std::size_t limit = 160;
+  if (exception.message.empty()) return exception.type;
+  const std::string_view line =
+      std::string_view{exception.message}.substr(0, exception.message.find('\n'));
+  return exception.type + ": " + std::string{line.substr(0, limit)} +
+         (line.size() > limit ? "..." : "");
 }
 
 }  // namespace ddpdiag

@@ -8,19 +8,17 @@
 
 namespace ddpdiag {
 
-std::vector<PrintedException> printed_exceptions(std::string_view stderr_text);
+// Of the exceptions, only those from the last that the rank raised by itself.
+Printed read_printed(std::string_view stderr_text);
 
 // The last Python traceback. When a communication error came up while another exception was being
 // handled, it is that other one.
-std::optional<PythonException> last_exception(std::string_view stderr_text);
+std::optional<PythonException> last_exception(const Printed& printed);
+inline std::optional<PythonException> last_exception(std::string_view stderr_text) {
+  return last_exception(read_printed(stderr_text));
+}
 
 // "KeyError: 'Dog'", cut to fit a line.
 std::string describe(const PythonException& exception);
-
-// The rank under "Root Cause" in torchrun's summary.
-std::optional<Rank> rank_blamed_by_launcher(std::string_view stderr_text);
-
-// The last line that holds `words`, or empty.
-std::string last_line_with(std::string_view text, std::string_view words);
 
 }  // namespace ddpdiag

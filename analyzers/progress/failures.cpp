@@ -59,7 +59,7 @@ std::optional<PythonException> exception_of(const Member& member) {
       main->exception->type != "SystemExit") {
     return *main->exception;
   }
-  return last_exception(member.process->stderr_tail);
+  return last_exception(member.process->printed);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "inject/record/primitives.h"
+#include "inject/record/secrets.h"
 #include "inject/shared/environment.h"
 #include "inject/system/clock.h"
 
@@ -56,6 +57,7 @@ void write_identity(ring::File& file) noexcept {
   read_into(file.command, "/proc/self/cmdline");
   if (getcwd(file.directory, sizeof file.directory) == nullptr) file.directory[0] = '\0';
   write_environment(file);
+  note_secrets_of_environment(file);
 }
 
 void write_environment(ring::File& file) noexcept {

@@ -4,6 +4,8 @@
 #include <set>
 #include <tuple>
 
+#include "analyzers/program/traceback.h"
+
 namespace ddpdiag {
 namespace {
 
@@ -83,7 +85,7 @@ void merge_ring(Process& seen, Process recorded) {
 
   if (recorded.ending) seen.ending = joined(*recorded.ending, seen.ending.value_or(Ending{}));
   seen.sent_signal = recorded.sent_signal;
-  seen.stderr_tail = std::move(recorded.stderr_tail);
+  seen.printed = read_printed(recorded.stderr_tail);
   seen.trace = std::move(recorded.trace);
   seen.idle = recorded.idle;
   seen.gaps.insert(seen.gaps.end(), recorded.gaps.begin(), recorded.gaps.end());

@@ -9,7 +9,6 @@
 #include <set>
 
 #include "analyzers/program/control_flow.h"
-#include "analyzers/program/traceback.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/python/telling_locals.h"
 #include "tool/system/clock.h"
@@ -38,7 +37,7 @@ Stack frames_of_interest(const Process& process) {
     add(thread.native);
     if (thread.exception) add(thread.exception->raised_at);
   }
-  for (const PrintedException& printed : printed_exceptions(process.stderr_tail))
+  for (const PrintedException& printed : process.printed.exceptions)
     add(printed.exception.raised_at);
   for (const Stack& site : process.trace.sites) add(site);
   if (process.profile) std::ranges::for_each(process.profile->stacks, add);

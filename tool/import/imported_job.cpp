@@ -20,7 +20,7 @@ void absorb(ImportedRank& rank, ImportedRank other) {
     process.ending = other.process.ending;
   }
   if (!process.sent_signal) process.sent_signal = other.process.sent_signal;
-  if (process.stderr_tail.empty()) process.stderr_tail = std::move(other.process.stderr_tail);
+  if (process.printed.exceptions.empty()) process.printed = std::move(other.process.printed);
   if (!has_calls(rank)) process.trace = std::move(other.process.trace);
 }
 

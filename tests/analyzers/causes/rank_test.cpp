@@ -1,4 +1,5 @@
 // One rank holds the others up: it is busy, blocked, stopped, dead, or waits for a forked child.
+#include "analyzers/program/traceback.h"
 #include "tests/analyzers/support/job_builder.h"
 
 using namespace ddpdiag;
@@ -99,8 +100,8 @@ TEST_CASE(
   job.ranks({2}).train_steps(5).raised("KeyError: 'Dog'", 30, 991);
   job.snapshot.processes.push_back(
       {.pid = 50,
-       .stderr_tail =
-           "Root Cause (first observed failure):\n[0]:\n  rank      : 0 (local_rank: 0)\n"});
+       .printed = read_printed(
+           "Root Cause (first observed failure):\n[0]:\n  rank      : 0 (local_rank: 0)\n")});
 
   const Finding finding = job.root_cause();
 

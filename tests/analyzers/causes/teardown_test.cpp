@@ -1,4 +1,5 @@
 // Ranks that close down, or destroy one group.
+#include "analyzers/program/traceback.h"
 #include "tests/analyzers/support/job_builder.h"
 
 using namespace ddpdiag;
@@ -82,7 +83,7 @@ TEST_CASE(
   job.ranks({0}).killed(6);
   CHECK(job.root_cause().fix.starts_with("run it with"));
 
-  job.process(0).stderr_tail = "terminate called without an active exception\n";
+  job.process(0).printed = read_printed("terminate called without an active exception\n");
   CHECK(job.root_cause().cause == Cause::rank_killed);
   CHECK(says(job.root_cause(), "Its last words: terminate called without"));
   CHECK(says(job.root_cause(), "if the script had come to its end"));

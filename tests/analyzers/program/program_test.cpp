@@ -62,10 +62,11 @@ TEST_CASE("the test that differs between ranks is shown, and not one that all of
 TEST_CASE("a traceback is read through rank prefixes and colours") {
   const auto exception =
       last_exception(
-          "[rank2]: Traceback (most recent call last):\r\n"
-          "[rank2]:   File \x1b[35m\"/a/b.py\"\x1b[0m, line \x1b[35m12\x1b[0m, in main\r\n"
-          "[rank2]:     x[k]\r\n"
-          "[rank2]: KeyError: 'Dog'\r\n")
+          read_printed(
+              "[rank2]: Traceback (most recent call last):\r\n"
+              "[rank2]:   File \x1b[35m\"/a/b.py\"\x1b[0m, line \x1b[35m12\x1b[0m, in main\r\n"
+              "[rank2]:     x[k]\r\n"
+              "[rank2]: KeyError: 'Dog'\r\n"))
           .value_or(PythonException{});
 
   CHECK(describe(exception) == "KeyError: 'Dog'");
@@ -73,19 +74,19 @@ TEST_CASE("a traceback is read through rank prefixes and colours") {
 }
 
 TEST_CASE("a lost connection during clean-up does not hide the exception before it") {
-  const auto exception = last_exception(
+  const auto exception = last_exception(read_printed(
       "Traceback (most recent call last):\n  File \"a.py\", line 3, in f\nValueError: bad\n\n"
       "During handling of the above exception, another exception occurred:\n\n"
       "Traceback (most recent call last):\n  File \"a.py\", line 9, in f\n"
-      "RuntimeError: [gloo] Connection closed by peer\n");
+      "RuntimeError: [gloo] Connection closed by peer\n"));
 
   CHECK(exception.value_or(PythonException{}).type == "ValueError");
 }
 
 TEST_CASE("a progress bar's cursor movement does not eat the traceback after it") {
-  const auto exception = last_exception(
+  const auto exception = last_exception(read_printed(
       "\r 10%|#\x1b[ATraceback (most recent call last):\n  File \"a.py\", line 3, in f\nKeyError: "
-      "1\n");
+      "1\n"));
 
   CHECK(exception.value_or(PythonException{}).type == "KeyError");
 }

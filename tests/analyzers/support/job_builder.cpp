@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "analyzers/program/traceback.h"
+
 namespace ddpdiag::testing {
 namespace {
 
@@ -248,9 +250,11 @@ Ranks& Ranks::killed(int signal, Seconds time) {
 
 Ranks& Ranks::raised(const std::string& exception, int line, Seconds time) {
   return exited(1, time).with([&](Process& process) {
-    process.stderr_tail += fmt::format(
+    const Printed printed = read_printed(fmt::format(
         "Traceback (most recent call last):\n  File \"{}\", line {}, in <module>\n    step()\n{}\n",
-        script, line, exception);
+        script, line, exception));
+    process.printed.exceptions.push_back(printed.exceptions.at(0));
+    process.printed.mesh_failed = printed.mesh_failed;
   });
 }
 

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 #include <sys/stat.h>
 
+#include "analyzers/program/traceback.h"
 #include "tests/support/child.h"
 #include "tool/system/clock.h"
 
@@ -74,11 +75,11 @@ TEST_CASE("a traceback in stderr brings source lines, of source files only") {
   REQUIRE(mkfifo((folder / "fifo.py").c_str(), 0600) == 0);
   Process process{
       .started_at = monotonic_now(), .directory = folder.path(), .state = RunState::gone};
+  std::string traceback = "Traceback (most recent call last):\n";
   for (const char* name : {"train.py", "secrets.env", "fifo.py", "missing.py"}) {
-    process.stderr_tail += std::string{"[rank0]:   File \""} + name + "\", line 1, in <module>\n";
+    traceback += std::string{"[rank0]:   File \""} + name + "\", line 1, in <module>\n";
   }
-  process.stderr_tail =
-      "Traceback (most recent call last):\n" + process.stderr_tail + "ValueError\n";
+  process.printed = read_printed(traceback + "ValueError\n");
   Sources sources;
 
   SourceReader{}.add_lines(process, sources);

@@ -91,8 +91,9 @@ TEST_CASE("the summaries of two hosts may be interleaved") {
 
   CHECK(job.ranks.at(9).host == "b");
   CHECK(ending(job, 9).signal == SIGSEGV);
-  CHECK(job.ranks.at(3).process.stderr_tail ==
-        "Traceback (most recent call last):\n  File \"t.py\", line 4, in f\nKeyError: 2\n");
+  const PythonException& raised = job.ranks.at(3).process.printed.exceptions.at(0).exception;
+  CHECK(raised.type + ' ' + raised.message == "KeyError 2");
+  CHECK(raised.raised_at == Stack{{"t.py", 4, "f"}});
 }
 
 TEST_CASE("runs are kept apart, in one file or in two") {

@@ -7,6 +7,7 @@
 
 #include "analyzers/libraries/messages.h"
 #include "analyzers/libraries/pytorch_errors.h"
+#include "analyzers/program/traceback.h"
 #include "tool/import/scan.h"
 
 namespace ddpdiag {
@@ -136,9 +137,9 @@ void share_with_ranks(ImportedJob& job) {
     if (statement.host.empty()) statement.host = rank.host;
     if (process.pid == 0) process.pid = statement.pid;
     if (statement.kind != StatementKind::exception || statement.survived ||
-        !process.stderr_tail.empty())
+        !process.printed.exceptions.empty())
       continue;
-    process.stderr_tail = traceback_of(statement);
+    process.printed = read_printed(traceback_of(statement));
     if (!process.ending) process.ending = {.exit_code = 1, .time = job.taken_at};
   }
 }
