@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analyzers/job/alignment.h"
+#include "analyzers/job/timeouts.h"
 #include "analyzers/libraries/nccl.h"
 #include "analyzers/progress/thread_states.h"
 
@@ -81,7 +82,7 @@ void WaitModel::add_ways_to_move(const Member& member, std::vector<Node>& given)
     if (status.state == ThreadState::in_call) add_thread(member, *status.blocked);
   }
   for (const auto& [order, pending] : pending_of(member)) {
-    if (pending.call->timed) given.push_back(pending.batch->finishes);
+    if (may_time_out(*pending.end, *pending.call)) given.push_back(pending.batch->finishes);
     if (!pending.is_entering && may_finish_alone(*pending.end->communicator, *pending.call))
       aided_.need(pending.finishes, pending.batch->starts);
     // Gloo's own threads run a collective's callbacks, which may make further calls.
