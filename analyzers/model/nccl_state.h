@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "analyzers/model/trace.h"
 
@@ -63,6 +64,8 @@ struct NcclState {
   std::vector<NcclEnd> ends;
   std::string obstacle;  // Why communicators cannot be read: "libnccl.so.2 is stripped".
   Seconds inside = 0;  // With an obstacle: how long a thread was seen to stay in one NCCL function.
+  // Since it was last seen to get on with calls that its ring lacks, if it ever was.
+  std::optional<Seconds> unrecorded_idle;
 };
 
 }  // namespace ddpdiag

@@ -6,6 +6,7 @@
 
 #include "analyzers/job/job.h"
 #include "analyzers/libraries/nccl.h"
+#include "analyzers/libraries/service_threads.h"
 #include "tool/collect/nccl/communicators.h"
 #include "tool/collect/nccl/links.h"
 #include "tool/collect/nccl/stack_search.h"
@@ -17,7 +18,7 @@ namespace ddpdiag {
 namespace {
 
 constexpr Seconds search_interval = 1;
-// While the shim sees calls at least this often, NCCL's memory has nothing to add.
+// While the shim sees calls at least this often, NCCL's memory has little to add.
 constexpr Seconds lull_worth_reading = 0.5;
 // Recorded calls that prove a deadlock do so within this, and the debug information is never read.
 constexpr Seconds head_start_of_recorders = 0.3;
@@ -46,6 +47,11 @@ NcclVariables find_variables(SymbolFinder& finder, int pid, const LoadedBinary& 
 
 // Not its plugins, whose names start alike.
 bool is_nccl(const LoadedBinary& binary) { return binary.file_name().starts_with("libnccl.so"); }
+
+bool has_nccl_thread(const Process& process) {
+  return std::ranges::any_of(process.threads,
+                             [](const Thread& thread) { return service_of(thread) == "NCCL"; });
+}
 
 // A fork copies the communicators, but not their threads.
 bool is_inherited(const Process& process, const NcclMemory& nccl, Address comm,
@@ -81,6 +87,11 @@ void count_as_progress(Process& process, const NcclState& state, const NcclHisto
   }
 }
 
+void add_unrecorded_work(Process& process, NcclState& state, Seconds idle) {
+  state.unrecorded_idle = idle;
+  process.idle = std::min(idle, process.idle.value_or(idle));
+}
+
 }  // namespace
 
 // One look at one process.
@@ -101,6 +112,7 @@ class NcclReader::Look {
         read_library(binary, variables);
       } else if (is_nccl(binary)) {
         state_.obstacle = fmt::format("{} is stripped, or older than NCCL 2.24", binary.path);
+        if (has_nccl_thread(process_)) search_stacks(binary);
       }
     }
     if (!has_nccl) return std::nullopt;
@@ -108,8 +120,13 @@ class NcclReader::Look {
     history_.first_look = history_.first_look.value_or(now_);
     history_.ends = std::move(seen_);
     if (!state_.ends.empty()) state_.obstacle.clear();
+    motion_.held = state_.ends.size();
+    motion_.may_have_graphs = std::ranges::any_of(state_.ends, &NcclEnd::has_graphs);
+    if (state_.ends.empty() && has_nccl_thread(process_)) watch_opaque_communicators();
     return std::move(state_);
   }
+
+  [[nodiscard]] const NcclMotion& motion() const { return motion_; }
 
  private:
   [[nodiscard]] bool is_due(const std::optional<Seconds>& last) const {
@@ -131,14 +148,25 @@ class NcclReader::Look {
     history_.listed_at = now_;
   }
 
+  void search_stacks(const LoadedBinary& binary) {
+    if (!is_close_ && !is_due(history_.searched_at)) return;
+    history_.on_stacks = communicators_on_stacks(process_, maps(), binary, source_);
+    history_.searched_at = now_;
+  }
+
+  // NCCL's threads show that there is a communicator, even if no stack points to it.
+  void watch_opaque_communicators() {
+    motion_.moved = history_.opaque.add_look(history_.on_stacks, source_);
+    motion_.held = std::max<std::size_t>(history_.opaque.count(), 1);
+    motion_.may_have_graphs = true;
+    if (motion_.moved > 0) history_.changed_at = now_;
+  }
+
   void read_library(const LoadedBinary& binary, const NcclVariables& variables) {
     if (attempt([&] { return memory_.load<int>(variables.is_started); }) == 0) return;
     const auto listed = attempt([&] { return listed_communicators(memory_, variables); });
     if (!listed) return;
-    if (is_close_ || is_due(history_.searched_at)) {
-      history_.on_stacks = communicators_on_stacks(process_, maps(), binary, source_);
-      history_.searched_at = now_;
-    }
+    search_stacks(binary);
     if (listed->empty() && history_.on_stacks.empty()) return;
     const auto [entry, is_new] = reader_.layouts_.try_emplace(binary.identity + binary.path);
     std::optional<NcclLayout>& layout = entry->second;
@@ -167,6 +195,7 @@ class NcclReader::Look {
     const auto known = history_.ends.find(comm);
     const bool is_unchanged = known != history_.ends.end() && known->second.end == *end;
     if (!is_unchanged && history_.first_look) history_.changed_at = now_;
+    motion_.moved += !is_unchanged && known != history_.ends.end();
     const Seconds since = is_unchanged ? known->second.since : now_;
     seen_[comm] = {*end, since};
     end->still = now_ - since;
@@ -186,6 +215,7 @@ class NcclReader::Look {
   TargetMemory memory_{source_};
   std::string maps_;
   NcclState state_;
+  NcclMotion motion_;
   std::map<Address, NcclHistory::Sighting> seen_;
 };
 
@@ -194,11 +224,21 @@ void NcclReader::read(Process& process, NcclHistory& history, bool is_close_look
   const Seconds now = monotonic_now();
   history.first_seen = history.first_seen.value_or(now);
   if (has_history(process.trace) && now - *history.first_seen < head_start_of_recorders) return;
-  if (has_shim && !is_close_look && process.idle < lull_worth_reading) return;
-  process.nccl = Look{*this, process, history, is_close_look}.take();
-  if (!process.nccl || has_shim) return;
+  if (has_shim && !is_close_look && process.idle < lull_worth_reading &&
+      now - history.read_at.value_or(*history.first_seen) < search_interval)
+    return;
+  history.read_at = now;
+  Look look{*this, process, history, is_close_look};
+  process.nccl = look.take();
+  if (!process.nccl) return;
   NcclState& state = *process.nccl;
-  if (!state.ends.empty()) count_as_progress(process, state, history, monotonic_now());
+  if (has_shim) {
+    if (const auto seen_at = history.unrecorded.add_look(process.trace, look.motion(), now))
+      add_unrecorded_work(process, state, monotonic_now() - *seen_at);
+    return;
+  }
+  if (!state.ends.empty() || history.changed_at)
+    count_as_progress(process, state, history, monotonic_now());
   if (!state.obstacle.empty() && is_close_look)
     follow_native_stacks(process, state, history, monotonic_now());
 }

@@ -8,6 +8,8 @@
 #include "analyzers/model/snapshot.h"
 #include "tool/collect/memory/symbol_finder.h"
 #include "tool/collect/nccl/nccl_layout.h"
+#include "tool/collect/nccl/opaque_communicators.h"
+#include "tool/collect/nccl/unrecorded_work.h"
 
 namespace ddpdiag {
 
@@ -24,7 +26,10 @@ struct NcclHistory {
   std::optional<Seconds> searched_at;
   std::optional<Seconds> first_seen;
   std::optional<Seconds> first_look;  // The first at which it was read.
+  std::optional<Seconds> read_at;
   std::optional<Seconds> changed_at;
+  OpaqueCommunicators opaque;
+  UnrecordedWork unrecorded;
   // With an obstacle: the function of NCCL that native stacks have shown ever since that time.
   std::string function;
   Seconds function_since = 0;
@@ -33,7 +38,7 @@ struct NcclHistory {
 // Reads each library's debug information once, and only when a process has a communicator of it.
 class NcclReader {
  public:
-  // Fills Process::nccl. For a process without the shim, NCCL's progress also counts in `idle`. A
+  // Fills Process::nccl. NCCL's progress also counts in `idle`, unless the shim recorded it. A
   // close look follows native stacks, and reads what is too slow for every look.
   void read(Process& process, NcclHistory& history, bool is_close_look);
 

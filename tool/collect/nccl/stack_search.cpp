@@ -16,7 +16,7 @@ constexpr Address searched_stack_bytes = 256 << 10;
 constexpr std::size_t max_searched_threads = 16;
 constexpr Address allocation_alignment = 16;
 // In every release a communicator is larger than this.
-constexpr Address least_communicator_size = 16 << 10;
+constexpr Address least_communicator_size = 8 << 10;
 
 struct WritableMemory {
   std::map<Address, Address> starts;  // Of the heap's and the stacks' mappings, by their ends.
@@ -61,8 +61,9 @@ std::vector<Address> words_below(Address top, const WritableMemory& writable,
 }
 
 // A thread that waits for its peers in NCCL's bootstrap spins.
-bool may_make_communicator(const Process& process, const Thread& thread) {
-  return thread.tid == process.pid || !is_asleep(thread);
+bool may_use_communicator(const Process& process, const Thread& thread) {
+  return thread.tid == process.pid || !is_asleep(thread) ||
+         std::ranges::any_of(thread.python, is_user_frame);
 }
 
 }  // namespace
@@ -76,7 +77,7 @@ std::set<Address> communicators_on_stacks(const Process& process, std::string_vi
   std::set<Address> candidates;
   std::size_t searched = 0;
   for (const Thread& thread : process.threads) {
-    if (!may_make_communicator(process, thread) || ++searched > max_searched_threads) continue;
+    if (!may_use_communicator(process, thread) || ++searched > max_searched_threads) continue;
     const auto words = words_below(top_of_stack(process, thread, writable), writable, source);
     if (std::ranges::none_of(words, returns_to_nccl)) continue;
     for (const Address word : words) {

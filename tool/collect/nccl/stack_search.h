@@ -1,5 +1,5 @@
-// Finds the communicators that are still being made. NCCL lists them nowhere, so they are known
-// only from pointers on the stacks of the threads that make them. No thread is stopped.
+// Finds the communicators that NCCL lists nowhere, such as those that are still being made, from
+// pointers on the stacks of the threads that use them.
 #pragma once
 
 #include <set>
