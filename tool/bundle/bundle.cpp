@@ -22,6 +22,7 @@ namespace {
 constexpr std::size_t processes_per_part = 1024;
 // Up to this many hosts each has a part of its own, and damage to one costs no other.
 constexpr std::size_t least_parts = 64;
+constexpr std::size_t max_manifest_bytes = 4096;
 
 class ArchiveWriter {
  public:
@@ -78,6 +79,7 @@ std::string manifest_text(std::size_t snapshots, const Manifest& manifest) {
                                  manifest_signature, bundle_version, DDPDIAG_VERSION, snapshots);
   if (!manifest.checksums.empty())
     text += ",\"crc32\":" + nlohmann::json(manifest.checksums).dump();
+  if (!manifest.verdict.empty()) text += ",\"verdict\":" + json_string(manifest.verdict);
   if (!manifest.subject.empty()) text += ",\"subject\":" + json_string(manifest.subject);
   return text + "}\n";
 }
@@ -92,7 +94,7 @@ std::string first_member(std::string_view bytes) {
   if (archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) != ARCHIVE_OK ||
       archive_read_next_header(reader.get(), &entry) != ARCHIVE_OK)
     return "";
-  std::array<char, 4096> text{};
+  std::array<char, max_manifest_bytes> text{};
   const la_ssize_t size = archive_read_data(reader.get(), text.data(), text.size());
   return {text.data(), static_cast<std::size_t>(std::max<la_ssize_t>(size, 0))};
 }
@@ -104,18 +106,19 @@ std::uint32_t checksum_of(std::string_view bytes) {
       crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
 }
 
+Manifest parse_manifest(std::string_view text) try {
+  const auto json = nlohmann::json::parse(text.substr(0, max_manifest_bytes));
+  return {json.value("crc32", decltype(Manifest::checksums){}), json.value("verdict", ""),
+          json.value("subject", "")};
+} catch (const nlohmann::json::exception&) {
+  return {};
+}
+
 std::optional<Manifest> read_manifest(const std::string& path) {
   const std::string start = read_file(path, 1 << 20).value_or("");
   const std::string text = first_member(start);
-  if (!text.starts_with(manifest_signature))
-    return starts_sealed(start) ? std::optional{Manifest{}} : std::nullopt;
-  try {
-    const auto json = nlohmann::json::parse(text);
-    return Manifest{json.value("crc32", decltype(Manifest::checksums){}),
-                    json.value("subject", "")};
-  } catch (const nlohmann::json::exception&) {
-    return Manifest{};
-  }
+  if (!text.starts_with(manifest_signature) && !starts_sealed(start)) return std::nullopt;
+  return parse_manifest(text);
 }
 
 std::string make_bundle(std::span<const Snapshot> snapshots, const Manifest& manifest) {

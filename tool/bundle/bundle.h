@@ -16,10 +16,11 @@ namespace ddpdiag {
 inline constexpr std::string_view bundle_file_name = "bundle.tar.zst";
 inline constexpr std::string_view manifest_signature = R"({"format":"ddpdiag-bundle")";
 
-// What an output folder needs to know of a bundle.
+// What a bundle says beside its snapshots.
 struct Manifest {
   std::map<std::string, std::uint32_t> checksums;  // Of the reports beside it, by name.
-  std::string subject;                             // Of a long wait.
+  std::string verdict;
+  std::string subject;  // Of a long wait.
 };
 
 std::uint32_t checksum_of(std::string_view bytes);
@@ -27,6 +28,8 @@ std::uint32_t checksum_of(std::string_view bytes);
 // The archive's bytes. Secrets are not removed here: see redact.h. Throws Error.
 std::string make_bundle(std::span<const Snapshot> snapshots, const Manifest& manifest = {});
 
+// What it lacks, or has wrong, is empty.
+Manifest parse_manifest(std::string_view text);
 // Nothing if the file is no bundle.
 std::optional<Manifest> read_manifest(const std::string& path);
 

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "analyzers/diagnose.h"
 #include "analyzers/model/words.h"
 #include "tool/bundle/redact.h"
 #include "tool/collect/ring_remains.h"
 #include "tool/commands/exit_status.h"
 #include "tool/commands/save_then_print.h"
+#include "tool/commands/saved_hangs.h"
 #include "tool/import/import.h"
 #include "tool/report/escape.h"
 #include "tool/report/formats.h"
@@ -66,7 +66,7 @@ int report_command(const ReportOptions& options) {
   }
   redact(imported.snapshots);
 
-  const Diagnosis diagnosis = diagnose(imported.snapshots);
+  const Diagnosis diagnosis = diagnose_saved(imported.snapshots, imported.verdicts);
   const Report report{imported.snapshots, diagnosis};
   const auto print = [&](const std::string& saved_path) {
     tell_problems(imported.problems, options.verbose);

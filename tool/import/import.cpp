@@ -189,6 +189,7 @@ class Importer {
   void add_member(const std::string& name, const std::string& member, std::string_view content,
                   int depth) {
     if (content.starts_with(manifest_signature)) {
+      result_.verdicts.push_back(parse_manifest(content).verdict);
       return check_version(leading_number(after(content, "\"version\":")).value_or(0),
                            bundle_version);
     }
@@ -207,7 +208,8 @@ class Importer {
     if (starts_like_json(bare) && !holds(text, ras_json_marker)) {
       // A tool such as jq may have laid it out anew, or sorted its keys.
       if (holds(text, "\"ddpdiag-snapshots\"")) return add_document(bare);
-      if (bare.starts_with(manifest_signature)) return;
+      if (bare.starts_with(manifest_signature))
+        return result_.verdicts.push_back(parse_manifest(bare).verdict);
       Value root;
       try {
         root = parse_json(bare, tree_);

@@ -9,6 +9,7 @@
 #include <exception>
 #include <filesystem>
 
+#include "analyzers/model/words.h"
 #include "tool/bundle/bundle.h"
 #include "tool/report/earlier_reports.h"
 #include "tool/report/formats.h"
@@ -93,7 +94,7 @@ void prepare_output_folder(const std::string& folder) {
 OutputFiles render_output_files(const Report& report) {
   // First, since the rest can be made from it if the disk fills up.
   OutputFiles files{{{bundle_file_name, ""}}};
-  Manifest manifest;
+  Manifest manifest{.verdict = std::string{name_of(report.diagnosis.job.verdict)}};
   for (const Format& format : formats()) {
     const auto& [name, bytes] =
         files.contents.emplace_back(format.file_name, format.render(report));
@@ -148,8 +149,9 @@ std::string subject_of(std::span<const Snapshot> snapshots) {
 
 void save_long_wait(const std::string& folder, std::span<const Snapshot> redacted,
                     const std::string& last_subject) {
-  const StagedFile file{fs::path{folder} / long_wait_file_name,
-                        make_bundle(redacted, {.subject = subject_of(redacted)})};
+  const StagedFile file{
+      fs::path{folder} / long_wait_file_name,
+      make_bundle(redacted, {.verdict = "stalled", .subject = subject_of(redacted)})};
   const FolderLock lock{folder};
   for (const auto& [path, subject] : long_waits_in(folder)) {
     if (!subject.empty() && subject == last_subject) return file.replace(path);

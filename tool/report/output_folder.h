@@ -35,9 +35,6 @@ SavedFiles save_output_files(const std::string& folder, const OutputFiles& files
 
 // For all but `run`: redacts, renders and saves.
 SavedFiles save_report(const std::string& folder, const Report& report);
-inline std::string write_output_folder(const std::string& folder, const Report& report) {
-  return save_report(folder, report).path;
-}
 
 // One of the job's processes, by which its long wait is told from other jobs'.
 std::string subject_of(std::span<const Snapshot> snapshots);
