@@ -3,7 +3,8 @@ file(GLOB reader_sources CONFIGURE_DEPENDS collect/ring/*.cpp system/file.cpp
   bundle/known_secrets.cpp)
 add_library(ring_reader STATIC ${reader_sources})
 ddpdiag_compile_by_folder(ring_reader)
-target_link_libraries(ring_reader PUBLIC inject_shared project_fmt project_warnings project_sanitizers)
+target_link_libraries(ring_reader PUBLIC
+  analyzers inject_shared project_fmt project_warnings project_sanitizers)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${reader_sources} "${CMAKE_CURRENT_SOURCE_DIR}/main.cpp")

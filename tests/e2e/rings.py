@@ -60,7 +60,7 @@ class Recorded:
         self.trace = process["trace"]
         self.pid = process["pid"]
         self.gaps = process.get("gaps", [])
-        self.stderr = process.get("stderr_tail", "")
+        self.stderr = process.get("printed", {}).get("last_words", "")
         self.threads = process.get("threads", [])
         self.groups = [self._group(group) for group in self.trace.get("communicators", [])]
 

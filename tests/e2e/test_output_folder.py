@@ -106,7 +106,7 @@ def test_metrics_replace_only_metrics():
     assert Path("link").is_symlink() and "ddpdiag_verdict" in Path("job.prom").read_text()
 
 
-@pytest.mark.parametrize("command", ["report"])
+@pytest.mark.parametrize("command", ["report", "attach"])
 def test_files_are_saved_though_nobody_reads_the_output(command):
     reader, writer = os.pipe()
     os.close(reader)

@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "analyzers/program/traceback.h"
 #include "tool/bundle/list_pool.h"
 #include "tool/bundle/snapshot_json.h"
 #include "tool/system/file.h"
@@ -133,6 +134,11 @@ class Reader {
       process = *earlier;
     }
     read_object(json, process);
+    // Earlier releases stored the text.
+    if (const Value tail = tree_.field(json, "stderr_tail"); tail.kind == Kind::string) {
+      charge(tail.text().size(), 8);
+      process.printed = read_printed(tail.text());
+    }
     processes_.emplace_back(&process, before - allowance_);
   }
 

@@ -119,7 +119,6 @@ class Redactor {
                   [](const auto& variable) { return !is_recorded_variable(variable.first); });
     // Run ids look like tokens, and tell jobs apart.
     for (auto& [name, value] : process.environment) secrets_.mask_certain(value);
-    clean(process.stderr_tail);
     for (PrintedException& printed : process.printed.exceptions) clean(printed.exception);
     clean(process.printed.last_words);
     for (Thread& thread : process.threads) {

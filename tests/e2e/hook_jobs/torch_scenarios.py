@@ -113,7 +113,7 @@ def forking(rank):
     for uses_group in (False, True):
         child = os.fork()  # fork
         if child == 0:
-            os.write(2, b"from the child\n")
+            os.write(2, b"what(): from the child\n")
             if uses_group:
                 dist.all_reduce(ones(5), async_op=True)  # inherited
             os._exit(3)

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "analyzers/program/traceback.h"
 #include "inject/shared/environment.h"
 #include "tool/bundle/known_secrets.h"
 #include "tool/collect/ring/ring_trace.h"
@@ -90,7 +91,10 @@ RecordedProcess read_ring(const RingImage& image) {
   if (const ring::LifeEvent& sent = header.signalled; sent.time != 0) {
     process.sent_signal = SentSignal{sent.value, sent.by_pid, seconds_of(sent.time)};
   }
-  process.stderr_tail = image.stderr_tail;
+  [&](auto& one) {
+    if constexpr (requires { one.stderr_tail; }) one.stderr_tail = image.stderr_tail;
+  }(process);
+  process.printed = read_printed(image.stderr_tail);
   for (const std::uint64_t print : image.secrets) secrets_of_environments().learn_print(print);
   process.idle = std::max(0.0, monotonic_now() - seconds_of(header.progress_at));
   add_gaps(header.flags, process.gaps);

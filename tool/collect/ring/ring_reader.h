@@ -17,7 +17,7 @@ struct NativeSite {
 
 struct RecordedProcess {
   // What the ring knows: pid and parent_pid as the process saw them, started_at, forked, command,
-  // directory, environment, ending, sent_signal, stderr_tail, trace, idle, gaps, and the threads
+  // directory, environment, ending, sent_signal, printed, trace, idle, gaps, and the threads
   // that have communicated or wait (tid, wait, communicates).
   Process process;
   std::uint64_t pid_namespace = 0;  // The inode of /proc/self/ns/pid.
