@@ -8,6 +8,7 @@
 #include "analyzers/job/timeouts.h"
 #include "analyzers/libraries/pytorch.h"
 #include "analyzers/progress/activity.h"
+#include "analyzers/progress/verdict.h"
 #include "analyzers/progress/wait_chain.h"
 
 namespace ddpdiag {
@@ -114,6 +115,22 @@ std::optional<Seconds> idle_time(const Member& member, bool is_in_a_wait) {
   return without_pauses(*member.snapshot, *idle);
 }
 
+// Since the rank, or a process that it waits for, was last seen to save a file. Nothing once it has
+// gone for as long without a call as Gloo would wait for it.
+std::optional<Seconds> since_saving(const Member& member, Seconds idle) {
+  if (idle > default_timeout("gloo") || member.process->threads.empty()) return std::nullopt;
+  std::optional<Seconds> least;
+  for (const Link& link : follow_wait_chain(member)) {
+    if (link.thread == nullptr || !link.thread->activity) continue;
+    if (const auto since = link.thread->activity->since_saving)
+      least = std::min(*since, least.value_or(*since));
+  }
+  if (!least) return std::nullopt;
+  // A time near 0 would bring on the close looks that a new wait gets.
+  const Seconds shortest = std::min(inferred_proof_after, member.snapshot->stall_after / 4);
+  return std::min(idle, std::max(shortest, without_pauses(*member.snapshot, *least)));
+}
+
 // For each rank, the ranks that wait for it. A set that many wait for is listed once.
 class Waiters {
  public:
@@ -152,10 +169,15 @@ std::unordered_map<Rank, Seconds> wait_times(const Job& job,
   for (const WaitEdge* need : needs) waiting.insert(need->member->rank);
   std::vector<std::pair<Seconds, Rank>> by_idle;
   for (const Member& member : job.members) {
-    // A rank without a trace counts only while it waits: its stacks may change as it spins.
-    if (!waiting.contains(member.rank) && !(member.has_history() && waiters.has(member.rank)))
-      continue;
-    if (const auto idle = idle_time(member)) by_idle.emplace_back(*idle, member.rank);
+    const bool waits = waiting.contains(member.rank);
+    const auto idle = waits || waiters.has(member.rank) ? idle_time(member) : std::nullopt;
+    if (!idle) continue;
+    const auto saving =
+        waits && !member.blocked.empty() ? std::nullopt : since_saving(member, *idle);
+    // A rank without a trace counts only while it waits or saves: its stacks may change as it
+    // spins.
+    if (saving || waits || member.has_history())
+      by_idle.emplace_back(saving.value_or(*idle), member.rank);
   }
   // The latest progress goes back along the waits first, so each rank is reached once.
   std::ranges::sort(by_idle);
@@ -188,7 +210,7 @@ std::size_t count_waiters(const WaitGraph& graph, const RankSet& awaited) {
 std::optional<Standstill> standstill_of(const Member& member) {
   const std::optional<Seconds> idle = idle_time(member, false);
   if (!idle) return std::nullopt;
-  Standstill standstill{*idle};
+  Standstill standstill{since_saving(member, *idle).value_or(*idle)};
   const auto add = [&](const Thread& thread) {
     if (thread.activity && thread.activity->idle) {
       standstill.length =
@@ -213,6 +235,8 @@ std::optional<Standstill> standstill_of(const Member& member) {
 
 bool is_getting_on(const Member& member) {
   const Thread* leader = leading_thread(member);
+  const auto saving = since_saving(member, idle_time(member).value_or(0));
+  if (saving && *saving < member.snapshot->stall_after) return true;
   return leader != nullptr && leader->activity && leader->activity->idle &&
          *leader->activity->idle < member.snapshot->stall_after;
 }

@@ -1,6 +1,6 @@
-// How long ranks have made no progress. Progress is a call that starts or finishes, and belongs to
-// the thread that made it: a heartbeat does not speak for the training beside it. CPU time is no
-// progress, and time in which ddpdiag itself did not run is not counted.
+// How long ranks have made no progress. Progress is a call that starts or finishes, or saving a
+// file, and belongs to the thread that made it: a heartbeat does not speak for the training beside
+// it. CPU time is no progress, and time in which ddpdiag itself did not run is not counted.
 #pragma once
 
 #include <unordered_map>

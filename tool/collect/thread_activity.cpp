@@ -14,8 +14,6 @@ namespace {
 
 constexpr std::size_t max_places = 4096;
 constexpr std::size_t max_lines = 16;
-// A file that is being saved grows faster than this, and a log more slowly.
-constexpr double bytes_a_second = 64 << 10;
 
 bool is_in_transfer(const Thread& thread) { return is_transfer(operation_on_stack(thread.python)); }
 
@@ -38,10 +36,22 @@ bool counts_on(const Stack& before, const Stack& now) {
   return false;
 }
 
-ThreadCounters counters_of(int pid, const Thread& thread) {
-  const std::string io = read_or_empty(task_path(pid, thread.tid, "io"));
-  return {leading_number<std::uint64_t>(value_after(io, "wchar:")),
-          is_in_transfer(thread) ? times_slept(pid, thread.tid) : 0};
+ThreadCounters counters_of(int pid, const Thread& thread, bool process_saves) {
+  const WriteTotals totals = parse_write_totals(read_or_empty(task_path(pid, thread.tid, "io")));
+  return {totals.written, is_in_transfer(thread) ? times_slept(pid, thread.tid) : 0, totals.dirtied,
+          process_saves};
+}
+
+bool is_waiting_on(const Thread& thread, Resource resource) {
+  return !thread.wait && thread.system_call && thread.system_call->resource == resource;
+}
+
+// It writes, or may be waiting for the thread or the children that do.
+bool takes_part_in_save(const Thread& thread, const ThreadCounters& before,
+                        const ThreadCounters& now) {
+  return now.process_saves &&
+         (now.bytes_written > before.bytes_written || now.bytes_dirtied > before.bytes_dirtied ||
+          is_waiting_on(thread, Resource::private_lock) || is_waiting_on(thread, Resource::child));
 }
 
 }  // namespace
@@ -58,10 +68,11 @@ bool ThreadActivity::has_got_on(const Thread& thread, const Look& last, const Lo
   const bool slept_anew = thread.system_call &&
                           thread.system_call->resource == Resource::private_lock &&
                           look.counters.times_slept > last.counters.times_slept;
-  const auto written =
-      static_cast<double>(look.counters.bytes_written - last.counters.bytes_written);
+  const bool uploads =
+      is_waiting_on(thread, Resource::socket) &&
+      is_bulk(look.counters.bytes_written - last.counters.bytes_written, look.time - last.time);
   return left_old_places || moved_in_pytorch || waits_anew_for_gpu || slept_anew ||
-         counts_on(last.python, look.python) || written > bytes_a_second * (look.time - last.time);
+         counts_on(last.python, look.python) || uploads;
 }
 
 Activity ThreadActivity::add_look(const Thread& thread, const ThreadCounters& counters,
@@ -75,13 +86,17 @@ Activity ThreadActivity::add_look(const Thread& thread, const ThreadCounters& co
     got_on_at_ = now;
     lines_.clear();
   }
+  if (last_ && takes_part_in_save(thread, last_->counters, counters)) saved_at_ = now;
   last_ = look;
   if (thread.wait && thread.wait->kind == WaitKind::device) gpu_wait_began_ = thread.wait->since;
   if (const Stack own = user_frames(thread.python); !own.empty() && lines_.size() < max_lines) {
     const Frame line{own.front().file, own.front().line, own.front().function};
     if (std::ranges::count(lines_, line) == 0) lines_.push_back(line);
   }
-  return {now - first_look_, got_on_at_ ? std::optional{now - *got_on_at_} : std::nullopt, lines_};
+  const auto since = [&](std::optional<Seconds> time) {
+    return time ? std::optional{now - *time} : std::nullopt;
+  };
+  return {now - first_look_, since(got_on_at_), lines_, since(saved_at_)};
 }
 
 void ProcessActivity::add_look(Process& process, Seconds now) {
@@ -89,12 +104,13 @@ void ProcessActivity::add_look(Process& process, Seconds now) {
   for (const CallStart& start : process.trace.starts) last_calls[start.thread] = start.time;
   std::map<int, ThreadActivity> living;
   Seconds unchanged = now;
+  writes_.add_look(process.pid, now);
   for (Thread& thread : process.threads) {
     if (thread.python.empty() && thread.tid != process.pid) continue;
     ThreadActivity& activity = living[thread.tid] = std::move(threads_[thread.tid]);
     if (activity.began_before(last_calls[thread.tid])) activity = {};
     const Activity& seen = thread.activity.emplace() =
-        activity.add_look(thread, counters_of(process.pid, thread), now);
+        activity.add_look(thread, counters_of(process.pid, thread, writes_.is_saving()), now);
     makes_transfers_ |= is_in_transfer(thread);
     if (thread.tid == process.pid || seen.idle)
       unchanged = std::min(unchanged, seen.idle.value_or(seen.watched));

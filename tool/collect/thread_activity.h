@@ -1,13 +1,14 @@
 // Tells from repeated looks whether a process's threads get on with work that makes no call.
 //
 // A polling loop and a long computation both use CPU time, and both are seen at changing lines. But
-// a polling loop has few lines, counts no steps, runs no model, launches nothing and writes little.
+// a polling loop has few lines, counts no steps, runs no model, launches nothing and saves nothing.
 #pragma once
 
 #include <map>
 #include <set>
 
 #include "analyzers/model/snapshot.h"
+#include "tool/collect/file_writes.h"
 
 namespace ddpdiag {
 
@@ -15,6 +16,8 @@ namespace ddpdiag {
 struct ThreadCounters {
   std::uint64_t bytes_written = 0;
   std::uint64_t times_slept = 0;
+  std::uint64_t bytes_dirtied = 0;
+  bool process_saves = false;  // Since the last look.
 };
 
 class ThreadActivity {
@@ -37,6 +40,7 @@ class ThreadActivity {
   std::optional<Look> last_;
   Seconds first_look_ = 0;
   std::optional<Seconds> got_on_at_;
+  std::optional<Seconds> saved_at_;
   std::optional<Seconds> gpu_wait_began_;
   std::set<std::size_t> places_;
   Stack lines_;
@@ -49,6 +53,7 @@ class ProcessActivity {
 
  private:
   std::map<int, ThreadActivity> threads_;
+  FileWrites writes_;
   bool makes_transfers_ = false;
 };
 

@@ -25,6 +25,7 @@ constexpr Seconds time_for_last_words = 5;
 
 WatchLimits limits_of(const RunOptions& options) {
   WatchLimits limits{.stall = options.stall.value_or(default_notice),
+                     .kill_scope = options.kill_ranks ? KillScope::ranks : KillScope::command,
                      .grace = options.grace,
                      .allow_idle = options.allow_idle,
                      .keeps_long_waits = !options.out.empty()};
@@ -130,7 +131,9 @@ class Run {
   void report_hang() {
     save_hang();
     const DiagnosedSnapshots& hang = *watcher_.hang();
-    if (!watcher_.is_fatal()) {
+    if (watcher_.hold().is_holding()) {
+      announcer_.tell("The job will be ended after that wait.");
+    } else if (!watcher_.is_fatal()) {
       announcer_.tell("The job is still running.");
     } else if (options_.kill_ranks) {
       announcer_.tell("Ending its ranks.");
@@ -186,7 +189,22 @@ class Run {
   [[nodiscard]] bool is_to_kill() const { return watcher_.is_fatal() || watchers_.is_to_kill(); }
   [[nodiscard]] bool is_killed_by_peers() const { return options_.kill && watchers_.is_to_kill(); }
 
+  // The look that decided on the kill may be old by now: it was another host's, or a hook has run.
+  void await_writers() {
+    const bool is_ordered = watchers_.is_to_kill();
+    if (!is_ordered && (options_.on_hang.empty() || watcher_.hold().is_out_of_time())) return;
+    KillHold hold{options_.grace};
+    for (bool is_told = false;
+         !is_interrupted_ && hold.holds({}, watcher_.own_writes(), monotonic_now());) {
+      if (!std::exchange(is_told, true)) say(hold.note());
+      if (const auto received = signals_.wait(0.5)) pass_on(*received);
+      command_.reap();
+    }
+    if (const std::string note = hold.note(); !note.empty() && !hold.is_holding()) say(note);
+  }
+
   int kill_job() {
+    guarded([&] { await_writers(); });
     const DiagnosedSnapshots* hang = is_killed_by_peers() ? nullptr : watcher_.hang();
     guarded([&] {
       if (hang == nullptr) return;
@@ -204,6 +222,7 @@ class Run {
   }
 
   void kill_ranks() {
+    await_writers();
     std::vector<int> pids = watchers_.take_ranks_to_kill();
     if (pids.empty() && watcher_.is_fatal()) {
       const DiagnosedSnapshots& hang = *watcher_.hang();

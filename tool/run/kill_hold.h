@@ -18,6 +18,7 @@ class KillHold {
   void reset() { *this = KillHold{grace_}; }
 
   [[nodiscard]] bool is_holding() const { return state_ == State::holding; }
+  [[nodiscard]] bool is_out_of_time() const { return state_ == State::out_of_time; }
   // A sentence for the report. Empty if nothing has held the kill.
   [[nodiscard]] std::string note() const;
 

@@ -43,7 +43,8 @@ Watcher::Watcher(std::vector<std::string> command, std::string ring_folder,
       monitor_{ring_folder_},
       schedule_{limits.stall,
                 {proof_after, likely_deadlock_after, limits.stall, limits.kill_stall.value_or(0)}},
-      hold_{limits.grace} {}
+      hold_{limits.grace},
+      writes_{processes_} {}
 
 void Watcher::start() {
   clock_.start();
@@ -61,6 +62,7 @@ Snapshot Watcher::collect(CollectRequest request) {
   snapshot.pauses = clock_.pauses();
   snapshot.interrupted = interrupted_at_.has_value();
   snapshot.command = command_;
+  if (limits_.kill_stall && !request.is_glance) snapshot.writes = writes_.look(request.pids);
   std::set<int> ended;
   for (const Process& process : snapshot.processes) {
     const auto found = forgotten_at_.find(process.pid);
@@ -75,6 +77,10 @@ void Watcher::forget(const std::vector<int>& pids) {
   for (const int pid : pids) forgotten_at_[pid] = monotonic_now();
   drop_hang();
   last_look_.reset();
+}
+
+std::vector<std::string> Watcher::own_writes() {
+  return writes_at_risk(DiagnosedSnapshots{take(false)}, limits_.kill_scope);
 }
 
 void Watcher::drop_hang() {
@@ -99,6 +105,7 @@ bool Watcher::has_moved_since(const DiagnosedSnapshots& seen) const {
 
 Watcher::News Watcher::tick() {
   clock_.beat();
+  if (limits_.kill_stall) writes_.tick();
   RingProgress progress = monitor_.take();
   const Seconds now = monotonic_now();
   schedule_.add_progress(progress, now);
@@ -133,7 +140,7 @@ bool Watcher::is_to_end(const DiagnosedSnapshots& seen, bool is_proven) {
   const JobDiagnosis& job = seen.diagnosis.job;
   if (!limits_.kill_stall) return false;
   const bool is_due = (is_proven && job.recoveries.empty()) || job.idle >= limits_.kill_stall;
-  return is_due && !hold_.holds(job, {}, monotonic_now());
+  return is_due && !hold_.holds(job, writes_at_risk(seen, limits_.kill_scope), monotonic_now());
 }
 
 bool Watcher::is_news(const JobDiagnosis& job) const {
@@ -190,6 +197,7 @@ bool Watcher::confirm_hang(const DiagnosedSnapshots& first) {
   const bool is_fatal = is_to_end(*closer, is_checked);
   if (!is_news(job) && !is_fatal) return false;
   is_fatal_ = is_fatal;
+  if (hold_.is_holding()) schedule_.hurry(monotonic_now());
   if (const std::string note = hold_.note(); !note.empty()) {
     closer->snapshots[0].gaps.push_back(note);
     closer->diagnosis.job.unknowns.push_back(note);

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "tool/collect/collector.h"
+#include "tool/run/job_writes.h"
 #include "tool/run/kill_hold.h"
 #include "tool/run/look_schedule.h"
 #include "tool/run/pause_clock.h"
@@ -16,6 +17,7 @@ namespace ddpdiag {
 struct WatchLimits {
   Seconds stall = 0;
   std::optional<Seconds> kill_stall;  // Nothing if no hang is to be ended.
+  KillScope kill_scope = KillScope::command;
   Seconds grace = 0;
   bool allow_idle = false;
   bool keeps_long_waits = false;
@@ -50,6 +52,10 @@ class Watcher {
   // A wait that is no stall yet, judged as if it were: all that is known if the job is killed now.
   [[nodiscard]] const DiagnosedSnapshots* long_wait() const { return long_wait_.get(); }
 
+  // Those of this host that a kill would cut short now.
+  std::vector<std::string> own_writes();
+  [[nodiscard]] const KillHold& hold() const { return hold_; }
+
   // These ranks have been ended. They are left out from now on, and their hang is over.
   void forget(const std::vector<int>& pids);
 
@@ -81,6 +87,7 @@ class Watcher {
   LookSchedule schedule_;
   PauseClock clock_;
   KillHold hold_;
+  JobWrites writes_;
   std::unique_ptr<DiagnosedSnapshots> hang_;
   bool is_fatal_ = false;
   std::unique_ptr<DiagnosedSnapshots> last_look_;

@@ -31,12 +31,16 @@ TEST_CASE("a thread that keeps coming to new lines gets on") {
   CHECK(look_at_lines({5, 6, 9, 14}).idle == 0.0);
 }
 
-TEST_CASE("saving a file is work, and writing a log is not") {
+TEST_CASE("saving a file is work, and printing is not") {
   ThreadActivity activity;
   activity.add_look(thread_at(5), {}, 10);
 
-  CHECK_FALSE(activity.add_look(thread_at(5), {.bytes_written = 200}, 11).idle.has_value());
-  CHECK(activity.add_look(thread_at(5), {.bytes_written = 1 << 24}, 12).idle == 0.0);
+  const Activity printing = activity.add_look(thread_at(5), {.bytes_written = 1 << 24}, 11);
+  CHECK_FALSE((printing.idle || printing.since_saving));
+  const ThreadCounters saving{.bytes_written = 1 << 25, .process_saves = true};
+  CHECK(activity.add_look(thread_at(5), saving, 12).since_saving == 0.0);
+  // Now only another thread saves, and this one does not wait for it.
+  CHECK(activity.add_look(thread_at(5), saving, 13).since_saving == 1.0);
 }
 
 TEST_CASE("without a trace, a process is idle since its loop last counted on") {
