@@ -57,7 +57,7 @@ Verdict verdict_of_imported(const Job& job, const WaitGraph& graph) {
 // Nobody saw how it ended, or its launcher ended it after it had left the job, as Ray does.
 bool may_have_finished(const Member& member, const WaitGraph& graph) {
   const Process& process = *member.process;
-  if (!graph.needs.empty() || last_exception(process.stderr_tail)) return false;
+  if (!graph.needs.empty() || last_exception(process.printed)) return false;
   if (may_be_dismissed_by_ray(process)) return true;
   const Ending ending = process.ending.value_or(Ending{});
   const bool has_closed =

@@ -95,4 +95,5 @@ TEST_CASE("a short timeout is told at once, and is a deadlock when it is long pa
   };
   CHECK(after(0.5).likely_deadlock);
   CHECK(after(25).verdict == Verdict::stalled);
+  CHECK(after(35).verdict == Verdict::deadlock);
 }
