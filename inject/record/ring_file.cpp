@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -66,9 +67,20 @@ bool may_write_up_to(std::size_t size) {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= size;
 }
 
+// The last of a file system's room is the job's, also when no `run` is left to remove old rings.
+bool has_room_to_spare(int fd) {
+  constexpr std::uint64_t most_left = 256 << 20;
+  struct statvfs space {};
+  if (fstatvfs(fd, &space) != 0) return true;
+  const std::uint64_t left =
+      std::min<std::uint64_t>(space.f_blocks * space.f_frsize / 4, most_left);
+  return space.f_blocks == 0 || space.f_bavail * space.f_frsize >= left + sizeof(ring::File);
+}
+
 // Returns 0 or an errno. Touching a page that the file system cannot back would raise SIGBUS.
 int reserve(int fd) {
   if (!may_write_up_to(sizeof(ring::File))) return EFBIG;
+  if (!has_room_to_spare(fd)) return ENOSPC;
   int error = EINTR;
   for (int tries = 0; error == EINTR && tries < 100; ++tries) {
     error = posix_fallocate(fd, 0, sizeof(ring::File));

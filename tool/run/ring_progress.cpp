@@ -1,11 +1,14 @@
 #include "tool/run/ring_progress.h"
 
 #include <dirent.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <memory>
 
 #include "tool/collect/proc/proc_file.h"
+#include "tool/collect/proc/task_stat.h"
 #include "tool/collect/ring/ring_trace.h"
 #include "tool/run/ring_upkeep.h"
 #include "tool/system/clock.h"
@@ -59,13 +62,24 @@ class JobProgress {
 
 }  // namespace
 
+ProgressMonitor::ProgressMonitor(std::string folder)
+    : folder_{std::move(folder)}, own_namespace_{namespace_of(getpid(), "pid")} {}
+
 void ProgressMonitor::find_new_rings() {
+  constexpr int most_failure_marks = 16;
+  int failure_marks = 0;
   const auto close_folder = [](DIR* folder) { closedir(folder); };
   const std::unique_ptr<DIR, decltype(close_folder)> folder{opendir(folder_.c_str())};
   while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
-    if (rings_.contains(entry->d_ino) || !std::string_view{entry->d_name}.ends_with(ring::suffix))
-      continue;
+    const std::string_view name = entry->d_name;
     const std::string path = folder_ + "/" + entry->d_name;
+    if (name.find(ring::failure_infix) != name.npos && ++failure_marks > most_failure_marks)
+      unlink(path.c_str());
+    if (!name.ends_with(ring::suffix)) continue;
+    if (const auto known = rings_.find(entry->d_ino); known != rings_.end()) {
+      known->second.first = path;
+      continue;
+    }
     try {
       RingFile file{path};
       if (file.is_ready()) rings_[entry->d_ino] = {path, Watched{std::move(file)}};
@@ -75,17 +89,46 @@ void ProgressMonitor::find_new_rings() {
   }
 }
 
-void ProgressMonitor::update(const std::string& path, Watched& watched) {
+// No hook sees the end of a child whose parent ignores SIGCHLD, or calls system().
+bool ProgressMonitor::has_vanished(Watched& watched) const {
+  constexpr Seconds between_checks = 2;
+  constexpr Seconds longest_exit = 60;
+  const ring::Header& header = watched.last.header;
+  const Seconds now = monotonic_now();
+  if (header.pid_namespace != own_namespace_)
+    return header.exited.time != 0 && now - seconds_of(header.exited.time) > longest_exit;
+  if (header.exited.time == 0 && now - watched.seen_alive_at < between_checks) return false;
+  watched.seen_alive_at = now;
+  const auto stat = read_process_stat(header.pid);
+  return stat ? stat->start_ticks != header.start_ticks
+              : kill(header.pid, 0) != 0 && errno == ESRCH;
+}
+
+void ProgressMonitor::update(std::uint64_t inode, const std::string& path, Watched& watched) const {
   try {
     watched.last = watched.file->progress();
   } catch (const Error&) {
     return watched.file.reset();
   }
   const ring::Header& header = watched.last.header;
-  if (header.reaped.time == 0) return;
+  if (header.reaped.time == 0 && !has_vanished(watched)) return;
   watched.file.reset();
-  // After an exec the name belongs to the next program's ring.
-  if ((header.flags & ring::replaced_by_exec) == 0) trim_ring(path, header);
+  watched.bytes = trim_ring(path, inode, header);
+}
+
+std::vector<FinishedRing> ProgressMonitor::finished() const {
+  std::vector<FinishedRing> rings;
+  for (const auto& [inode, entry] : rings_) {
+    const ring::Header& header = entry.second.last.header;
+    if (entry.second.bytes == 0) continue;
+    rings.push_back({inode, header.pid_namespace == own_namespace_ ? header.pid : 0,
+                     seconds_of(header.started_at), entry.second.bytes});
+  }
+  return rings;
+}
+
+void ProgressMonitor::remove(std::uint64_t inode) {
+  if (const auto ring = rings_.extract(inode)) remove_ring(ring.mapped().first, inode);
 }
 
 // In a dynamic rendezvous torchrun polls its store, which no hook sees as a wait.
@@ -104,7 +147,7 @@ RingProgress ProgressMonitor::take() {
   RingProgress progress;
   for (auto& [inode, entry] : rings_) {
     auto& [path, watched] = entry;
-    if (watched.file) update(path, watched);
+    if (watched.file) update(inode, path, watched);
     const ring::Header& header = watched.last.header;
     const bool is_stuck_child = header.inherited_use.time != 0;
     const bool is_launcher = header.group_count == 0 && header.store.rank < 0 && !is_stuck_child;

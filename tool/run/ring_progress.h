@@ -32,27 +32,41 @@ struct RingProgress {
   bool has_called = false;
 };
 
+struct FinishedRing {
+  std::uint64_t inode = 0;
+  int pid = 0;  // 0 in another PID namespace.
+  Seconds started_at = 0;
+  std::uint64_t bytes = 0;
+};
+
 class ProgressMonitor {
  public:
-  explicit ProgressMonitor(std::string folder) : folder_{std::move(folder)} {}
+  explicit ProgressMonitor(std::string folder);
 
   RingProgress take();
 
   // As of the last pulse. Nothing for a process without a ring.
   [[nodiscard]] std::optional<Seconds> last_progress_of(int pid) const;
 
+  [[nodiscard]] std::vector<FinishedRing> finished() const;
+  void remove(std::uint64_t inode);
+
  private:
   struct Watched {
     std::optional<RingFile> file;  // Closed once its process is gone.
     RingCounters last;
     bool has_had_children = false;
+    Seconds seen_alive_at = 0;
+    std::uint64_t bytes = 0;  // Once it is closed.
   };
 
   static bool may_poll_for_nodes(Watched& launcher);
   void find_new_rings();
-  void update(const std::string& path, Watched& watched);
+  bool has_vanished(Watched& watched) const;
+  void update(std::uint64_t inode, const std::string& path, Watched& watched) const;
 
   std::string folder_;
+  std::uint64_t own_namespace_;
   std::map<std::uint64_t, std::pair<std::string, Watched>> rings_;  // By inode: rings are renamed.
 };
 

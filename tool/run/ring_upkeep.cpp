@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,9 +33,11 @@ void note_reaped(const std::string& folder, int pid, int wait_status) {
       pwrite(file.get(), &reaped, sizeof reaped, offsetof(ring::Header, reaped));
 }
 
-void trim_ring(const std::string& path, const ring::Header& header) {
+std::uint64_t trim_ring(const std::string& path, std::uint64_t inode, const ring::Header& header) {
   using ring::File;
   const Descriptor file = open_ring(path);
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0 || status.st_ino != inode) return sizeof(File);
   const auto trim = [&](std::size_t offset, std::size_t item_size, std::uint64_t used,
                         std::uint64_t capacity) {
     if (used >= capacity) return;
@@ -47,6 +50,16 @@ void trim_ring(const std::string& path, const ring::Header& header) {
   trim(offsetof(File, frames), sizeof(ring::Frame), header.frame_count, ring::frame_capacity);
   trim(offsetof(File, calls), sizeof(ring::Call),
        std::min<std::uint64_t>(header.call_count, ring::call_capacity) + 1, ring::call_capacity);
+  trim(offsetof(File, timings), sizeof(ring::Timing),
+       std::min<std::uint64_t>(header.call_count, ring::call_capacity) + 1, ring::call_capacity);
+  constexpr std::uint64_t block_size = 512;
+  fstat(file.get(), &status);
+  return std::max<std::uint64_t>(status.st_blocks, 1) * block_size;
+}
+
+void remove_ring(const std::string& path, std::uint64_t inode) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) == 0 && status.st_ino == inode) unlink(path.c_str());
 }
 
 }  // namespace ddpdiag

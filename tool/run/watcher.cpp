@@ -69,7 +69,9 @@ Snapshot Watcher::collect(CollectRequest request) {
     if (found != forgotten_at_.end() && process.started_at < found->second)
       ended.insert(process.pid);
   }
+  std::erase_if(forgotten_at_, [&](const auto& one) { return !ended.contains(one.first); });
   drop_families(snapshot, std::move(ended));
+  if (std::string note = budget_.note(); !note.empty()) snapshot.gaps.push_back(std::move(note));
   return snapshot;
 }
 
@@ -81,6 +83,13 @@ void Watcher::forget(const std::vector<int>& pids) {
 
 std::vector<std::string> Watcher::own_writes() {
   return writes_at_risk(DiagnosedSnapshots{take(false)}, limits_.kill_scope);
+}
+
+void Watcher::drop_old_rings() {
+  const std::vector<FinishedRing> finished = monitor_.finished();
+  if (!budget_.is_exceeded(finished)) return;
+  const DiagnosedSnapshots seen{glance()};
+  for (const std::uint64_t inode : budget_.choose(finished, seen.diagnosis)) monitor_.remove(inode);
 }
 
 void Watcher::drop_hang() {
@@ -106,6 +115,7 @@ bool Watcher::has_moved_since(const DiagnosedSnapshots& seen) const {
 Watcher::News Watcher::tick() {
   clock_.beat();
   if (limits_.kill_stall) writes_.tick();
+  drop_old_rings();
   RingProgress progress = monitor_.take();
   const Seconds now = monotonic_now();
   schedule_.add_progress(progress, now);

@@ -11,6 +11,7 @@
 #include "tool/run/look_schedule.h"
 #include "tool/run/pause_clock.h"
 #include "tool/run/peer_watchers.h"
+#include "tool/run/ring_budget.h"
 
 namespace ddpdiag {
 
@@ -73,6 +74,7 @@ class Watcher {
   bool is_to_end(const DiagnosedSnapshots& seen, bool is_proven);
   [[nodiscard]] bool is_news(const JobDiagnosis& job) const;
   void drop_hang();
+  void drop_old_rings();
   bool discount_suspension(const DiagnosedSnapshots& seen);
   News look();
   bool confirm_hang(const DiagnosedSnapshots& first);
@@ -84,6 +86,7 @@ class Watcher {
   PeerWatchers& watchers_;
   Collector collector_;
   ProgressMonitor monitor_;
+  RingBudget budget_;
   LookSchedule schedule_;
   PauseClock clock_;
   KillHold hold_;

@@ -25,19 +25,21 @@ Seconds own_cpu_time() {
   return static_cast<Seconds>(time.tv_sec) + static_cast<Seconds>(time.tv_nsec) * 1e-9;
 }
 
-// A ring that is not whole yet is looked at again.
+// `seen` becomes the rings that are there now. One that is not whole yet is looked at again.
 void add_new_rings(const std::string& folder, std::set<std::string>& seen,
                    std::vector<SampledRank>& ranks) {
+  std::set<std::string> earlier = std::exchange(seen, {});
   std::error_code error;
   for (std::filesystem::directory_iterator entry{folder, error}, end; !error && entry != end;
        entry.increment(error)) {
     const std::string path = entry->path();
-    if (!path.ends_with(ring::suffix) || seen.contains(path)) continue;
+    if (!path.ends_with(ring::suffix) || seen.insert(earlier.extract(path)).inserted) continue;
     try {
       const RingFile file{path};
       if (!file.is_ready()) continue;
       const ring::Header header = file.progress().header;
-      if (header.version >= 3 && header.pid_namespace == namespace_of(getpid(), "pid"))
+      if (header.version >= 3 && header.pid_namespace == namespace_of(getpid(), "pid") &&
+          header.reaped.time == 0)
         ranks.push_back({header.pid, header.start_ticks, 0, path});
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the snapshot will say why.
     }
@@ -95,7 +97,7 @@ void Sampler::Shared::run(SamplingRate rate) {
   constexpr Seconds listing_interval = 0.5;
   SymbolFinder finder;
   std::map<RankKey, RankProbe> probes;
-  std::set<std::string> seen_rings;
+  std::map<std::string, std::set<std::string>> seen_rings;  // By folder.
   // Regular rounds could fall into step with the job.
   std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   Seconds listed_at = 0;
@@ -109,7 +111,7 @@ void Sampler::Shared::run(SamplingRate rate) {
     const std::set<std::string> listed = lists ? folders : std::set<std::string>{};
     lock.unlock();
     if (lists) listed_at = now;
-    for (const std::string& folder : listed) add_new_rings(folder, seen_rings, added);
+    for (const std::string& folder : listed) add_new_rings(folder, seen_rings[folder], added);
     for (const SampledRank& rank : added) {
       try {
         probes.try_emplace({rank.pid, rank.start_ticks}, rank, finder);
