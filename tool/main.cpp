@@ -51,6 +51,11 @@ void add_watch(CLI::App& app, Seconds& watch) {
       ->check(number_in(0.0, 86400.0, "a number of seconds from 0 to 86400"));
 }
 
+void add_allow_idle(CLI::App& app, bool& allow_idle) {
+  app.add_flag("--allow-idle", allow_idle,
+               "For servers: ranks that wait for their next request are no stall");
+}
+
 void add_output_options(CLI::App& app, auto& options) {
   app.add_option("--format", options.format, "What to print (default text)")
       ->type_name("NAME")
@@ -108,8 +113,7 @@ Command add_run(CLI::App& parent) {
       ->type_name("SECONDS")
       ->check(number_in(0.001, 1e9, "a positive number of seconds"))
       ->needs(on_hang);
-  app.add_flag("--allow-idle", options->allow_idle,
-               "For servers: ranks that wait for their next request are no stall");
+  add_allow_idle(app, options->allow_idle);
   app.add_flag("--strict", options->strict, "Exit with 1 if the command succeeds with a finding");
   app.add_flag("--verbose", options->verbose, "Add every wait and the ranks' stacks");
   app.add_option("--out", options->out, "Always leave the reports here")->type_name("DIR");
@@ -131,6 +135,7 @@ Command add_attach(CLI::App& parent) {
   CLI::App& app = *parent.add_subcommand("attach", "Explain a job that is already running");
   add_pids(app, options->pids, "Its launcher, a rank or a worker (none: list this host's jobs)");
   add_watch(app, options->watch);
+  add_allow_idle(app, options->allow_idle);
   add_output_options(app, *options);
   add_cluster_options(app, options->cluster);
   app.footer(R"(Examples:
@@ -149,6 +154,7 @@ Command add_top(CLI::App& parent) {
   CLI::App& app = *parent.add_subcommand("top", "Watch a job's ranks live, the slowest first");
   add_pids(app, options->pids, "Its launcher, a rank or a worker (default: this host's job)");
   app.add_flag("--once", options->once, "Print one frame after 3 seconds, and exit");
+  add_allow_idle(app, options->allow_idle);
   app.add_option("--format", options->format, "What to print (default text); json implies --once")
       ->type_name("NAME")
       ->check(CLI::IsMember({"text", "json"}));

@@ -157,6 +157,13 @@ Condition condition_of_waits(const Job& job, const WaitGraph& graph,
   return condition;
 }
 
+// The command that looks was told so, or the job's own `run` was.
+bool allows_idle(const Job& job) {
+  return std::ranges::any_of(job.members, [](const Member& member) {
+    return member.snapshot->allow_idle || variable_of(*member.process, "DDPDIAG_ALLOW_IDLE") == "1";
+  });
+}
+
 // Work that makes no call shows only in repeated looks, so none is missed for half a stall's time.
 Condition condition_without_waits(const Job& job) {
   const Snapshot& snapshot = *job.members.front().snapshot;
@@ -176,7 +183,7 @@ Condition condition_without_waits(const Job& job) {
     return {Verdict::healthy, known_idle};
 
   const IdleWorkers workers = sort_idle_workers(job);
-  if (workers.may_be_server && snapshot.allow_idle) return {Verdict::healthy, idle};
+  if (workers.may_be_server && allows_idle(job)) return {Verdict::healthy, idle};
   Condition condition{Verdict::stalled, idle};
   condition.may_be_idle = workers.may_be_server;
   const bool all_at_one_place = workers.elsewhere.empty();
@@ -215,7 +222,7 @@ Condition condition_of_living(const Job& job, const WaitGraph& graph) {
     return waits_for_request(job, graph, *need);
   };
   const bool may_be_idle = std::ranges::all_of(needs, is_for_request);
-  if (job.members.front().snapshot->allow_idle) std::erase_if(needs, is_for_request);
+  if (allows_idle(job)) std::erase_if(needs, is_for_request);
   if (needs.empty()) return {Verdict::healthy};
   Condition condition = condition_of_waits(job, graph, needs);
   condition.may_be_idle = may_be_idle;

@@ -13,6 +13,7 @@ struct AttachOptions {
   std::vector<int> pids;
   ClusterOptions cluster;
   Seconds watch = default_watch;
+  bool allow_idle = false;
   std::string format = "text";
   std::string out;
   bool verbose = false;

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include "inject/shared/environment.h"
 #include "tool/collect/relay.h"
 #include "tool/run/announcer.h"
 #include "tool/run/blind_spot.h"
@@ -35,9 +36,11 @@ WatchLimits limits_of(const RunOptions& options) {
 
 // Empty if recording cannot be set up. The job then runs all the same.
 std::map<std::string, std::string> set_up_recording(std::optional<RingFolder>& rings,
-                                                    Announcer& announcer) {
+                                                    bool allow_idle, Announcer& announcer) {
   try {
-    return recording_variables(rings.emplace().path());
+    auto variables = recording_variables(rings.emplace().path());
+    if (allow_idle) variables[allow_idle_variable] = "1";
+    return variables;
   } catch (const Error& error) {
     announcer.blind_spot(fmt::format("{}. The command runs, but is not watched.", error.what()));
     rings.reset();
@@ -50,7 +53,7 @@ class Run {
   explicit Run(const RunOptions& options)
       : options_{options},
         announcer_{options.out, options.verbose},
-        variables_{set_up_recording(rings_, announcer_)},
+        variables_{set_up_recording(rings_, options.allow_idle, announcer_)},
         watchers_{options.out, [this](bool native_stacks) { return watcher_.take(native_stacks); }},
         watcher_{options.command, rings_ ? rings_->path() : "", limits_of(options),
                  [this] { return command_.processes(); }, watchers_},
@@ -166,7 +169,9 @@ class Run {
     }
     if (!rings_) return;
     serve_snapshot_requests(rings_->path(), [&] { return watcher_.take(true); });
-    if (const auto sentence = check_ring_folder() ? blind_spots_.tick() : std::nullopt)
+    if (const auto sentence = check_ring_folder()
+                                  ? blind_spots_.tick(watcher_.last_call_at().has_value())
+                                  : std::nullopt)
       announcer_.blind_spot(*sentence);
     const Seconds stall = limits_of(options_).stall;
     if (const auto sentence = has_lost_rings_ ? std::nullopt : blind_spots_.find_no_rank(stall))

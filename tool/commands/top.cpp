@@ -1,12 +1,10 @@
 #include "tool/commands/top.h"
 
 #include <algorithm>
-#include <thread>
 
-#include "analyzers/diagnose.h"
 #include "tool/bundle/redact.h"
-#include "tool/collect/discovery/job_watch.h"
 #include "tool/commands/exit_status.h"
+#include "tool/commands/watch_job.h"
 #include "tool/report/json.h"
 #include "tool/report/text.h"
 #include "tool/report/top_frame.h"
@@ -18,23 +16,22 @@ namespace {
 
 class TopView {
  public:
-  TopView(const std::vector<int>& pids, SamplingRate rate)
-      : pids_{pids}, watch_{{.pids = pids}, 0, rate} {
+  TopView(const std::vector<int>& pids, bool allow_idle, SamplingRate rate)
+      : pids_{pids}, watch_{{.pids = pids}, default_watch, allow_idle, rate} {
     look();
     if (snapshot_.processes.empty()) throw Error{"no training job runs on this host."};
   }
 
+  // A view that stays open must not flicker between the calls of a slow step.
   void look() {
-    constexpr Seconds least_stall = 10;
     const auto& known = diagnosis_.job.pace.ranks;
     const Seconds step = known.empty() ? 0 : known.front().step_time.value_or(0);
-    snapshot_ = watch_.look();
-    snapshot_.stall_after = std::max(least_stall, 3 * step);
-    redact({&snapshot_, 1});
-    diagnosis_ = diagnose({&snapshot_, 1}, [&](const RankProcess& rank) {
-      return std::ranges::count(pids_, rank.process->pid) > 0;
-    });
+    Snapshot seen = watch_.look();
+    seen.stall_after = std::max(seen.stall_after, 3 * step);
+    show(std::move(seen));
   }
+
+  void look_as_attach_does() { show(watch_job(watch_, pids_, false)); }
 
   [[nodiscard]] bool has_ended() const {
     return std::ranges::all_of(snapshot_.processes, [](const Process& process) {
@@ -51,6 +48,12 @@ class TopView {
   [[nodiscard]] Report report() const { return {{&snapshot_, 1}, diagnosis_}; }
 
  private:
+  void show(Snapshot seen) {
+    snapshot_ = std::move(seen);
+    redact({&snapshot_, 1});
+    diagnosis_ = diagnose_for({&snapshot_, 1}, pids_);
+  }
+
   std::vector<int> pids_;
   JobWatch watch_;
   Snapshot snapshot_;
@@ -58,11 +61,7 @@ class TopView {
 };
 
 int print_once(TopView& view, const std::string& format) {
-  constexpr int looks = 3;
-  for (int look = 0; look < looks && !view.has_ended(); ++look) {
-    std::this_thread::sleep_for(std::chrono::seconds{1});
-    view.look();
-  }
+  view.look_as_attach_does();
   std::string text;
   for (const std::string& line : view.frame()) text += line + '\n';
   print_result(format == "json" ? render_top_json(view.report()) : text);
@@ -91,7 +90,7 @@ int top_command(const TopOptions& options) {
   std::vector<int> pids = options.pids;
   std::ranges::transform(pids, pids.begin(), process_of);
   const bool once = options.once || options.format == "json" || !terminal_size();
-  TopView view{pids, once ? brief_rate : live_rate};
+  TopView view{pids, options.allow_idle, once ? brief_rate : live_rate};
   if (once) return print_once(view, options.format);
   if (show_until_end(view)) print_result("ddpdiag: the job has ended.\n");
   return exit_healthy;

@@ -9,6 +9,7 @@ namespace ddpdiag {
 struct TopOptions {
   std::vector<int> pids;
   bool once = false;
+  bool allow_idle = false;
   std::string format = "text";
 };
 

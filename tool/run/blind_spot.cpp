@@ -1,6 +1,7 @@
 #include "tool/run/blind_spot.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -53,12 +54,28 @@ bool may_be_starting_pytorch(const std::vector<int>& pids) {
   return std::ranges::any_of(pids, works) && std::ranges::any_of(pids, has_pytorch);
 }
 
-std::string why_unrecorded(int pid) {
+bool has_ring(int pid, const std::string& folder) {
+  return access(fmt::format("{}/{}{}", folder, inner_id(pid, pid), ring::suffix).c_str(), F_OK) ==
+         0;
+}
+
+std::string why_unrecorded(int pid, const std::string& folder) {
+  const std::string status = read_or_empty(proc_path(pid, "status"));
+  const auto users = tokens(value_after(status, "Uid:"));  // Real, effective, and two more.
+  if (users.size() > 1 && leading_number<uid_t>(users[1]) != geteuid())
+    return fmt::format("it runs as user {}, and the folder for its ring is private to user {}",
+                       users[1], geteuid());
   const std::string maps = read_or_empty(proc_path(pid, "maps"));
+  if (maps.empty()) return "it has made no ring, and may not be read to see why";
   if (!holds(maps, shim_name)) return "it was started without ddpdiag's LD_PRELOAD";
   if (holds(maps, fmt::format("{} (deleted)", ring::suffix))) return "its ring file was deleted";
-  if (variable(read_environment(pid), ring_folder_variable).empty())
-    return fmt::format("it was started without {}", ring_folder_variable);
+  const std::string own_folder = variable(read_environment(pid), ring_folder_variable);
+  if (own_folder.empty()) return fmt::format("it was started without {}", ring_folder_variable);
+  if (own_folder != folder)
+    return fmt::format("it records into {}, as under a second `ddpdiag run` inside this one",
+                       own_folder);
+  if (access(proc_path(pid, "root" + folder).c_str(), F_OK) != 0)
+    return fmt::format("it has other mounts, without the ring folder {}", folder);
   return "the shim does not know the symbols of its PyTorch (see `ddpdiag doctor`)";
 }
 
@@ -76,17 +93,18 @@ std::optional<std::string> BlindSpotFinder::find_failed_ring() {
 }
 
 std::optional<std::string> BlindSpotFinder::find_unrecorded_process() {
-  if (!find_entry(ring_folder_, ring::suffix).empty()) return std::nullopt;
   const std::vector<int> pids = processes_();
-  const auto pid = std::ranges::find_if(pids, has_process_group);
-  // A ring is made before its process's threads are, so only this second look is proof.
-  if (pid == pids.end() || !find_entry(ring_folder_, ring::suffix).empty()) return std::nullopt;
+  // A ring is made before its process's threads are, so only the second look for it is proof.
+  const auto pid = std::ranges::find_if(pids, [&](int one) {
+    return !has_ring(one, ring_folder_) && has_process_group(one) && !has_ring(one, ring_folder_);
+  });
+  if (pid == pids.end()) return std::nullopt;
   if (auto sentence = find_failed_ring()) return sentence;
-  const std::string why = why_unrecorded(*pid);
+  const std::string why = why_unrecorded(*pid, ring_folder_);
   if (!has_process_group(*pid)) return std::nullopt;  // It ended while it was being read.
   has_told_ = true;
   return fmt::format(
-      "process {0} uses torch.distributed but is not watched, because {1}; if it hangs, try "
+      "process {0} uses torch.distributed but is not watched here, because {1}; if it hangs, try "
       "`ddpdiag attach {0}`.",
       *pid, why);
 }
@@ -111,13 +129,13 @@ std::optional<std::string> BlindSpotFinder::find_no_rank(Seconds stall) {
       duration_text(waited), std::ranges::min(pids, {}, start_of));
 }
 
-std::optional<std::string> BlindSpotFinder::tick() {
+std::optional<std::string> BlindSpotFinder::tick(bool has_seen_call) {
   const Seconds now = monotonic_now();
   if (has_told_ || now < next_search_at_) return std::nullopt;
   pause_ = std::min(1.1 * pause_, longest_search_pause);
   next_search_at_ = now + pause_;
   if (auto sentence = find_failed_ring()) return sentence;
-  return find_unrecorded_process();
+  return has_seen_call ? std::nullopt : find_unrecorded_process();
 }
 
 }  // namespace ddpdiag

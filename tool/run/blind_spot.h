@@ -16,8 +16,9 @@ class BlindSpotFinder {
   BlindSpotFinder(std::string ring_folder, std::function<std::vector<int>()> processes)
       : ring_folder_{std::move(ring_folder)}, processes_{std::move(processes)} {}
 
-  // To be called a few times a second. Returns a sentence, once at most.
-  std::optional<std::string> tick();
+  // To be called a few times a second. Returns a sentence, once at most. Once a call has been
+  // recorded, only rings that failed are looked for.
+  std::optional<std::string> tick(bool has_seen_call);
 
   // Once, when `stall` has passed and no process has communicated. One still may.
   std::optional<std::string> find_no_rank(Seconds stall);

@@ -76,8 +76,11 @@ bool has_stopped(const Snapshot& snapshot, Seconds overtime) {
 
 }  // namespace
 
-JobWatch::JobWatch(const JobQuery& query, Seconds duration, std::optional<SamplingRate> rate)
-    : request_{find_jobs(query, collector_)}, duration_{std::max(duration, shortest_watch)} {
+JobWatch::JobWatch(const JobQuery& query, Seconds duration, bool allow_idle,
+                   std::optional<SamplingRate> rate)
+    : request_{find_jobs(query, collector_)},
+      duration_{std::max(duration, shortest_watch)},
+      allow_idle_{allow_idle} {
   collector_.start_sampling(rate.value_or(duration > long_watch ? live_rate : brief_rate),
                             request_);
 }
@@ -121,6 +124,7 @@ Snapshot JobWatch::take(bool native_stacks) {
                                   ? std::min({10 * (last_look_ - last_began_), 0.5, until_end})
                                   : 0);
   snapshot.stall_after = duration_;
+  snapshot.allow_idle = allow_idle_;
   explain_blindness(snapshot);
   const Seconds overtime = last_look_ - *first_look_ - duration_;
   if (!is_decided_ && overtime >= 0)
@@ -142,6 +146,7 @@ Snapshot JobWatch::look_closely() {
     return own;
   }
   relayed->stall_after = duration_;
+  relayed->allow_idle |= allow_idle_;
   return std::move(*relayed);
 }
 

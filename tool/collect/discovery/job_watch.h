@@ -1,4 +1,4 @@
-// Looks at running jobs again and again for a few seconds, as `attach` and `collect` do.
+// Looks at running jobs again and again for a few seconds, as `attach`, `top` and `collect` do.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,8 @@ inline constexpr Seconds default_watch = 3;
 class JobWatch {
  public:
   // Throws Error as find_jobs does.
-  JobWatch(const JobQuery& query, Seconds duration, std::optional<SamplingRate> rate = {});
+  JobWatch(const JobQuery& query, Seconds duration, bool allow_idle = false,
+           std::optional<SamplingRate> rate = {});
 
   // Waits for the next sampling moment. In the result, a job counts as stalled once it has been
   // idle for the whole duration.
@@ -32,6 +33,7 @@ class JobWatch {
   Collector collector_;
   CollectRequest request_;
   Seconds duration_;
+  bool allow_idle_;
   std::optional<Seconds> first_look_;
   Seconds last_began_ = 0;
   Seconds last_look_ = 0;
