@@ -322,6 +322,7 @@ void fields(Is<NcclState> auto& value, auto&& visit) {
   FIELD(ends);
   FIELD(obstacle);
   FIELD(inside);
+  FIELD(unrecorded_idle);
 }
 
 void fields(Is<Process> auto& value, auto&& visit) {
