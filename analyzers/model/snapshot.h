@@ -170,7 +170,6 @@ struct Process {
   int tracer_pid = 0;
   std::optional<Ending> ending;  // Also set while a process that called exit() cleans up.
   std::optional<SentSignal> sent_signal;
-  std::string stderr_tail;
   Printed printed;
 
   std::vector<Thread> threads;  // The main thread first.

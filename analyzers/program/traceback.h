@@ -14,9 +14,6 @@ Printed read_printed(std::string_view stderr_text);
 // The last Python traceback. When a communication error came up while another exception was being
 // handled, it is that other one.
 std::optional<PythonException> last_exception(const Printed& printed);
-inline std::optional<PythonException> last_exception(std::string_view stderr_text) {
-  return last_exception(read_printed(stderr_text));
-}
 
 // "KeyError: 'Dog'", cut to fit a line.
 std::string describe(const PythonException& exception);

@@ -340,7 +340,6 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(tracer_pid);
   FIELD(ending);
   FIELD(sent_signal);
-  FIELD(stderr_tail);
   FIELD(printed);
   FIELD(threads);
   FIELD(thread_count);

@@ -4,8 +4,6 @@
 #include <set>
 #include <tuple>
 
-#include "analyzers/program/traceback.h"
-
 namespace ddpdiag {
 namespace {
 
@@ -85,7 +83,7 @@ void merge_ring(Process& seen, Process recorded) {
 
   if (recorded.ending) seen.ending = joined(*recorded.ending, seen.ending.value_or(Ending{}));
   seen.sent_signal = recorded.sent_signal;
-  seen.printed = read_printed(recorded.stderr_tail);
+  seen.printed = std::move(recorded.printed);
   seen.trace = std::move(recorded.trace);
   seen.idle = recorded.idle;
   seen.gaps.insert(seen.gaps.end(), recorded.gaps.begin(), recorded.gaps.end());
