@@ -111,6 +111,9 @@ std::optional<Seconds> idle_time(const Member& member, bool is_in_a_wait) {
     const auto last =
         is_in_a_wait || work.leader_communicates() ? work.last_before_heartbeats() : std::nullopt;
     if (last) idle = std::max(*idle, member.snapshot->taken_at - *last);
+    // Nothing shows which thread makes the calls that are not recorded.
+    const std::optional<NcclState>& nccl = member.process->nccl;
+    if (nccl && nccl->unrecorded_idle) idle = std::min(*idle, *nccl->unrecorded_idle);
   }
   return without_pauses(*member.snapshot, *idle);
 }
