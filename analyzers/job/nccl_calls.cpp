@@ -75,8 +75,13 @@ class TraceEditor {
   std::shared_ptr<Trace> trace_;
 };
 
+// That of a running thread cannot always be had.
 bool has_native_stacks(const Process& process) {
-  return std::ranges::any_of(process.threads, [](const auto& one) { return !one.native.empty(); });
+  const auto is_read = [](const Thread& thread) { return !thread.native.empty(); };
+  return std::ranges::any_of(process.threads, is_read) &&
+         std::ranges::all_of(process.threads, [&](const Thread& thread) {
+           return is_read(thread) || is_asleep(thread) || service_of(thread);
+         });
 }
 
 const Thread* thread_in_cuda(const Process& process) {

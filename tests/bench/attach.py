@@ -121,7 +121,7 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=8)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--gdb", action="store_true", help="also gdb, which takes minutes")
-    parser.add_argument("--busy", action="store_true", help="rank 0 spins, so it must be stopped")
+    parser.add_argument("--busy", action="store_true", help="rank 0 spins, so it is sampled")
     options = parser.parse_args()
     for program in ["py-spy", "pystack", *(["gdb"] if options.gdb else [])]:
         if not shutil.which(program):

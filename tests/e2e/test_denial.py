@@ -65,12 +65,12 @@ def test_a_seccomp_filter_costs_only_the_native_stacks(tmp_path):
     assert "Native stacks are missing" in process["gaps"][0]
 
 
-def test_a_debugger_that_is_already_attached_is_named(tmp_path):
+def test_a_debugger_that_is_already_attached_is_named_and_no_obstacle(tmp_path):
     with idler(tmp_path, "spin") as target, idler(tmp_path, f"trace:{target.pid}") as debugger:
         process = collect(target.pid)["processes"][target.pid]
     assert process["tracer_pid"] == debugger.pid
     assert process["threads"][0]["python"]
-    assert f"process {debugger.pid} is already tracing it" in process["gaps"][0]
+    assert not process.get("gaps")
 
 
 def test_a_denied_attach_gets_the_stacks_from_the_jobs_run(tmp_path):

@@ -54,7 +54,7 @@ class Round {
     add_vanished();
     add_rings();
     for (auto& [key, process] : processes_) read_inside(key, process);
-    // Before the bystanders are added: they are no part of the job, and are never stopped.
+    // Before the bystanders are added: they are no part of the job.
     if (request_.native_stacks) add_native_stacks();
     if (!request_.is_glance) {
       add_nccl_state();
@@ -189,7 +189,7 @@ class Round {
     known_.native.resolve(process, ring.native_sites);
   }
 
-  // What needs ptrace access, though it stops nothing.
+  // What needs ptrace access.
   void read_inside(const ProcessKey& key, Process& process) {
     if (process.state == RunState::gone || request_.is_glance) return;
     for (Thread& thread : process.threads) {

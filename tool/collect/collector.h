@@ -14,7 +14,7 @@ struct CollectRequest {
   std::vector<int> pids;
   // Processes that left a ring here are in the snapshot even when they are gone.
   std::vector<std::string> ring_folders;
-  bool native_stacks = false;  // The one step that stops threads.
+  bool native_stacks = false;  // The slowest step.
   // For a job that moves: rings and samples, and nothing of a process's memory or open files.
   bool is_glance = false;
 };

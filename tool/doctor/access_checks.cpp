@@ -30,7 +30,7 @@ int exit_code_of(int pid) {
   return waitpid(pid, &status, 0) == pid && WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
 }
 
-// These return an errno, or 0. The target is a fork of this process, so it has the same addresses.
+// Returns an errno, or 0. The target is a fork of this process, so it has the same addresses.
 int try_reading(int target) {
   static const char mark = 1;
   char copy = 0;
@@ -38,17 +38,11 @@ int try_reading(int target) {
   return memory.read(reinterpret_cast<Address>(&mark), {&copy, 1}) ? 0 : memory.denial();
 }
 
-int try_tracing(int target) {
-  const auto image = image_by_stopping(target, target);
-  if (!image) return errno == ETIMEDOUT ? 0 : errno;
-  return image->stack.empty() ? EPERM : 0;
-}
-
-Check judge(const char* subject, const std::string& whose, int target, int reading, int tracing) {
-  if (reading == 0 && tracing == 0) {
+Check judge(const char* subject, const std::string& whose, int target, int reading, int copying) {
+  if (reading == 0 && copying == 0) {
     return {Check::Outcome::ok, subject, "can read the stacks of " + whose};
   }
-  const std::string denial = explain_denial(target, reading != 0 ? reading : tracing);
+  const std::string denial = explain_denial(target, reading != 0 ? reading : copying);
   const std::string lost = reading != 0 ? "cannot read the stacks of " : "has no native stacks of ";
   return {reading != 0 ? Check::Outcome::failed : Check::Outcome::note, subject,
           lost + whose + denial.substr(denial.find(": "))};
@@ -63,12 +57,12 @@ std::vector<Check> check_access() {
     return exit_code_of(start_child([&] { return attempt(target); }));
   };
   const int sibling_reading = as_sibling(try_reading);
-  const int sibling_tracing = as_sibling(try_tracing);
+  const int sibling_copying = as_sibling(refusal_of_copies);
   const int reading = try_reading(target);
-  const int tracing = try_tracing(target);
+  const int copying = refusal_of_copies(target);
   std::vector<Check> checks{
-      judge("run", "the job that it starts", target, reading, tracing),
-      judge("attach", "your other processes", target, sibling_reading, sibling_tracing)};
+      judge("run", "the job that it starts", target, reading, copying),
+      judge("attach", "your other processes", target, sibling_reading, sibling_copying)};
   kill(target, SIGKILL);
   exit_code_of(target);
   return checks;

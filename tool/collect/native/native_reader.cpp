@@ -4,57 +4,85 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
 
+#include "analyzers/libraries/service_threads.h"
 #include "analyzers/model/words.h"
 #include "tool/collect/memory/access.h"
 #include "tool/collect/native/merge.h"
-#include "tool/collect/native/unwinder.h"
+#include "tool/collect/native/stack_walker.h"
+#include "tool/collect/proc/maps.h"
 #include "tool/collect/proc/proc_file.h"
+#include "tool/system/clock.h"
 
 namespace ddpdiag {
 namespace {
 
 constexpr std::size_t max_threads = 1024;
-constexpr int max_failed_stops = 4;
+constexpr std::size_t sampled_stack_bytes = 512 << 10;
+constexpr Seconds sampling_time_of_thread = 0.25;
+constexpr Seconds sampling_time_of_process = 0.5;
 
-// Stops a thread only if its stack cannot be had otherwise.
+bool are_at_same_lines(const Stack& one, const Stack& other) {
+  return std::ranges::equal(one, other, [](const Frame& first, const Frame& second) {
+    return first.line == second.line && first.function == second.function;
+  });
+}
+
+// A thread's native and Python frames of one moment.
+struct Moment {
+  std::vector<Address> addresses;
+  std::optional<Stack> python;
+  bool is_sampled = false;
+};
+
 class ThreadWalker {
  public:
-  ThreadWalker(int pid, AddressSpace& memory) : pid_{pid}, unwinder_{memory} {}
+  ThreadWalker(const Process& process, AddressSpace& memory,
+               const NativeReader::PythonNow& python_now)
+      : process_{process}, python_now_{python_now}, walker_{memory} {}
 
-  std::vector<std::uint64_t> addresses(const Thread& thread, const Meanwhile& meanwhile) {
-    Unwound unwound{.lacked_registers = true};
-    if (const auto image = image_without_stopping(pid_, thread.tid, meanwhile)) {
-      unwound = unwinder_.unwind(*image);
-    }
-    if (!unwound.lacked_registers) return unwound.addresses;
-    if (failures_ < max_failed_stops && can_stop_unnoticed(pid_, thread)) {
-      if (const auto image = image_by_stopping(pid_, thread.tid, meanwhile)) {
-        return unwinder_.unwind(*image).addresses;
-      }
-      if (errno != ESRCH) ++failures_;
-      if (errno != ESRCH && errno != ETIMEDOUT) refusal_ = errno;
-    }
-    return unwound.addresses;
+  Moment walk(const Thread& thread) {
+    std::optional<Stack> python;
+    const auto image =
+        image_of_sleeper(process_.pid, thread.tid, [&] { python = python_of(thread); });
+    if (image) return {walker_.walk(*image), std::move(python)};
+    // Sampling takes time, and nothing depends on where a library's own thread is.
+    if (time_left_ <= 0 || service_of(thread)) return {};
+    const Seconds began = monotonic_now();
+    Moment moment = sample(thread, began + std::min(sampling_time_of_thread, time_left_));
+    time_left_ -= monotonic_now() - began;
+    return moment;
   }
 
-  // The errno with which ptrace was refused, or 0.
-  [[nodiscard]] int refusal() const { return refusal_; }
-
  private:
-  int pid_;
-  Unwinder unwinder_;
-  int failures_ = 0;
-  int refusal_ = 0;
+  [[nodiscard]] std::optional<Stack> python_of(const Thread& thread) const {
+    return python_now_ && !thread.python.empty() ? python_now_(thread.tid) : thread.python;
+  }
+
+  Moment sample(const Thread& thread, Seconds deadline) {
+    if (!writable_) writable_.emplace(read_maps(process_.pid).value_or(""));
+    const AddressRange stack = writable_->stack_of(process_, thread.tid, sampled_stack_bytes);
+    const auto has_called = [&](const ThreadImage& before, const ThreadImage& after) {
+      return !walker_.fresh_slots(before, after).empty();
+    };
+    const std::optional<Stack> before = python_of(thread);
+    const StackSamples samples =
+        sample_stack(process_.pid, thread.tid, stack, has_called, deadline);
+    const std::optional<Stack> after = python_of(thread);
+    if (!before || !after || !are_at_same_lines(*before, *after)) return {};
+    return {walker_.walk(samples), after, true};
+  }
+
+  const Process& process_;
+  const NativeReader::PythonNow& python_now_;
+  StackWalker walker_;
+  std::optional<WritableMemory> writable_;
+  Seconds time_left_ = sampling_time_of_process;
 };
 
 // What was read of the thread where it stood before says nothing of where it is now.
 void follow_move(Thread& thread, Stack python) {
-  const auto same_line = [](const Frame& one, const Frame& other) {
-    return one.line == other.line && one.function == other.function;
-  };
-  if (std::ranges::equal(thread.python, python, same_line)) return;
+  if (are_at_same_lines(thread.python, python)) return;
   thread.python = std::move(python);
   thread.system_call.reset();
   thread.joins = 0;
@@ -77,17 +105,20 @@ Library& NativeReader::library(int pid, const std::string& name) {
 }
 
 void NativeReader::read(Process& process, const PythonNow& python_now) {
+  if (const int refusal = refusal_of_copies(process.pid); refusal != 0) {
+    // A process that cannot be read at all has that gap already.
+    if (process.python_stacks_read || process.gaps.empty())
+      process.gaps.push_back("Native stacks are missing: " + explain_denial(process.pid, refusal));
+    return;
+  }
   AddressSpace memory{process.pid};
-  ThreadWalker walker{process.pid, memory};
+  ThreadWalker walker{process, memory, python_now};
   std::map<const Module*, Library*> libraries;
   const std::size_t count = std::min(process.threads.size(), max_threads);
   for (Thread& thread : std::span{process.threads}.first(count)) {
     std::vector<NativeFrame> frames;
-    std::optional<Stack> python = thread.python;
-    const auto read_python = [&] {
-      if (python_now && !thread.python.empty()) python = python_now(thread.tid);
-    };
-    for (const std::uint64_t address : walker.addresses(thread, read_python)) {
+    auto [addresses, python, is_sampled] = walker.walk(thread);
+    for (const Address address : addresses) {
       const Module* module = memory.module_at(address);
       if (module == nullptr) {
         frames.push_back({{.function = "(generated code)", .native = true}});
@@ -100,13 +131,12 @@ void NativeReader::read(Process& process, const PythonNow& python_now) {
       }
     }
     if (frames.empty() || !python) continue;
+    // Without the interpreter's loop, nothing says where among the Python frames these belong.
+    if (is_sampled && !python->empty() &&
+        std::ranges::count(frames, NativeFrame::Role::interpreter_loop, &NativeFrame::role) == 0)
+      continue;
     follow_move(thread, std::move(*python));
     thread.native = merge_stacks(frames, thread.python);
-  }
-  // A process that cannot be read at all has that gap already.
-  if (walker.refusal() != 0 && (process.python_stacks_read || process.gaps.empty())) {
-    process.gaps.push_back("Native stacks are missing or cut short: " +
-                           explain_denial(process.pid, walker.refusal()));
   }
   if (count < process.threads.size()) {
     process.gaps.push_back(fmt::format("Process {} has {}: only the first {} have native stacks.",

@@ -3,8 +3,6 @@
 #include <dwarf.h>
 #include <libunwind.h>
 
-#include <cstring>
-
 // Exported for remote unwinders such as this one, but missing from libunwind's headers.
 extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t*,
                                                   unw_proc_info_t*, int, void*);
@@ -17,6 +15,7 @@ constexpr std::size_t max_frames = 512;
 struct Walk {
   AddressSpace& memory;
   const ThreadImage& image;
+  const std::map<int, std::uint64_t>& registers;
   bool lacked_registers = false;
 };
 
@@ -61,10 +60,8 @@ int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t* 
 int read_word(unw_addr_space_t, unw_word_t address, unw_word_t* value, int write, void* argument) {
   const Walk& walk = *static_cast<Walk*>(argument);
   if (write != 0) return -UNW_EINVAL;
-  const std::vector<char>& stack = walk.image.stack;
-  const std::uint64_t offset = address - walk.image.stack_address;
-  if (offset < stack.size() && stack.size() - offset >= sizeof *value) {
-    std::memcpy(value, stack.data() + offset, sizeof *value);
+  if (const auto word = walk.image.word_at(address)) {
+    *value = *word;
     return 0;
   }
   return walk.memory.read(address, value, sizeof *value) ? 0 : -UNW_EINVAL;
@@ -73,8 +70,8 @@ int read_word(unw_addr_space_t, unw_word_t address, unw_word_t* value, int write
 int read_register(unw_addr_space_t, unw_regnum_t number, unw_word_t* value, int write,
                   void* argument) {
   Walk& walk = *static_cast<Walk*>(argument);
-  const auto found = walk.image.registers.find(number);
-  if (write != 0 || found == walk.image.registers.end()) {
+  const auto found = walk.registers.find(number);
+  if (write != 0 || found == walk.registers.end()) {
     walk.lacked_registers = true;
     return -UNW_EBADREG;
   }
@@ -101,19 +98,51 @@ Unwinder::Unwinder(AddressSpace& memory)
   if (space_) unw_set_caching_policy(space_.get(), UNW_CACHE_GLOBAL);
 }
 
-Unwound Unwinder::unwind(const ThreadImage& image) {
-  Walk walk{memory_, image};
+Unwound Unwinder::unwind(const ThreadImage& image, const std::map<int, std::uint64_t>& registers) {
+  Walk walk{memory_, image, registers};
   Unwound result;
   unw_cursor_t cursor;
-  if (space_ && unw_init_remote(&cursor, space_.get(), &walk) == 0) {
-    do {
-      unw_word_t address = 0;
-      if (unw_get_reg(&cursor, UNW_REG_IP, &address) != 0 || address == 0) break;
-      result.addresses.push_back(result.addresses.empty() ? address : address - 1);
-    } while (result.addresses.size() < max_frames && unw_step(&cursor) > 0);
+  int step = space_ && unw_init_remote(&cursor, space_.get(), &walk) == 0 ? 1 : -1;
+  for (; step > 0 && result.frames.size() < max_frames; step = unw_step(&cursor)) {
+    unw_word_t address = 0;
+    unw_word_t stack_pointer = 0;
+    if (unw_get_reg(&cursor, UNW_REG_IP, &address) != 0 || address == 0 ||
+        unw_get_reg(&cursor, UNW_REG_SP, &stack_pointer) != 0)
+      break;
+    result.frames.push_back({result.frames.empty() ? address : address - 1, stack_pointer});
   }
+  // A stray zero ends a walk too. But a thread's first function has no return address at all.
+  unw_save_loc_t place{};
+  result.is_whole = step == 0 && !result.frames.empty() &&
+                    unw_get_save_loc(&cursor, UNW_REG_IP, &place) == 0 &&
+                    place.type == UNW_SLT_NONE;
   result.lacked_registers = walk.lacked_registers;
   return result;
+}
+
+Unwound Unwinder::unwind(const ThreadImage& image) { return unwind(image, image.registers); }
+
+Unwound Unwinder::unwind_from([[maybe_unused]] const ThreadImage& image,
+                              [[maybe_unused]] const UnwoundFrame& frame,
+                              [[maybe_unused]] std::optional<Address> frame_pointer) {
+#if defined(__x86_64__)
+  std::map<int, std::uint64_t> registers{{UNW_X86_64_RIP, frame.address},
+                                         {UNW_X86_64_RSP, frame.stack_pointer}};
+  if (frame_pointer) registers[UNW_X86_64_RBP] = *frame_pointer;
+  return unwind(image, registers);
+#else
+  return {};
+#endif
+}
+
+AddressRange Unwinder::function_around(Address address) {
+  const auto [entry, is_new] = functions_.try_emplace(address);
+  const ThreadImage none;
+  Walk walk{memory_, none, none.registers};
+  unw_proc_info_t procedure{};
+  if (is_new && space_ && unw_get_proc_info_by_ip(space_.get(), address, &procedure, &walk) == 0)
+    entry->second = {procedure.start_ip, procedure.end_ip};
+  return entry->second;
 }
 
 }  // namespace ddpdiag

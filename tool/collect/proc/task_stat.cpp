@@ -59,6 +59,7 @@ std::optional<TaskStat> parse_task_stat(std::string_view text) {
                   .forked = (field(9) & forked_without_exec) != 0,
                   .kernel_thread = (field(9) & kernel_thread) != 0,
                   .cpu_time = from_ticks(field(14) + field(15)),
+                  .system_time = from_ticks(field(15)),
                   .thread_count = static_cast<int>(field(20)),
                   .start_ticks = field(22),
                   .wait_status = static_cast<int>(field(52))};

@@ -19,6 +19,7 @@ struct TaskStat {
   bool forked = false;
   bool kernel_thread = false;
   Seconds cpu_time = 0;
+  Seconds system_time = 0;  // The part of it in the kernel.
   int thread_count = 0;
   std::uint64_t start_ticks = 0;
   int wait_status = 0;  // Of a zombie; 0 if access is denied.

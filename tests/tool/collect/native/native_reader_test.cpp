@@ -3,19 +3,20 @@
 #include <dlfcn.h>
 #include <doctest/doctest.h>
 #include <link.h>
-#include <sys/epoll.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstring>
 
 #include "tests/support/child.h"
 #include "tool/collect/collector.h"
 #include "tool/collect/native/merge.h"
-#include "tool/collect/native/thread_image.h"
 #include "tool/collect/proc/proc_file.h"
+#include "tool/collect/proc/sleep_point.h"
 #include "tool/collect/proc/task_stat.h"
 #include "tool/system/file.h"
 
@@ -30,8 +31,31 @@ std::atomic<int>& shared_counter() {
       mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
 }
 
+[[gnu::noinline]] void count_up(std::atomic<int>& counter) { ++counter; }
+[[gnu::noinline]] void count_on(std::atomic<int>& counter) { counter += 2; }
+
 [[gnu::noinline]] void spin_here(std::atomic<int>& counter) {
-  for (;;) ++counter;
+  for (;;) {
+    count_up(counter);
+    count_on(counter);
+  }
+}
+
+[[gnu::noinline]] void yield_here(std::atomic<int>& counter) {
+  for (++counter;;) sched_yield();
+}
+
+// Its frames are left on the stack, whole and far below its caller's.
+[[gnu::noinline]] void returns_soon(std::atomic<int>& counter) {
+  std::array<volatile char, 8192> room{};
+  sched_yield();
+  counter += room[0];
+}
+
+// With alloca the unwind tables need the frame pointer, which /proc does not show.
+[[gnu::noinline]] void sleep_with_frame_pointer(std::size_t size) {
+  std::memset(alloca(size), 0, size);
+  for (;;) syscall(SYS_ppoll, 0, 0, 0, 0);
 }
 
 [[gnu::noinline]] void sleep_here() {
@@ -39,10 +63,6 @@ std::atomic<int>& shared_counter() {
 }
 
 RunState state_of(int pid) { return read_process_stat(pid).value_or(TaskStat{}).state; }
-
-bool is_traced(int pid) {
-  return value_after(read_or_empty(proc_path(pid, "status")), "TracerPid:") != "0";
-}
 
 Process with_native_stacks(int pid) {
   static Collector collector;
@@ -66,10 +86,45 @@ TEST_CASE("the native stack of a sleeping or a running thread reaches main") {
   const Process asleep = with_native_stacks(sleeper.pid());
   CHECK(has_function(asleep, "::sleep_here"));
   CHECK(has_function(asleep, "main"));
-  if constexpr (can_stop_running_threads) {
-    wait_until([&] { return has_function(with_native_stacks(spinner.pid()), "::spin_here"); });
-  } else {
-    CHECK_FALSE(can_stop_unnoticed(spinner.pid(), {.tid = spinner.pid()}));
+#if defined(__x86_64__)
+  wait_until([&] {
+    const Process running = with_native_stacks(spinner.pid());
+    return has_function(running, "::spin_here") && has_function(running, "main");
+  });
+#endif
+}
+
+#if defined(__x86_64__)
+
+TEST_CASE("a thread that spins through one system call is found in it") {
+  std::atomic<int>& counter = shared_counter();
+  const Child child{[&] { yield_here(counter); }};
+  wait_until([&] { return counter != 0; });
+  wait_until([&] { return has_function(with_native_stacks(child.pid()), "::yield_here"); });
+}
+
+TEST_CASE("a sleeping thread is unwound past a frame pointer that nothing saved") {
+  const Child child{[] { sleep_with_frame_pointer(getpid() % 64 + 4096); }};
+  wait_until([&] { return state_of(child.pid()) == RunState::sleeping; });
+  const Process process = with_native_stacks(child.pid());
+  CHECK(has_function(process, "::sleep_with_frame_pointer"));
+  CHECK(has_function(process, "main"));
+}
+
+#endif
+
+TEST_CASE("a call that has returned is never shown, though its frames are still there") {
+  for (const int way : {0, 1, 2}) {
+    std::atomic<int>& counter = shared_counter();
+    const Child child{[&] {
+      returns_soon(counter);
+      if (way == 1) spin_here(counter);
+      if (way == 2) yield_here(counter);
+      for (;;) counter.fetch_add(1);
+    }};
+    wait_until([&] { return counter != 0; });
+    for (int look = 0; look < 3; ++look)
+      CHECK_FALSE(has_function(with_native_stacks(child.pid()), "::returns_soon"));
   }
 }
 
@@ -98,8 +153,6 @@ TEST_CASE("a stopped process stays stopped, and goes on when it is continued") {
   wait_until([&] { return state_of(child.pid()) == RunState::stopped; });
   const int before = counter;
 
-  wait_until([&] { return image_by_stopping(child.pid(), child.pid()).has_value(); });
-  wait_until([&] { return state_of(child.pid()) == RunState::stopped; });
   CHECK(has_function(with_native_stacks(child.pid()), "::spin_here"));
 
   CHECK(counter == before);
@@ -107,113 +160,38 @@ TEST_CASE("a stopped process stays stopped, and goes on when it is continued") {
   wait_until([&] { return counter != before; });
 }
 
-TEST_CASE("signals that arrive during stops are all delivered") {
-  static std::atomic<int>& received = shared_counter();
-  std::atomic<int>& spins = shared_counter();
-  const Child child{[&] {
-    signal(SIGRTMIN, [](int) { ++received; });
-    spin_here(spins);
-  }};
-  wait_until([&] { return spins != 0; });
-  constexpr int count = 2000;
-  Child sender{[&] {
-    for (int sent = 0; sent < count; usleep(50)) sent += sigqueue(child.pid(), SIGRTMIN, {}) == 0;
-  }};
-
-  while (state_of(sender.pid()) != RunState::gone) image_by_stopping(child.pid(), child.pid());
-
-  wait_until([&] { return received >= count; });
-  CHECK(received == count);
-}
-
-TEST_CASE("a thread that keeps entering epoll_wait never sees EINTR") {
-  std::atomic<int>& rounds = shared_counter();
-  const Child child{[&] {
-    epoll_event event{};
-    for (const int set = epoll_create1(0); epoll_wait(set, &event, 1, 1) == 0;) ++rounds;
-  }};
-  wait_until([&] { return rounds != 0; });
-
-  for (int stop = 0; stop < 50; ++stop, usleep(200)) {
-    if (can_stop_running_threads || can_stop_unnoticed(child.pid(), {.tid = child.pid()}))
-      image_by_stopping(child.pid(), child.pid());
-  }
-
-  const int before = rounds;
-  wait_until([&] { return rounds != before || state_of(child.pid()) == RunState::gone; });
-  CHECK(state_of(child.pid()) != RunState::gone);
-}
-
-TEST_CASE("a half-done write to a pipe is not cut short") {
+TEST_CASE("no look cuts a large write short, whether the writer runs or waits") {
   std::array<int, 2> ends{};
   REQUIRE(pipe(ends.data()) == 0);
-  const Descriptor reading{ends[0]};
+  std::atomic<int>& writes = shared_counter();
   std::vector<char> bytes(4 << 20);
-  Child child{[&] { _exit(write(ends[1], bytes.data(), bytes.size()) != std::ssize(bytes)); }};
+  const Child writer{[&] {
+    while (write(ends[1], bytes.data(), bytes.size()) == std::ssize(bytes)) ++writes;
+  }};
+  const Child reader{[&] {
+    while (read(ends[0], bytes.data(), 4096) > 0) {
+    }
+  }};
+  close(ends[0]);
   close(ends[1]);
-  wait_until([&] { return state_of(child.pid()) == RunState::sleeping; });
+  wait_until([&] { return writes != 0; });
 
-  CHECK_FALSE(with_native_stacks(child.pid()).threads.at(0).native.empty());
+  for (int look = 0; look < 200; ++look) with_native_stacks(writer.pid());
 
-  while (read(reading.get(), bytes.data(), bytes.size()) > 0) {
-  }
-  CHECK(child.reap() == 0);
+  const int before = writes;
+  wait_until([&] { return writes > before + 1 || state_of(writer.pid()) == RunState::gone; });
+  CHECK(state_of(writer.pid()) != RunState::gone);
 }
 
-TEST_CASE("a thread in disk sleep is given up on, and is left untraced") {
-  // The parent of a vfork sleeps uninterruptibly until its child ends.
-  const Child child{[] {
-    static std::array<char, 1 << 16> stack;
-    const auto body = [](void*) -> int {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      sleep_for_ever();
-    };
-    clone(body, stack.data() + stack.size(), CLONE_VFORK | SIGCHLD, nullptr);
-  }};
-  wait_until([&] {
-    return read_or_empty(proc_path(child.pid(), "syscall"))
-        .starts_with(std::to_string(SYS_clone) + ' ');
-  });
-
-  CHECK_FALSE(image_by_stopping(child.pid(), child.pid()).has_value());
-
-  wait_until([&] { return !is_traced(child.pid()); });
-  CHECK_FALSE(with_native_stacks(child.pid()).threads.at(0).native.empty());
-}
-
-TEST_CASE("a child that exits while it is being stopped keeps its exit status") {
-  for (int round = 0; round < 20; ++round) {
-    Child child{[] {
-      usleep(1000);
-      _exit(7);
-    }};
-    while (state_of(child.pid()) != RunState::gone) image_by_stopping(child.pid(), child.pid());
-    CHECK(child.reap() == 7 << 8);
-  }
-}
-
-TEST_CASE("the target goes on when the process that stops it is killed") {
+TEST_CASE("a thread that computes is never made to wait") {
   std::atomic<int>& counter = shared_counter();
-  const Child target{[&] {
-    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-    spin_here(counter);
-  }};
+  const Child child{[&] { spin_here(counter); }};
   wait_until([&] { return counter != 0; });
-  const Child tracer{[&] {
-    for (;;) image_by_stopping(target.pid(), target.pid());
-  }};
-  // Freezes the tracer again and again, until it is caught with the target stopped.
-  wait_until([&] {
-    kill(tracer.pid(), SIGSTOP);
-    usleep(20'000);
-    const bool caught = state_of(target.pid()) == RunState::traced;
-    kill(tracer.pid(), caught ? SIGKILL : SIGCONT);
-    return caught;
-  });
+  const std::uint64_t before = times_slept(child.pid(), child.pid());
 
-  const int before = counter;
-  wait_until([&] { return counter != before && !is_traced(target.pid()); });
-  CHECK(state_of(target.pid()) == RunState::running);
+  for (int look = 0; look < 5; ++look) with_native_stacks(child.pid());
+
+  CHECK(times_slept(child.pid(), child.pid()) == before);
 }
 
 TEST_CASE("a recorded return address becomes the lines of the inlined calls around it") {
