@@ -24,6 +24,7 @@ auto key_of(const GroupEndpoint& end, bool by_world) {
       std::string_view{own.name},
       std::string_view{own.backend},
       own.ordinal,
+      is_default && end.member->helps != nullptr,
       is_default ? own.size : -1,
       is_local ? end.member->world_id : -1,
       is_default ? variable_of(*end.member->process, "TORCHELASTIC_RESTART_COUNT") : std::string{}};

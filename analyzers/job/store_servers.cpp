@@ -53,6 +53,7 @@ std::string resolved(const Member& member, const std::string& host) {
 }
 
 StoreServers::StoreServers(std::span<const Snapshot> snapshots) {
+  if (snapshots.size() > 1) find_namesakes(snapshots);
   for (const Snapshot& snapshot : snapshots) {
     for (const Process& process : snapshot.processes) {
       std::set<int> ports;
@@ -72,6 +73,23 @@ StoreServers::StoreServers(std::span<const Snapshot> snapshots) {
       for (const Socket& socket : process.sockets) {
         if (const Acceptor* acceptor = acceptor_of(process, socket))
           connected_hosts_.insert(std::minmax(&snapshot, acceptor->snapshot));
+      }
+    }
+  }
+}
+
+void StoreServers::find_namesakes(std::span<const Snapshot> snapshots) {
+  std::map<std::tuple<std::string, int, std::uint32_t, int, int, std::string>, std::string_view> hosts;
+  for (const Snapshot& snapshot : snapshots) {
+    for (const Process& process : snapshot.processes) {
+      for (const Communicator& end : process.trace.communicators) {
+        if (!end.venue || !end.is_world || end.state == CommunicatorState::creating) continue;
+        const std::string address = resolved({.snapshot = &snapshot}, end.venue->host);
+        const auto [first, is_new] = hosts.try_emplace(
+            {address, end.venue->port, end.venue->prefix, end.ordinal, end.group_rank,
+             variable_of(process, "TORCHELASTIC_RESTART_COUNT")},
+            snapshot.host);
+        if (first->second != snapshot.host) shared_addresses_.insert(address);
       }
     }
   }
@@ -117,6 +135,7 @@ Sameness StoreServers::compare(const StoreServer& one, const StoreServer& other)
   if (one.port == 0) return first.host() == second.host() ? Sameness::seen : Sameness::unknown;
   const Sameness sameness = by_address(one, other);
   const bool is_missed = one.is_connected && other.is_connected && one.listener != other.listener;
+  if (sameness == Sameness::named && are_apart && has_namesake(one)) return Sameness::unknown;
   return is_missed ? std::min(sameness, Sameness::unknown) : sameness;
 }
 

@@ -28,7 +28,7 @@ struct StoreServer {
 enum class Sameness : std::uint8_t {
   different,
   unknown,
-  named,  // Both were given one address that is not loopback.
+  named,  // Both were given one address, which stands for one host as far as was seen.
   seen,
 };
 
@@ -38,6 +38,10 @@ class StoreServers {
 
   [[nodiscard]] StoreServer find(const Member& client, const std::string& name, int port) const;
   [[nodiscard]] Sameness compare(const StoreServer& one, const StoreServer& other) const;
+  // Two hosts hold the same place in a group at this address, so there are two such networks.
+  [[nodiscard]] bool has_namesake(const StoreServer& server) const {
+    return shared_addresses_.contains(server.address);
+  }
 
  private:
   // The client's address and port, then the server's.
@@ -47,10 +51,12 @@ class StoreServers {
     const Process* process = nullptr;
   };
 
+  void find_namesakes(std::span<const Snapshot> snapshots);
   [[nodiscard]] const Acceptor* acceptor_of(const Process& client, const Socket& socket) const;
 
   std::multimap<Connection, Acceptor> accepted_;
   std::set<std::pair<const Snapshot*, const Snapshot*>> connected_hosts_;
+  std::set<std::string> shared_addresses_;
 };
 
 }  // namespace ddpdiag

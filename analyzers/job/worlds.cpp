@@ -129,18 +129,12 @@ class HostJoiner {
  public:
   HostJoiner(std::deque<Gathering>& parts, const StoreServers& servers)
       : parts_{parts}, servers_{servers} {
-    std::map<std::tuple<int, std::string_view, Rank>, std::string_view> hosts;
     for (Gathering& part : parts) {
       for (const Member* member : part.members) {
         const Store store = store_of(*member);
         if (part.server.client == nullptr || part.server.listener == nullptr)
           part.server = servers.find(*member, store.host, store.port);
       }
-      const StoreServer& server = part.server;
-      const auto [host, is_new] = hosts.try_emplace(
-          {server.port, server.address, *part.ranks.begin()}, part.first().host());
-      if (part.established && host->second != part.first().host())
-        shared_names_.emplace(server.port, server.address);
     }
   }
 
@@ -172,11 +166,6 @@ class HostJoiner {
     for (Member* member : std::exchange(part.members, {})) whole.add(*member);
   }
 
-  // Two hosts each have the same rank of a world with this store's name.
-  [[nodiscard]] bool has_namesake(const Gathering& part) const {
-    return shared_names_.contains({part.server.port, part.server.address});
-  }
-
   [[nodiscard]] Fit fit_at_one_point(const Gathering& whole, const Gathering& part) const {
     const bool has_nccl_id = part.server.port == 0 && !has_store(part.first());
     if (has_nccl_id || part.first().is_imported() || whole.first().is_imported()) return Fit::seen;
@@ -184,7 +173,7 @@ class HostJoiner {
     if (sameness == Sameness::seen) return Fit::seen;
     if (!whole.established && !part.established)
       return sameness == Sameness::named ? Fit::named : Fit::same_port;
-    if (sameness == Sameness::different || has_namesake(whole) || has_namesake(part))
+    if (sameness == Sameness::different || servers_.has_namesake(whole.server) || servers_.has_namesake(part.server))
       return Fit::none;
     return sameness == Sameness::named ? Fit::named : Fit::same_port;
   }
@@ -212,7 +201,6 @@ class HostJoiner {
 
   std::deque<Gathering>& parts_;
   const StoreServers& servers_;
-  std::set<std::pair<int, std::string>> shared_names_;
 };
 
 }  // namespace

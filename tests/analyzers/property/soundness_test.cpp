@@ -1,7 +1,10 @@
-// Over random programs with threads: a deadlock is claimed only where there is one.
+// Over random programs with threads, and random clusters: a deadlock is claimed only where there is
+// one.
+
 #include <algorithm>
 
 #include "analyzers/progress/proof_check.h"
+#include "tests/analyzers/property/cluster_runtime.h"
 #include "tests/analyzers/property/threaded_runtime.h"
 
 using namespace ddpdiag;
@@ -52,6 +55,28 @@ void lose_some_evidence(JobBuilder& job, Random& random) {
   }
 }
 
+std::vector<JobDiagnosis> all_jobs(std::span<const Snapshot> snapshots) {
+  Diagnosis diagnosis = diagnose(snapshots);
+  diagnosis.other_jobs.push_back(std::move(diagnosis.job));
+  return std::move(diagnosis.other_jobs);
+}
+
+// Returns whether a deadlock is claimed.
+bool check_cluster(const ClusterRuntime& runtime) {
+  const std::vector<Snapshot> hosts = runtime.snapshots();
+  bool is_accused = false;
+  for (const JobDiagnosis& job : all_jobs(hosts)) {
+    if (job.verdict != Verdict::deadlock) continue;
+    is_accused = true;
+    REQUIRE(proof_holds(job, hosts));
+    for (const RankProcess& rank : job.ranks) {
+      REQUIRE(ClusterRuntime::job_of(*rank.process) ==
+              ClusterRuntime::job_of(*job.ranks[0].process));
+    }
+  }
+  return is_accused;
+}
+
 }  // namespace
 
 TEST_CASE("property: a program with helper threads is a deadlock only if it never finishes") {
@@ -95,4 +120,35 @@ TEST_CASE("property: taking evidence away never makes a deadlock") {
       }
     }
   }
+}
+
+TEST_CASE(
+    "property: whoever is who in a cluster, a deadlock is claimed only if it never finishes") {
+  constexpr int clusters = 120;
+  int finished = 0;
+  int hung = 0;
+  int proven = 0;
+  for (int seed = 0; seed < clusters; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    ClusterRuntime runtime{random};
+    bool was_accused = false;
+    for (int step = 0; runtime.step(); ++step)
+      was_accused |= step % 3 == 0 && check_cluster(runtime);
+    if (!runtime.has_finished()) {
+      ++hung;
+      proven += check_cluster(runtime) ? 1 : 0;
+      continue;
+    }
+    ++finished;
+    REQUIRE_FALSE(was_accused);
+    const std::vector<Snapshot> hosts = runtime.snapshots();
+    for (const JobDiagnosis& job : all_jobs(hosts)) {
+      REQUIRE(job.verdict == Verdict::healthy);
+      REQUIRE(job.findings.empty());
+    }
+  }
+  CHECK(finished > clusters / 2);
+  CHECK(hung > clusters / 10);
+  CHECK(proven > hung / 2);
 }

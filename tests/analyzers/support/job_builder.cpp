@@ -197,6 +197,10 @@ Ranks& Ranks::waiting_for_stream(int line) {
   });
 }
 
+Ranks& Ranks::waiting_in(const Wait& wait, const Stack& where) {
+  return with([&](Process& process) { block(process, wait, where); });
+}
+
 Ranks& Ranks::creating() {
   return with([&](Process& process) {
     Communicator& made = communicator(process);

@@ -65,6 +65,7 @@ class Ranks {
   // The last `count` calls are unfinished on one CUDA stream.
   Ranks& queued(int count);
   Ranks& waiting_for_stream(int line);
+  Ranks& waiting_in(const Wait& wait, const Stack& where);
   Ranks& creating();
   Ranks& connecting(const std::string& host, int port, int world_size);
 
