@@ -1,6 +1,6 @@
 """The links go dead in mid-training: every rank makes the same call, and it never finishes.
 
-On Gloo the ranks drop all that reaches their TCP sockets. On NCCL it needs the simulated device.
+The ranks drop all that reaches their TCP sockets, so NCCL must use sockets too.
 """
 
 import contextlib

@@ -34,7 +34,10 @@ Hypothesis explain_failure(const JobFacts& facts, const std::vector<Failure>& fa
   } else {
     finding.summary = fmt::format("{} {}{}.", finding.culprits.text(), how_it_ended(*member),
                                   while_others_wait(facts, finding.culprits));
-    finding.evidence.emplace_back("It printed no traceback.");
+    const bool was_heard = member->is_imported() || member->trace().source == TraceSource::shim;
+    finding.evidence.emplace_back(was_heard
+                                      ? "It printed no traceback."
+                                      : "Its stderr was not seen: look there for a traceback.");
     for (const Frame& way :
          exits_around(member->snapshot->sources, add_last_call(finding, *member))) {
       finding.evidence.push_back("It may have exited at " + quote(*member, way));

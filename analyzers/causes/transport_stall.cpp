@@ -163,12 +163,16 @@ Hypothesis explain_stuck_links(const JobFacts& facts) {
   add_waiters(finding, facts);
   add_sockets(finding, facts.job);
   add_nccl_errors(finding, facts.job);
-  finding.fix = fmt::format(
-      "check {} on {} and {} on {}, and the cables, switches and firewalls between them. "
-      "Meanwhile, "
-      "choose other interfaces with NCCL_SOCKET_IFNAME or NCCL_IB_HCA, or other hosts.",
-      links.front().out->interface, links.front().sender->host(), links.front().in->interface,
-      links.front().receiver->host());
+  const StuckLink& first = links.front();
+  const std::string from = fmt::format("{} on {}", first.out->interface, first.sender->host());
+  const std::string to = fmt::format("{} on {}", first.in->interface, first.receiver->host());
+  finding.fix =
+      from == to
+          ? fmt::format("check {}, and that host's firewall.", from)
+          : fmt::format("check {} and {}, and the cables, switches and firewalls between them.",
+                        from, to);
+  finding.fix +=
+      " Meanwhile, choose other interfaces with NCCL_SOCKET_IFNAME or NCCL_IB_HCA, or other hosts.";
   return {finding, Stage::lapse, Strength::recorded};
 }
 

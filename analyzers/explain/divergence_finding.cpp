@@ -54,7 +54,11 @@ void add_history(Finding& finding, const Divergence& divergence) {
 }
 
 void add_guards(Finding& finding, const RankClass& side, const RankClass& other) {
-  if (side.call == nullptr) return;
+  // Threads start at different places, so neither is in the other's branches.
+  const auto is_in_thread = [](const RankClass& one) {
+    return find_frame(one.surroundings(), "/threading.py", "_bootstrap") != nullptr;
+  };
+  if (side.call == nullptr || is_in_thread(side) != is_in_thread(other)) return;
   const std::string who = capitalised(side.ranks.text());
   const char* are = side.ranks.verb("is", "are");
   for (const auto& [condition, way] :

@@ -83,7 +83,7 @@ def parse_options() -> argparse.Namespace:
         ("--jobs", max(len(os.sched_getaffinity(0)) // CORES_PER_JOB, 1), "samples at a time"),
         ("--minutes", 9, "what has not finished by then fails"),
         ("--stall", 10, "seconds without progress that count as a hang"),
-        ("--rounds", 2, "pairs of timed runs"),
+        ("--rounds", 3, "pairs of timed runs"),
         ("--steps", 1000, "steps in each"),
     ):
         parser.add_argument(flag, type=positive, default=default, help=f"{meaning} ({default})")

@@ -24,11 +24,14 @@ class Attach(Enum):
 @dataclass(frozen=True)
 class Sample:
     cause: str
-    culprits: tuple[int, ...]
+    culprits: tuple[int, ...] | None  # None if any may be named.
     attach: Attach = Attach.NAMES_CAUSE
     ranks: int = 3
     transport: str = "auto"
     unseen_rank: bool = False
+
+    def is_told_by(self, found: tuple[str, tuple[int, ...]]) -> bool:
+        return found[0] == self.cause and self.culprits in (None, found[1])
 
 
 SAMPLES = {
@@ -45,7 +48,8 @@ SAMPLES = {
     "group_creation_mismatch": Sample("group-creation-mismatch", (2,), Attach.BLAMES_FAIRLY),
     "constructor_freeze": Sample("group-creation-mismatch", (0,), Attach.BLAMES_FAIRLY),
     "fork_after_init": Sample("fork-after-init", (0, 1, 2), Attach.BLAMES_FAIRLY),
-    "transport_stall": Sample("transport-stall", (), Attach.BLAMES_FAIRLY, transport="sockets"),
+    # All links are cut, and NCCL's algorithm decides which of them holds data.
+    "transport_stall": Sample("transport-stall", None, Attach.BLAMES_FAIRLY, transport="sockets"),
     "silent_interleaving": Sample("interleaved-models", (2,), Attach.NOTHING),
     "rank_exited": Sample("rank-exited", (1,), Attach.NOTHING),
     "rank_killed": Sample("rank-killed", (1,), Attach.NOTHING),
@@ -87,7 +91,7 @@ def check_run(runner: Runner, name: str) -> str:
             command = [*command, "--only", *seen]
         _, report = runner.watched(f"{name}/run", command, runner.stall)
     found = first_finding(report)
-    require(found == (sample.cause, sample.culprits), describe(*found))
+    require(sample.is_told_by(found), describe(*found))
     return describe(*found)
 
 
@@ -106,12 +110,12 @@ def check_attach(runner: Runner, name: str) -> str:
             time.sleep(1)
             report = runner.attach(job) if "NCCL INFO" in job.output() else None
             found = first_finding(report) if report and report["verdict"] != "healthy" else None
-            if found == (sample.cause, sample.culprits):
+            if found and sample.is_told_by(found):
                 return describe(*found)
             if found != lasting:
                 lasting, since = found, time.monotonic()
             elif found and report and time.monotonic() - since > runner.stall:
-                fair = report["findings"] and set(found[1]) <= set(sample.culprits)
+                fair = report["findings"] and set(found[1]) <= set(sample.culprits or ())
                 require(sample.attach is Attach.BLAMES_FAIRLY and fair, describe(*found))
                 return describe(*found)
     require(sample.attach is Attach.BLAMES_FAIRLY, "the job ended")

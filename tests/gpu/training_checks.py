@@ -39,5 +39,9 @@ def check_overhead(runner: Runner, rounds: int, steps: int) -> str:
     for index in range(rounds):
         for watched, found in times.items():
             found.append(train(runner, f"overhead-{index}", runner.gpus, steps, watched)["step"])
-    bare, shimmed = (1e3 * statistics.median(found) for found in times.values())
-    return f"{shimmed / bare - 1:+.1%}: {bare:.2f} ms a step without ddpdiag, {shimmed:.2f} ms with"
+    bare, shimmed = (statistics.median(found) for found in times.values())
+    spans = [f"{1e3 * min(found):.2f} to {1e3 * max(found):.2f} ms" for found in times.values()]
+    # Runs of one program can differ by more than the shim costs.
+    is_clear = rounds > 1 and min(times[True]) > max(times[False])
+    cost = f"{shimmed / bare - 1:+.1%}" if is_clear else "not told from noise"
+    return f"{cost}: {spans[0]} a step without ddpdiag, {spans[1]} with"

@@ -136,6 +136,9 @@ TEST_CASE("two threads race only if both ranks have both") {
 
   job.process(1).threads.push_back({.tid = 7, .python = in_thread});
   CHECK(job.root_cause().cause == Cause::thread_race);
+
+  job.source(39, {"if __name__ == '__main__':", "    dist.all_reduce(gradients)"});
+  CHECK_FALSE(says(job.root_cause(), "in a branch"));
 }
 
 TEST_CASE("a call from a side thread is an extra call, not the end of training") {

@@ -232,3 +232,13 @@ TEST_CASE("in dumps, a rank that holds a collective which its peer finished has 
   CHECK(job.root_cause().cause == Cause::transport_stall);
   CHECK(job.root_cause().culprits == RankSet{1});
 }
+
+TEST_CASE("a rank is said to have printed no traceback only if its stderr was seen") {
+  JobBuilder job{2};
+  job.ranks({0}).train_steps(4).waiting();
+  job.ranks({1}).train_steps(3).exited(1);
+  CHECK(says(job.root_cause(), "printed no traceback"));
+
+  job.process(1).trace.source = TraceSource::flight_recorder;
+  CHECK(says(job.root_cause(), "Its stderr was not seen"));
+}
