@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analyzers/blame/lost_ranks.h"
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/finding_parts.h"
 #include "analyzers/explain/frameworks.h"
@@ -34,7 +35,7 @@ void describe_job(JobDiagnosis& diagnosis, const Job& job) {
   diagnosis.test = test.substr(0, test.rfind(" ("));
 }
 
-JobDiagnosis diagnose_job(const Job& job) {
+JobDiagnosis diagnose_job(const Job& job, bool is_input_damaged) {
   const JobFacts facts{job};
   const Condition& condition = facts.condition;
   JobDiagnosis diagnosis{.verdict = condition.verdict,
@@ -59,6 +60,7 @@ JobDiagnosis diagnose_job(const Job& job) {
   }
   diagnosis.unknowns = unknowns_of(facts, diagnosis);
   weigh_statements(diagnosis, job);
+  if (is_input_damaged) doubt_blame(diagnosis, job.unseen_ranks());
   return diagnosis;
 }
 
@@ -111,9 +113,10 @@ void sort_by_start(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> sn
 // The ranks of an ended hang look alive, and must not be mixed with those that replaced them.
 std::vector<JobDiagnosis> diagnose_jobs(std::span<const Snapshot> snapshots) {
   std::vector<JobDiagnosis> jobs;
+  const bool is_damaged = std::ranges::any_of(snapshots, &Snapshot::damaged);
   for (auto first = snapshots.begin(), last = first; first != snapshots.end(); first = last) {
     while (last != snapshots.end() && last->ended_hang == first->ended_hang) ++last;
-    for (const Job& job : find_jobs({first, last})) jobs.push_back(diagnose_job(job));
+    for (const Job& job : find_jobs({first, last})) jobs.push_back(diagnose_job(job, is_damaged));
   }
   excuse_helpers(jobs);
   if (std::ranges::any_of(snapshots, &Snapshot::ended_hang)) sort_by_start(jobs, snapshots);

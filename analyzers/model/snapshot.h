@@ -222,7 +222,7 @@ struct Snapshot {
   // From 1, for the last look at a job whose ranks `run` then ended. Snapshots with different
   // numbers never show one job.
   int ended_hang = 0;
-  bool damaged = false;  // It stands for a part of a bundle that was lost, and has only a gap.
+  bool damaged = false;  // A ring or a part of a bundle was lost to damage. A gap says which.
   std::vector<Process> processes;
   std::vector<FileWrite> writes;  // Only from a `run` that is to end hangs.
   Sources sources;

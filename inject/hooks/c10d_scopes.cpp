@@ -4,6 +4,7 @@
 #include "inject/record/batch.h"
 #include "inject/record/lifecycle.h"
 #include "inject/record/splits.h"
+#include "inject/shared/ring_checks.h"
 #include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
@@ -80,6 +81,7 @@ void note_store_of_world(Recorder& recorder, const NewGroup& world) {
   ring::Store& shown = recorder.header().store;
   const ring::Venue& venue = *world.venue;
   if (shown.port == venue.port && std::string_view{shown.host}.ends_with(venue.host)) return;
+  store(recorder.file->checks.store, 0);
   shown = {.port = venue.port,
            .rank = world.group_rank,
            .world_size = world.size,
@@ -88,6 +90,7 @@ void note_store_of_world(Recorder& recorder, const NewGroup& world) {
            .connected = true};
   copy_text(shown.host, venue.host);
   store(shown.time, now());
+  store(recorder.file->checks.store, check_of(shown));
 }
 
 }  // namespace

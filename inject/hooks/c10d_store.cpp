@@ -6,6 +6,7 @@
 #include "inject/python/frames.h"
 #include "inject/record/identity.h"
 #include "inject/record/recorder.h"
+#include "inject/shared/ring_checks.h"
 #include "inject/shared/store_prefix.h"
 #include "inject/system/clock.h"
 
@@ -43,6 +44,7 @@ ring::Store* note_store(Recorder& recorder, std::string_view host, TcpStoreOptio
       !load(recorder.groups.has_world) && (rank >= 0 || shown.time == 0 || shown.rank < 0);
   if (!may_be_first && (rank < 0 || !is_in_init_process_group(*recorder.file, site)))
     return nullptr;
+  store(recorder.file->checks.store, 0);
   shown = {.port = options.port,
            .rank = rank,
            .world_size = caller_number("world_size", 0),
@@ -50,6 +52,7 @@ ring::Store* note_store(Recorder& recorder, std::string_view host, TcpStoreOptio
            .is_server = options.is_server == 1};
   copy_text(shown.host, host);
   store(shown.time, now());
+  store(recorder.file->checks.store, check_of(shown));
   write_environment(*recorder.file);
   recorder.note_progress();
   return &shown;
@@ -103,7 +106,9 @@ void construct_store(const void* self, std::string_view host, TcpStoreOptions op
                         StoreAddress{venue}.view()};
   construct();
   if (shown == nullptr) return;
+  store(started->file->checks.store, 0);
   shown->connected = true;
+  store(started->file->checks.store, check_of(*shown));
   started->note_progress();
 }
 

@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "inject/record/recorder.h"
+#include "inject/shared/ring_checks.h"
 #include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
@@ -119,6 +120,8 @@ ring::Group* open_group(Recorder& recorder, const NewGroup& group) noexcept {
     store(venue.group_serial, serial);
   }
   store(slot->serial, serial);
+  const std::size_t index = slot - recorder.file->groups;
+  store(recorder.file->checks.groups[index], check_of_group(*recorder.file, index));
   store(slot->state, GroupState::creating);
   if (group.is_world) {
     recorder.groups.world = GroupRef::to(slot);

@@ -9,6 +9,7 @@
 #include "inject/record/primitives.h"
 #include "inject/record/secrets.h"
 #include "inject/shared/environment.h"
+#include "inject/shared/ring_checks.h"
 #include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
@@ -61,6 +62,7 @@ void write_identity(ring::File& file) noexcept {
 }
 
 void write_environment(ring::File& file) noexcept {
+  store(file.checks.environment, 0);
   std::span<char> room{file.environment};
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view variable{*entry};
@@ -70,6 +72,7 @@ void write_environment(ring::File& file) noexcept {
     room = room.subspan(variable.size() + 1);
   }
   std::fill(room.begin(), room.end(), '\0');
+  store(file.checks.environment, check_of_environment(file));
 }
 
 }  // namespace ddpdiag::inject

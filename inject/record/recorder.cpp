@@ -14,6 +14,7 @@
 #include "inject/record/ring_file.h"
 #include "inject/record/threads.h"
 #include "inject/shared/environment.h"
+#include "inject/shared/ring_checks.h"
 #include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
@@ -71,6 +72,7 @@ void abandon_parents_ring() {
   if (is_fork) made->flag(ring::forked);
   if (python::support() == python::Support::unknown_layout) made->flag(ring::unknown_python);
   made->note_progress();
+  file->checks.identity = check_of_identity(*file);
   store(header.magic, ring::magic);
   on_exit([](int status, void*) { note_exit(status); }, nullptr);
   return made;

@@ -384,6 +384,18 @@ struct Header {
 
 static_assert(offsetof(Header, call_count) == 832);
 
+// See ring_checks.h. 0 where a record has none.
+using Check = std::uint16_t;
+
+struct Checks {
+  Check identity;
+  Check environment;
+  Check store;
+  Check groups[group_capacity];
+  Check frames[frame_capacity];
+  Check calls[call_capacity];
+};
+
 struct File {
   Header header;
   Thread threads[thread_capacity];
@@ -405,6 +417,7 @@ struct File {
   std::uint64_t secrets[secret_capacity];  // A set of SecretPrints, with 0 in its free places.
   std::uint64_t network;  // A hash of the kernel's boot id and the network namespace. 0 if unknown.
   Venue venues[group_capacity];
+  Checks checks;
 };
 
 }  // namespace ddpdiag::ring

@@ -68,6 +68,7 @@ class RingFile {
   // False while its process is still writing the header.
   [[nodiscard]] bool is_ready() const;
 
+  [[nodiscard]] int descriptor() const { return file_.get(); }
   [[nodiscard]] RingImage image() const;
   [[nodiscard]] RingCounters progress() const;
   [[nodiscard]] ProgramThread program_thread() const;
