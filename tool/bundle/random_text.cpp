@@ -47,10 +47,19 @@ class RandomWordFinder {
            std::ranges::all_of(last, secret::is_lower);
   }
 
+  [[nodiscard]] bool is_shown(std::string_view path) const {
+    bool found = false;
+    secret::for_each_run(path, is_word_character, [&](std::string_view word) {
+      found = found || (word.size() >= 16 && shown_.contains(std::string{word}));
+    });
+    return found;
+  }
+
   [[nodiscard]] bool is_secret(std::string_view word, bool is_in_path) const {
     if (!secret::looks_random(word) || shown_.contains(std::string{word})) return false;
     if (word.starts_with("_Z") || word.starts_with("GPU-") || word.starts_with("MIG-"))
       return false;
+    if (before(word).ends_with("PG GUID ")) return false;  // A group's hashed name.
     return secret::shape_of(word).mixes_cases() || !(is_in_path || has_suffix(word));
   }
 
@@ -59,7 +68,8 @@ class RandomWordFinder {
     const secret::WordShape shape = secret::shape_of(run);
     const bool is_base64 = has_slash && shape.mixes_cases() && shape.is_random() &&
                            !before(run).ends_with('.') && !is_in_url(run) &&
-                           run.find_first_of("-_") == run.npos && !has_suffix(run);
+                           run.find_first_of("-_") == run.npos && !has_suffix(run) &&
+                           !is_shown(run);
     if (is_base64) return found_.push_back(run);
     const bool is_in_path = has_slash && !is_in_url(run);
     secret::for_each_run(

@@ -63,6 +63,7 @@ class Redactor {
       for (const Communicator& group : process.trace.communicators) shown_.insert(group.name);
     }
     note_shown(snapshot.host);
+    for (const Statement& statement : snapshot.statements) note_shown(statement.host);
     for (const auto& [file, lines] : snapshot.sources) note_shown(file);
   }
 
@@ -82,7 +83,11 @@ class Redactor {
 
  private:
   void note_shown(const std::string& text) {
-    if (shown_.insert(text).second) secrets_.forget_parts_of(text);
+    if (!shown_.insert(text).second) return;
+    secrets_.forget_parts_of(text);
+    secret::for_each_run(text, is_word_character, [&](std::string_view word) {
+      if (secret::looks_random(word)) shown_.emplace(word);
+    });
   }
 
   void clean(std::string& text) const {

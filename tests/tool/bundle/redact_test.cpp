@@ -90,12 +90,21 @@ TEST_CASE("paths, hosts, addresses, hashes and long names are no random words") 
         "a41f0c9e2b7d4c68b1e05f3a9d27c8e4-19.elb.example.com:443",
         "[fe80::1c2b:9aff:fe3d:77e1]:4021 0000:3b:00.0 libc.so.6+0x7f3a9c01d2e0",
         "commHash 0x9e3b7c41d2a8f065 commId 0xb1c47e09a35d62f8 communicator 5e2f1a9b3c7d4e6f",
+        "[PG ID 2 PG GUID 5f3a9c1b7e5a2d4c689e017b4d2a6c8f13aa01bc Rank 1]",
         "GPU-8d1c2f3a-5b6e-47f0-9a1d-c3e2b4f5a697",
         "CUBLAS_STATUS_NOT_INITIALIZED in cublasLtMatmulAlgoGetHeuristic",
         "ncclDevKernel_AllReduce_Sum_bf16_RING_LL Qwen2VLForConditionalGeneration",
         "meta-llama/Llama-3.1-405B-Instruct-FP8 NativeBatchNormBackward0"}) {
     CHECK(in_message(text) == text);
   }
+}
+
+TEST_CASE("a random word stays where it names the job's folder") {
+  const std::string text = "no /builds/k7Qz2Xw9Lp4Rv8Tn3Yb6/data";
+  const Process process{.directory = "/builds/k7Qz2Xw9Lp4Rv8Tn3Yb6", .printed = saying(text)};
+
+  CHECK(said_by(cleaned({.processes = {process}}).processes[0]) == text);
+  CHECK(in_message(text) != text);
 }
 
 TEST_CASE("a random word is masked, alone and in a URL") {
