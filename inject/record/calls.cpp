@@ -1,6 +1,7 @@
 #include "inject/record/calls.h"
 
 #include "inject/record/recorder.h"
+#include "inject/shared/ring_checks.h"
 #include "inject/system/clock.h"
 
 namespace ddpdiag::inject {
@@ -8,15 +9,6 @@ namespace {
 
 using ring::make_stamp;
 using ring::State;
-
-std::uint32_t hash_of(const ring::Operation& op, std::uint64_t seq) {
-  // Equal all_to_all splits may be spelled out on one rank and left out on another.
-  const std::int64_t count = op.kind == ring::Kind::all_to_all ? 0 : op.count;
-  const std::uint64_t small =
-      static_cast<std::uint64_t>(op.peer) << 24 | static_cast<std::uint8_t>(op.kind) << 16 |
-      static_cast<std::uint8_t>(op.type) << 8 | static_cast<std::uint8_t>(op.reduction);
-  return static_cast<std::uint32_t>(mix(mix(seq, count), small));
-}
 
 // A key holds its group's slot, so that the counts of a group that is gone can be recognised.
 bool is_stale(const ring::File& file, const ring::Count& count, std::uint64_t key) {
@@ -70,7 +62,7 @@ std::uint64_t take_seq(Recorder& recorder, ring::Group& group, const ring::Call&
   const std::uint64_t nth = count != nullptr ? add(count->count, 1) : 0;
   if (ring::is_transfer(call.op.kind)) return nth;
   const std::uint64_t seq = add(group.collective_count, 1);
-  add(group.interval_hashes[ring::interval_of(seq)], hash_of(call.op, seq));
+  add(group.interval_hashes[ring::interval_of(seq)], interval_share(call.op, seq));
   if (nth == 1) store(count->first_seq, seq);
   if (nth != 0) store(count->last_seq, seq);
   return seq;
@@ -94,8 +86,9 @@ CallNumber claim_slot(ring::File& file) {
 void expect_call(Recorder& recorder, const ring::Group& group) noexcept {
   const ring::File& file = *recorder.file;
   const std::size_t slot = (load(file.header.call_count) + 1) % ring::call_capacity;
-  const void* lines[] = {&file.calls[slot], &file.timings[slot], &group.collective_count,
-                         &file.pace,        this_thread().slot,  this_thread().last_count};
+  const void* lines[] = {&file.calls[slot],       &file.timings[slot], &file.checks.calls[slot],
+                         &group.collective_count, &file.pace,          this_thread().slot,
+                         this_thread().last_count};
   for (const void* line : lines) __builtin_prefetch(line, 1);
 }
 
@@ -116,6 +109,8 @@ CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& cal
                                                          .tag_or_step = tag_or_step,
                                                          .group = group_index});
   ring::Call& slot = file.calls[number % ring::call_capacity];
+  ring::Check& check = file.checks.calls[number % ring::call_capacity];
+  store(check, 0);
   store(slot.launch, 0);
   store(slot.time, time);
   ring::Timing& timing = file.timings[number % ring::call_capacity];
@@ -128,7 +123,9 @@ CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& cal
   slot.group = group_index;
   slot.model = call.model.ordinal;
   slot.seq = seq;
+  const ring::Check sum = call.awaits_peer ? 0 : check_of(slot, number);
   store(slot.stamp, make_stamp(number, State::pending));
+  store(check, sum);
 
   if (shown != nullptr) shown->communicates = true;
   store(file.header.progress_at, time);
@@ -170,7 +167,7 @@ void withdraw_call(Recorder& recorder, CallNumber number) noexcept {
     if (!replace(group.collective_count, call->seq, call->seq - 1)) {
       return end_call(recorder, number, State::failed);
     }
-    add(group.interval_hashes[ring::interval_of(call->seq)], -hash_of(call->op, call->seq));
+    add(group.interval_hashes[ring::interval_of(call->seq)], -interval_share(call->op, call->seq));
   }
   ring::Count* count = call->seq != 0 ? count_for(recorder, group, *call) : nullptr;
   if (count != nullptr) add(count->count, -1);

@@ -12,6 +12,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "inject/shared/ring_checks.h"
+
 namespace ddpdiag::inject {
 
 template <typename T>
@@ -44,10 +46,7 @@ bool raise_to(T& field, std::type_identity_t<T> value) noexcept {
   return false;
 }
 
-constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t value) noexcept {
-  const std::uint64_t product = (std::rotl(hash, 23) ^ value) * 0x9e3779b97f4a7c15;
-  return product ^ (product >> 32);
-}
+using ring::mix;
 
 constexpr std::uint64_t hash_text(std::string_view text) noexcept {
   std::uint64_t hash = text.size() + 1;

@@ -9,6 +9,7 @@
 #include "inject/python/frames.h"
 #include "inject/record/recorder.h"
 #include "inject/record/threads.h"
+#include "inject/shared/ring_checks.h"
 
 namespace ddpdiag::inject {
 namespace {
@@ -44,7 +45,9 @@ std::uint32_t intern_text(Recorder& recorder, std::string_view text) {
 
 ring::Site add_frame(Recorder& recorder, const ring::Frame& frame) {
   const ring::Site site = take(recorder, recorder.header().frame_count, 1, ring::frame_capacity);
-  if (site != 0) recorder.file->frames[site] = frame;
+  if (site == 0) return 0;
+  recorder.file->frames[site] = frame;
+  store(recorder.file->checks.frames[site], check_of_frame(*recorder.file, site));
   return site;
 }
 

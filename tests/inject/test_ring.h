@@ -46,8 +46,8 @@ class TestRing {
 
   [[nodiscard]] Process process() const {
     std::vector<std::string> gaps;
-    std::vector<RecordedProcess> processes = read_rings(folder.path(), gaps);
-    REQUIRE(gaps.empty());
+    std::vector<RecordedProcess> processes = read_rings(folder.path(), gaps, DamageCheck::always);
+    REQUIRE(gaps == std::vector<std::string>{});
     REQUIRE(processes.size() == 1);
     return std::move(processes.front().process);
   }

@@ -8,6 +8,7 @@
 
 #include "inject/shared/ring_format.h"
 #include "tests/support/child.h"
+#include "tool/collect/ring/ring_damage.h"
 #include "tool/collect/ring/ring_reader.h"
 #include "tool/system/file.h"
 
@@ -68,7 +69,9 @@ class FakeRing {
   }
 
   std::vector<RecordedProcess> read(std::vector<std::string>& gaps) const {
-    return read_rings(folder_.path(), gaps);
+    // No shim would write this ring, so the check would keep it from the reader.
+    std::ignore = find_lasting_damage(file_.get());
+    return read_rings(folder_.path(), gaps, DamageCheck::never);
   }
 
  private:

@@ -1,11 +1,13 @@
 #include "tool/collect/ring_remains.h"
 
+#include <fmt/core.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "tool/collect/proc/invocation.h"
+#include "tool/collect/ring/ring_damage.h"
 #include "tool/collect/ring/ring_image.h"
 #include "tool/collect/ring/ring_trace.h"
 #include "tool/collect/ring_merge.h"
@@ -67,7 +69,17 @@ void rewind_to_before_kill(Snapshot& snapshot, const std::vector<const Process*>
 void CopiedRings::add(const std::string& name, std::string_view bytes) {
   Descriptor copy{memfd_create("ring", MFD_CLOEXEC)};
   if (!copy || !write_all(copy.get(), bytes)) throw errno_error("cannot hold it in memory");
-  const RingImage image = RingFile{name, std::move(copy)}.image();
+  const RingFile file{name, std::move(copy)};
+  RingImage image;
+  try {
+    count_later_calls(file.descriptor());
+    image = file.image();
+    if (const auto damage = find_lasting_damage(file.descriptor()))
+      throw Error{std::string{*damage}};
+  } catch (const Error& error) {
+    losses_.push_back(gap_of_damaged_ring(name, error.what()));
+    throw Error{fmt::format("it is cut short or damaged: {}", error.what())};
+  }
   RecordedProcess ring = read_ring(image);
   // Until the snapshot has a time: this host's clock means nothing to the ring.
   ring.process.idle = -seconds_of(image.header.progress_at);
@@ -98,6 +110,8 @@ std::vector<Snapshot> CopiedRings::take() {
     }
     if (!never_ended.empty()) show_as_last_recorded(snapshot, never_ended);
   }
+  if (!snapshots.empty() && !losses_.empty())
+    snapshots.push_back({.damaged = true, .gaps = losses_});
   return snapshots;
 }
 

@@ -27,6 +27,7 @@ class CopiedRings {
 
  private:
   std::map<std::string, std::vector<RecordedProcess>> by_host_;
+  std::vector<std::string> losses_;  // A gap for each ring that is damaged.
 };
 
 }  // namespace ddpdiag

@@ -145,7 +145,7 @@ class Importer {
   }
 
   void add_file(const std::string& name, Input input) {
-    if (input.has_more() && is_long_log(input.start())) {
+    if (input.has_more() && !name.ends_with(ring::suffix) && is_long_log(input.start())) {
       if (!logs_.add([&] { return input.next_piece(); }, name)) refuse_unknown();
       return;
     }
@@ -155,8 +155,10 @@ class Importer {
   }
 
   void add_content(const std::string& name, std::string_view bytes, int depth) {
+    // By its name too, since its start may be damaged.
+    const bool is_named_ring = name.ends_with(ring::suffix) && !is_packed(bytes);
+    if ((is_ring(bytes) || is_named_ring) && add_ring_) return add_ring_(name, bytes);
     if (bytes.empty()) throw Error{"it is empty"};
-    if (is_ring(bytes) && add_ring_) return add_ring_(name, bytes);
     if (is_packed(bytes)) return add_archive(name, bytes, depth + 1);
     if (is_pickle(bytes)) {
       const Value root = parse_pickle(bytes, tree_);

@@ -7,7 +7,8 @@
 int main(int count, char** arguments) {
   if (count != 2) return 2;
   ddpdiag::Snapshot snapshot;
-  for (auto& recorded : ddpdiag::read_rings(arguments[1], snapshot.gaps)) {
+  for (auto& recorded :
+       ddpdiag::read_rings(arguments[1], snapshot.gaps, ddpdiag::DamageCheck::always)) {
     snapshot.processes.push_back(std::move(recorded.process));
   }
   std::puts(ddpdiag::snapshot_to_json(snapshot).c_str());

@@ -4,12 +4,14 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <filesystem>
 
 #include "analyzers/program/traceback.h"
 #include "inject/shared/environment.h"
 #include "tool/bundle/known_secrets.h"
+#include "tool/collect/ring/ring_damage.h"
 #include "tool/collect/ring/ring_trace.h"
 #include "tool/system/clock.h"
 
@@ -68,7 +70,31 @@ void explain_failure(const std::string& name, std::vector<std::string>& gaps) {
   if (std::ranges::find(gaps, gap) == gaps.end()) gaps.push_back(std::move(gap));
 }
 
+constexpr std::string_view damage_opening = "A ring is damaged";
+
+// Throws Error for one that is damaged.
+RingImage checked_image(const RingFile& file, DamageCheck check) {
+  constexpr Seconds still_after = 0.2;
+  RingImage image = file.image();
+  const bool is_still =
+      std::abs(monotonic_now() - seconds_of(image.header.progress_at)) > still_after;
+  if (check == DamageCheck::always || (check == DamageCheck::when_still && is_still)) {
+    if (const auto damage = find_lasting_damage(file.descriptor()))
+      throw Error{std::string{*damage}};
+  }
+  return image;
+}
+
 }  // namespace
+
+std::string gap_of_damaged_ring(const std::string& path, std::string_view cause) {
+  return fmt::format("{}, and left out: {}: {}.", damage_opening, path.substr(path.rfind('/') + 1),
+                     cause);
+}
+
+bool tells_of_damaged_ring(const std::vector<std::string>& gaps) {
+  return std::ranges::any_of(gaps, [](const auto& gap) { return gap.starts_with(damage_opening); });
+}
 
 RecordedProcess read_ring(const RingImage& image) {
   const ring::Header& header = image.header;
@@ -91,9 +117,6 @@ RecordedProcess read_ring(const RingImage& image) {
   if (const ring::LifeEvent& sent = header.signalled; sent.time != 0) {
     process.sent_signal = SentSignal{sent.value, sent.by_pid, seconds_of(sent.time)};
   }
-  [&](auto& one) {
-    if constexpr (requires { one.stderr_tail; }) one.stderr_tail = image.stderr_tail;
-  }(process);
   process.printed = read_printed(image.stderr_tail);
   for (const std::uint64_t print : image.secrets) secrets_of_environments().learn_print(print);
   process.idle = std::max(0.0, monotonic_now() - seconds_of(header.progress_at));
@@ -102,7 +125,8 @@ RecordedProcess read_ring(const RingImage& image) {
   return recorded;
 }
 
-std::vector<RecordedProcess> read_rings(const std::string& folder, std::vector<std::string>& gaps) {
+std::vector<RecordedProcess> read_rings(const std::string& folder, std::vector<std::string>& gaps,
+                                        DamageCheck check) {
   std::vector<RecordedProcess> processes;
   std::error_code error;
   for (std::filesystem::directory_iterator entry{folder, error}, end; !error && entry != end;
@@ -110,11 +134,13 @@ std::vector<RecordedProcess> read_rings(const std::string& folder, std::vector<s
     const std::string name = entry->path().filename();
     explain_failure(name, gaps);
     if (!name.ends_with(ring::suffix)) continue;
+    std::optional<RingFile> file;
     try {
-      const RingFile file{entry->path()};
-      if (file.is_ready()) processes.push_back(read_ring(file.image()));
+      if (file.emplace(entry->path()).is_ready())
+        processes.push_back(read_ring(checked_image(*file, check)));
     } catch (const Error& failure) {
-      gaps.push_back(fmt::format("A ring was left out: {}.", failure.what()));
+      gaps.push_back(file ? gap_of_damaged_ring(name, failure.what())
+                          : fmt::format("A ring was left out: {}.", failure.what()));
     }
   }
   if (error)

@@ -29,7 +29,14 @@ struct RecordedProcess {
 struct RingImage;
 RecordedProcess read_ring(const RingImage& image);
 
-// Every ring in `folder`. One that cannot be read adds a sentence to `gaps`.
-std::vector<RecordedProcess> read_rings(const std::string& folder, std::vector<std::string>& gaps);
+// A ring that moves is seldom judged, and checking it would only cost time.
+enum class DamageCheck : std::uint8_t { never, when_still, always };
+
+// Every ring in `folder`. One that cannot be read, or is damaged, adds a sentence to `gaps`.
+std::vector<RecordedProcess> read_rings(const std::string& folder, std::vector<std::string>& gaps,
+                                        DamageCheck check = DamageCheck::when_still);
+
+std::string gap_of_damaged_ring(const std::string& path, std::string_view cause);
+bool tells_of_damaged_ring(const std::vector<std::string>& gaps);
 
 }  // namespace ddpdiag
