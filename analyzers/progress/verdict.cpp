@@ -65,7 +65,20 @@ bool may_have_finished(const Member& member, const WaitGraph& graph) {
   return !ending.exit_code && (!ending.signal || (has_closed && process.sent_signal));
 }
 
+// All that is known of it is an earlier look at its memory.
+bool has_vanished(const Member& member) {
+  const Ending ending = member.process->ending.value_or(Ending{});
+  return member.process->trace.source != TraceSource::shim && !ending.exit_code && !ending.signal &&
+         member.process->oom_kills == 0;
+}
+
 Verdict verdict_of_ended(const Job& job, const WaitGraph& graph) {
+  const auto shows_no_failure = [](const Member& one) {
+    return has_vanished(one) || !one.ended_badly();
+  };
+  if (std::ranges::any_of(job.members, has_vanished) &&
+      std::ranges::all_of(job.members, shows_no_failure))
+    return Verdict::unknown;
   const bool interrupted = job.members.front().snapshot->interrupted;
   const bool failed = std::ranges::any_of(job.members, [&](const Member& member) {
     return member.process->ending && member.ended_badly() && !may_have_finished(member, graph);

@@ -79,6 +79,16 @@ Diagnosis diagnose_for(std::span<const Snapshot> snapshots, const std::vector<in
 Snapshot watch_job(JobWatch& watch, const std::vector<int>& pids, bool wants_stacks) {
   Snapshot snapshot = look_until_decided(watch, pids, wants_stacks);
   see_through_kill(snapshot, pids);
+  if (std::ranges::count(snapshot.processes, RunState::gone, &Process::state) > 0) {
+    const JobDiagnosis job = diagnose_for({&snapshot, 1}, pids).job;
+    const auto is_gone = [](const RankProcess& rank) {
+      return rank.process->state == RunState::gone;
+    };
+    if (job.verdict == Verdict::unknown && !job.ranks.empty() &&
+        std::ranges::all_of(job.ranks, is_gone))
+      snapshot.gaps.emplace_back(
+          "The ranks ended while they were being read, and nothing shows how.");
+  }
   return snapshot;
 }
 
