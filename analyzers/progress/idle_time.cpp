@@ -128,10 +128,46 @@ std::optional<Seconds> since_saving(const Member& member, Seconds idle) {
     if (const auto since = link.thread->activity->since_saving)
       least = std::min(*since, least.value_or(*since));
   }
-  if (!least) return std::nullopt;
+  return least ? std::optional{without_pauses(*member.snapshot, *least)} : std::nullopt;
+}
+
+// Since the last work of a world that the rank started, such as an engine's. Small calls may be a
+// heartbeat, so they count only where the rank is seen to wait for that process.
+std::optional<Seconds> since_helpers_worked(const Member& member) {
+  std::optional<Seconds> least;
+  std::vector<Link> chain;
+  for (const Process* helper : member.descendants) {
+    if (helper->trace.communicators.empty() || !helper->idle) continue;
+    if (chain.empty()) chain = follow_wait_chain(member);
+    const auto is_its = [&](int pid) {
+      return pid != member.process->pid && (pid == helper->pid || pid == helper->parent_pid);
+    };
+    const bool is_awaited = std::ranges::any_of(chain, [&](const Link& link) {
+      const bool is_blocked = link.thread != nullptr && link.thread->system_call;
+      return is_its(link.process->pid) ||
+             (is_blocked && std::ranges::any_of(link.thread->system_call->holders, is_its));
+    });
+    const auto add = [&](Seconds time) { least = std::min(time, least.value_or(time)); };
+    if (is_awaited)
+      add(idle_time(Member{.snapshot = member.snapshot, .process = helper}, true).value_or(0));
+    for (const auto& [tid, traffic] : traffic_by_thread(helper->trace)) {
+      if (traffic.trains || traffic.moves_data)
+        add(without_pauses(*member.snapshot, member.snapshot->taken_at - traffic.latest));
+    }
+  }
+  return least;
+}
+
+// For a rank that is in no call: since the last progress that is none of its own calls.
+std::optional<Seconds> since_other_work(const Member& member, Seconds idle) {
+  const std::optional<Seconds> saving = since_saving(member, idle);
+  const std::optional<Seconds> helpers =
+      member.is_gone() ? std::nullopt : since_helpers_worked(member);
+  if (!saving && !helpers) return std::nullopt;
   // A time near 0 would bring on the close looks that a new wait gets.
   const Seconds shortest = std::min(inferred_proof_after, member.snapshot->stall_after / 4);
-  return std::min(idle, std::max(shortest, without_pauses(*member.snapshot, *least)));
+  return std::min(idle,
+                  std::max(shortest, std::min(saving.value_or(idle), helpers.value_or(idle))));
 }
 
 // For each rank, the ranks that wait for it. A set that many wait for is listed once.
@@ -175,12 +211,12 @@ std::unordered_map<Rank, Seconds> wait_times(const Job& job,
     const bool waits = waiting.contains(member.rank);
     const auto idle = waits || waiters.has(member.rank) ? idle_time(member) : std::nullopt;
     if (!idle) continue;
-    const auto saving =
-        waits && !member.blocked.empty() ? std::nullopt : since_saving(member, *idle);
-    // A rank without a trace counts only while it waits or saves: its stacks may change as it
+    const auto other =
+        waits && !member.blocked.empty() ? std::nullopt : since_other_work(member, *idle);
+    // Without a trace its own idle time counts only while it waits: its stacks may change as it
     // spins.
-    if (saving || waits || member.has_history())
-      by_idle.emplace_back(saving.value_or(*idle), member.rank);
+    if (other || waits || member.has_history())
+      by_idle.emplace_back(other.value_or(*idle), member.rank);
   }
   // The latest progress goes back along the waits first, so each rank is reached once.
   std::ranges::sort(by_idle);
@@ -213,7 +249,7 @@ std::size_t count_waiters(const WaitGraph& graph, const RankSet& awaited) {
 std::optional<Standstill> standstill_of(const Member& member) {
   const std::optional<Seconds> idle = idle_time(member, false);
   if (!idle) return std::nullopt;
-  Standstill standstill{since_saving(member, *idle).value_or(*idle)};
+  Standstill standstill{since_other_work(member, *idle).value_or(*idle)};
   const auto add = [&](const Thread& thread) {
     if (thread.activity && thread.activity->idle) {
       standstill.length =

@@ -44,6 +44,38 @@ TEST_CASE("a rank may wait for as long as the ranks that it waits for work") {
   CHECK(job.diagnosis().verdict == Verdict::healthy);
 }
 
+TEST_CASE("the calls of a process that a rank started are its progress, but for a heartbeat") {
+  const auto verdict_beside = [](std::int64_t count, bool is_awaited) {
+    JobBuilder job{2};
+    job.ranks({0}).barrier(40).waiting();
+    job.ranks({1}).sleeping(50);
+    Process engine = JobBuilder{1}.process(0);
+    engine.pid = engine.threads.front().tid = 9000;
+    engine.parent_pid = job.process(1).pid;
+    engine.started_at = 920;
+    engine.trace.communicators[0].created_at = 925;
+    record_call(engine, 0, all_reduce_of(count), call_site(70));
+    engine.trace.starts.back().time = snapshot_time - 0.1;
+    engine.idle = 0.1;
+    if (is_awaited) job.ranks({1}).sleeping(50, {"read", Resource::pipe, "", {engine.pid}});
+    job.snapshot.processes.push_back(engine);
+    return job.diagnosis().verdict;
+  };
+  CHECK(verdict_beside(1, true) == Verdict::healthy);
+  CHECK(verdict_beside(1 << 20, false) == Verdict::healthy);
+  CHECK(verdict_beside(1, false) == Verdict::stalled);
+}
+
+TEST_CASE("ranks without rings that vanished are not known to have been healthy") {
+  JobBuilder job{2};
+  job.all().all_reduce(4, 10).exited(0).with(
+      [](Process& process) { process.trace.source = TraceSource::flight_recorder; });
+  CHECK(job.diagnosis().verdict == Verdict::healthy);
+
+  job.all().with([](Process& process) { process.ending = Ending{.time = 990}; });
+  CHECK(job.diagnosis().verdict == Verdict::unknown);
+}
+
 TEST_CASE("a thread that spins beside an overdue call waits for it, with no native stack") {
   JobBuilder job{2, "nccl"};
   job.ranks({0}).all_reduce(4, 20).queued(1).computing(22);
