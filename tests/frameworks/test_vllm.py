@@ -10,9 +10,9 @@ from saved_jobs import line_marked
 SCRIPT = Path(__file__).parent / "jobs/with_vllm.py"
 
 
-def run(folder, case):
-    watched = [DDPDIAG, "run", "--kill", "--stall", 60, "--out", "out", "--", sys.executable]
-    with Command([*LOOPBACK_ONLY, ON_DEVICE, *watched, SCRIPT, case], folder) as job:
+def run(folder, case, script=SCRIPT, stall=60):
+    watched = [DDPDIAG, "run", "--kill", "--stall", stall, "--out", "out", "--", sys.executable]
+    with Command([*LOOPBACK_ONLY, ON_DEVICE, *watched, script, case], folder) as job:
         status = job.wait()
         print(job.output()[-5000:])
     return status, json.loads((folder / "out/report.json").read_text())
