@@ -131,15 +131,19 @@ bool MachineCode::calls_kernel(Address return_address) {
                                     std::ranges::any_of(tail_calls(target), is_system_call));
 }
 
+bool MachineCode::calls(Address return_address, Address address) {
+  return unwinder_.function_around(address).holds(target_before(return_address).value_or(0));
+}
+
 // From `sub $size, %rsp`, in its short or its long form.
 std::size_t MachineCode::least_frame_size(Address address) {
   const Address start = unwinder_.function_around(address).start;
   const std::string code = body_of(address).substr(0, std::min(longest_prologue, address - start));
   const std::size_t at = std::min(code.find("\x48\x83\xec"), code.find("\x48\x81\xec"));
-  if (at == code.npos || at + 7 > code.size()) return 0;
-  const int size =
-      code[at + 1] == '\x83' ? static_cast<std::int8_t>(code[at + 3]) : displacement(&code[at + 3]);
-  return std::max(size, 0);
+  if (at == code.npos) return 0;
+  if (code[at + 1] == '\x83' && at + 4 <= code.size())
+    return std::max<int>(static_cast<std::int8_t>(code[at + 3]), 0);
+  return at + 7 <= code.size() ? std::max(displacement(&code[at + 3]), 0) : 0;
 }
 
 }  // namespace ddpdiag

@@ -19,6 +19,9 @@ class MachineCode {
   // The call before `return_address` can lead to the function around `address`.
   bool may_call(Address return_address, Address address);
 
+  // That call names the function around `address` itself.
+  bool calls(Address return_address, Address address);
+
   // That call goes to a function of the C library that makes a system call itself.
   bool calls_kernel(Address return_address);
 

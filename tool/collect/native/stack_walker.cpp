@@ -8,6 +8,7 @@ namespace {
 
 constexpr Address word_size = sizeof(Address);
 constexpr int max_guesses = 64;
+constexpr Address saved_registers = 5;  // Besides the frame pointer.
 constexpr std::size_t max_chains = 256;
 // Every stack ends in these, which tell nothing.
 constexpr std::size_t frames_of_start = 3;
@@ -27,14 +28,19 @@ bool StackWalker::are_in_one_function(Address one, Address other) {
   return unwinder_.function_around(one).holds(other);
 }
 
-// A function with a frame pointer keeps its caller's just below its own return address.
-Unwound StackWalker::past_lost_frame_pointer(const ThreadImage& image, Unwound unwound) {
+// A function with a frame pointer keeps its caller's just below its own return address. A call
+// through a pointer fits any function, so for a frame that may be a leftover it must be close by.
+Unwound StackWalker::past_lost_frame_pointer(const ThreadImage& image, Unwound unwound,
+                                             bool is_in_use) {
   if (!unwound.lacked_registers || unwound.frames.empty()) return unwound;
   const UnwoundFrame last = unwound.frames.back();
   int guesses = 0;
-  for (Address slot = last.stack_pointer + code_.least_frame_size(last.address) + word_size;
-       slot < image.stack_end() && guesses < max_guesses; slot += word_size) {
-    if (!code_.may_call(image.word_at(slot).value_or(0), last.address)) continue;
+  const Address first = last.stack_pointer + code_.least_frame_size(last.address) + word_size;
+  for (Address slot = first; slot < image.stack_end() && guesses < max_guesses; slot += word_size) {
+    const Address word = image.word_at(slot).value_or(0);
+    const bool is_close = is_in_use || slot - first <= saved_registers * word_size;
+    if (!(is_close ? code_.may_call(word, last.address) : code_.calls(word, last.address)))
+      continue;
     ++guesses;
     const Unwound rest = unwinder_.unwind_from(image, last, slot - word_size);
     if (!rest.is_whole) continue;
@@ -45,13 +51,13 @@ Unwound StackWalker::past_lost_frame_pointer(const ThreadImage& image, Unwound u
 }
 
 std::vector<Address> StackWalker::walk(const ThreadImage& image) {
-  return addresses_of(past_lost_frame_pointer(image, unwinder_.unwind(image)).frames);
+  return addresses_of(past_lost_frame_pointer(image, unwinder_.unwind(image), true).frames);
 }
 
 // Empty unless it is whole and sound.
 StackWalker::Chain StackWalker::chain_from(const ThreadImage& image, Address slot) {
   const UnwoundFrame first{image.word_at(slot).value_or(0) - 1, slot + word_size};
-  Unwound unwound = past_lost_frame_pointer(image, unwinder_.unwind_from(image, first));
+  Unwound unwound = past_lost_frame_pointer(image, unwinder_.unwind_from(image, first), false);
   const auto is_broken = [&](const UnwoundFrame& callee, const UnwoundFrame& caller) {
     return !code_.may_call(caller.address + 1, callee.address);
   };

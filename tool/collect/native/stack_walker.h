@@ -28,7 +28,7 @@ class StackWalker {
  private:
   using Chain = std::vector<UnwoundFrame>;
 
-  Unwound past_lost_frame_pointer(const ThreadImage& image, Unwound unwound);
+  Unwound past_lost_frame_pointer(const ThreadImage& image, Unwound unwound, bool is_in_use);
   Chain chain_from(const ThreadImage& image, Address slot);
   Chain lasting_part(Chain chain, const StackSamples& samples);
   Chain chain_above_fresh_slots(const StackSamples& samples);
