@@ -67,7 +67,7 @@ struct Birth {
 NcclCommunicator begin_communicator(Recorder& recorder, const Entry& entry, const Birth& birth) {
   note_live(ring::nccl_live);
   store(recorder.nccl.seen, true);
-  add(recorder.nccl.hooked_creations, 1);
+  note_hooked_creation(recorder);
   C10dContext& c10d = this_thread().c10d;
   NcclCommunicator made{.lineage = birth.lineage, .device = birth.device, .parent = birth.parent};
   if (c10d.group != nullptr) {
@@ -198,7 +198,7 @@ ncclResult_t split(const Entry& entry, ncclComm_t pointer, int colour, ncclComm_
                         .parent = pointer};
   made.is_for_pair = this_thread().c10d.route == ring::on_pair_communicator;
   if (is_member && !parent->serves_c10d) made = begin_communicator(running, entry, birth);
-  if (is_member && parent->serves_c10d) add(running.nccl.hooked_creations, 1);
+  if (is_member && parent->serves_c10d) note_hooked_creation(running);
   ring::Group* meeting = open_split(running, entry, *parent);
   const WaitScope scope{&running, wait_to_create(meeting)};
   const ncclResult_t result = real();

@@ -53,6 +53,7 @@ void* open_context(const plugin::Place& place) noexcept {
   NcclCommunicator* made = started->nccl.by_pointer.claim(context);
   if (made == nullptr) return nullptr;
   *made = {};
+  if (place.hides_graphs) store(started->nccl.hides_graphs, true);
   name_place(*started, *made, place);
   return reinterpret_cast<void*>(context);
 }
@@ -88,6 +89,7 @@ CallNumber begin(Recorder& recorder, const NcclCommunicator& communicator,
   // A captured transfer never learns its peer, and a capture may have been begun out of sight.
   if (request.captured && (ring::is_transfer(request.kind) || capture_of(running, stream) == 0)) {
     running.flag(ring::plugin_misses_graphs);
+    store(running.nccl.hides_graphs, true);
     return 0;
   }
   const CallNumber call = begin(running, *communicator, request);
@@ -137,7 +139,10 @@ void launched(void* context, const plugin::Place& place, const plugin::Request& 
   Recorder& running = *recorder();
   name_place(running, *communicator, place);
   // Once there are graphs, NCCL tells of a launch only on the ranks that use the network for it.
-  if (load(running.graphs.capture_count) != 0) return running.flag(ring::plugin_misses_graphs);
+  if (load(running.graphs.capture_count) != 0) {
+    running.flag(ring::plugin_misses_graphs);
+    return running.note_progress();
+  }
   // The communicator stands for the stream, so only a wait for the whole device is seen to end it.
   if (const CallNumber call = begin(running, *communicator, request))
     launch_unless_captured(running, call, key_of(communicator), this_thread().device);

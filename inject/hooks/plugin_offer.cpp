@@ -56,6 +56,8 @@ extern "C" DDPDIAG_EXPORT char* getenv(const char* name) noexcept {
   const auto next =
       reinterpret_cast<decltype(&getenv)>(real_getenv.load(std::memory_order_relaxed));
   char* value = next != nullptr ? next(name) : secure_getenv(name);
+  // Every release asks for this as it makes a communicator, which nothing else may show.
+  if (std::strcmp(name, "NCCL_TOPO_FILE") == 0) note_any_creation();
   return value != nullptr || std::strcmp(name, "NCCL_PROFILER_PLUGIN") != 0 ? value
                                                                             : offer_plugin();
 }

@@ -82,13 +82,18 @@ int close(void* context) {
   return 0;
 }
 
-constexpr int launches = collective_launch | transfer_launch;
+constexpr int launches = group_launch | collective_launch | transfer_launch;
 
-int open_early(void** context, int* mask) { return open(context, mask, {}, launches); }
+// Up to 2.27 NCCL tells of a call only if the launch that holds it was given a handle.
+void* const launch_handle = reinterpret_cast<void*>(UINTPTR_MAX - 1);
+
+int open_early(void** context, int* mask) {
+  return open(context, mask, {.hides_graphs = true}, launches);
+}
 
 int open_v4(void** context, int* mask, const char*, std::uint64_t hash, int, int size, int rank,
             void*) {
-  return open(context, mask, {hash, size, rank}, launches);
+  return open(context, mask, {hash, size, rank, true}, launches);
 }
 
 int open_v5(void** context, std::uint64_t hash, int* mask, const char*, int, int size, int rank,
@@ -101,6 +106,7 @@ template <typename Event>
 int start_launch(void* context, void** handle, const Event* event) {
   *handle = nullptr;
   if (context == nullptr) return 0;
+  if (event->type == group_launch) *handle = launch_handle;
   Place place;
   if constexpr (requires { event->hash; }) place = {.hash = event->hash, .rank = event->rank};
   if (event->type == collective_launch) {

@@ -9,6 +9,7 @@ namespace ddpdiag::plugin {
 
 // Bits of the event mask, and the types of events.
 enum EventType : std::uint16_t {
+  group_launch = 1 << 0,
   collective_launch = 1 << 1,
   transfer_launch = 1 << 2,
   group_request = 1 << 8,

@@ -8,6 +8,8 @@
 namespace ddpdiag::inject {
 namespace {
 
+constinit std::uint64_t all_creations = 0;
+
 NcclCommunicator* bind(Recorder& recorder, const void* pointer, const NcclCommunicator& made) {
   NcclCommunicator* entry = recorder.nccl.by_pointer.claim(key_of(pointer));
   if (entry != nullptr) *entry = made;
@@ -40,6 +42,21 @@ template <typename Predicate>
 }
 
 }  // namespace
+
+void note_hooked_creation(Recorder& recorder) noexcept {
+  add(recorder.nccl.hooked_creations, 1);
+  add(recorder.nccl.all_hooked_creations, 1);
+}
+
+void note_any_creation() noexcept { add(all_creations, 1); }
+
+void note_unrecorded_graph_calls(Recorder& recorder) noexcept {
+  NcclTables& nccl = recorder.nccl;
+  if (load(nccl.hides_graphs)) recorder.flag(ring::plugin_misses_graphs);
+  if (load(nccl.hides_graphs) ||
+      load(all_creations) > load(nccl.all_hooked_creations) + load(nccl.contexts))
+    recorder.note_progress();
+}
 
 bool take_hooked_creation(Recorder& recorder) noexcept {
   std::uint32_t& creations = recorder.nccl.hooked_creations;

@@ -31,8 +31,18 @@ struct NcclTables {
   bool seen;                       // False for good when NCCL is linked statically.
   std::uint64_t world;             // The lineage of the world, in a program without c10d.
   std::uint32_t hooked_creations;  // Those of which the plugin has yet to hear.
-  std::uint64_t contexts;          // The communicators that only the plugin has seen.
+  std::uint64_t all_hooked_creations;
+  std::uint64_t contexts;  // The communicators that only the plugin has seen.
+  bool hides_graphs;       // Any graph may hold calls that the plugin could not record.
 };
+
+void note_hooked_creation(Recorder& recorder) noexcept;
+
+// NCCL itself is making a communicator, whoever asked for it. There may be no recorder yet.
+void note_any_creation() noexcept;
+
+// A graph that may hold NCCL calls which were not recorded makes progress at each launch.
+void note_unrecorded_graph_calls(Recorder& recorder) noexcept;
 
 // NCCL tells the plugin of every new communicator, often on a thread of its own. True if one that
 // the hooks saw begin was still to come.

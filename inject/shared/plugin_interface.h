@@ -14,9 +14,10 @@ namespace ddpdiag::plugin {
 inline constexpr const char* library_name = "libddpdiag-nccl.so";
 
 struct Place {
-  std::uint64_t hash = 0;  // NCCL's commHash, equal on every rank.
-  int size = 0;            // 0 if unknown.
-  int rank = -1;           // -1 while the whole place is unknown.
+  std::uint64_t hash = 0;     // NCCL's commHash, equal on every rank.
+  int size = 0;               // 0 if unknown.
+  int rank = -1;              // -1 while the whole place is unknown.
+  bool hides_graphs = false;  // Before 2.28 NCCL does not tell of the calls that it captures.
 };
 
 struct Request {
