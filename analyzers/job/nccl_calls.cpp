@@ -122,7 +122,7 @@ bool is_unsettled(const SeenCommunicator& seen) {
 OpKind kind_beyond(std::span<const std::uint64_t> common, const NcclEnd& end) {
   std::vector<OpKind> kinds;
   for (std::size_t index = 0; index < common.size(); ++index) {
-    if (end.counts[index] > common[index]) kinds.push_back(nccl_counted_kinds[index]);
+    if (count_at(end, index) > common[index]) kinds.push_back(kind_counted_at(index));
   }
   return kinds.size() == 1 && end.still > 0 ? kinds.front() : OpKind::unknown;
 }
@@ -130,8 +130,9 @@ OpKind kind_beyond(std::span<const std::uint64_t> common, const NcclEnd& end) {
 // NCCL counts no roots, so any broadcast or reduce may be one that finishes alone.
 bool needs_peers_beyond(std::span<const std::uint64_t> common, const NcclEnd& end) {
   for (std::size_t index = 0; index < common.size(); ++index) {
-    const OpKind kind = nccl_counted_kinds[index];
-    if (end.counts[index] > common[index] && kind != OpKind::broadcast && kind != OpKind::reduce)
+    const OpKind kind = kind_counted_at(index);
+    if (count_at(end, index) > common[index] && kind != OpKind::broadcast &&
+        kind != OpKind::reduce && kind != OpKind::unknown)
       return true;
   }
   return false;
@@ -261,7 +262,7 @@ void suspect_last_call(std::vector<SeenCommunicator>& all) {
   if (widest == nullptr) return;
   Call& last = widest->under_way.emplace(Call{.seq = widest->common_count()});
   for (std::size_t index = 0; index < widest->common_counts.size(); ++index) {
-    if (widest->common_counts[index] == last.seq) last.op.kind = nccl_counted_kinds[index];
+    if (widest->common_counts[index] == last.seq) last.op.kind = kind_counted_at(index);
   }
 }
 

@@ -17,7 +17,7 @@ std::vector<const NcclEnd*> ends_in_memory(const Process& process) {
   std::vector<const NcclEnd*> ends;
   if (!process.nccl) return ends;
   for (const NcclEnd& end : process.nccl->ends) {
-    if (is_possible(end.group_rank, end.size) && end.counts.size() == nccl_counted_kinds.size())
+    if (is_possible(end.group_rank, end.size) && end.counts.size() >= nccl_counted_kinds.size())
       ends.push_back(&end);
   }
   return ends;
@@ -43,6 +43,21 @@ std::vector<HeldEnd> held_ends(const Process& process) {
   return ends;
 }
 
+std::vector<std::uint64_t> counts_of_all(std::span<const NcclEnd* const> ends) {
+  // Beside a graph, the count without kinds goes on only on the ranks that use the network. No rank
+  // is then known to be ahead.
+  const bool are_comparable = std::ranges::none_of(ends, [](const NcclEnd* end) {
+    return end->has_graphs && end->counts.size() > nccl_counted_kinds.size();
+  });
+  std::vector<std::uint64_t> common;
+  for (std::size_t index = 0; index <= nccl_counted_kinds.size() && !ends.empty(); ++index) {
+    const auto count = [&](const NcclEnd* end) { return count_at(*end, index); };
+    const auto [least, most] = std::ranges::minmax(ends, {}, count);
+    common.push_back(count(are_comparable ? least : most));
+  }
+  return common;
+}
+
 }  // namespace
 
 NcclCensus::NcclCensus(std::span<const Snapshot> snapshots) {
@@ -53,12 +68,11 @@ NcclCensus::NcclCensus(std::span<const Snapshot> snapshots) {
         entry.holders.push_back({&snapshot, &process, end.group_rank, end.collective_count});
       }
       for (const NcclEnd* end : ends_in_memory(process)) {
-        std::vector<std::uint64_t>& common = entries_.at(end->name).common_counts;
-        if (common.empty()) common = end->counts;
-        std::ranges::transform(common, end->counts, common.begin(), std::ranges::min);
+        entries_.at(end->name).ends.push_back(end);
       }
     }
   }
+  for (auto& [name, entry] : entries_) entry.common_counts = counts_of_all(entry.ends);
 }
 
 std::span<const NcclHolder> NcclCensus::holders(std::string_view name) const {
@@ -94,6 +108,14 @@ std::vector<const NcclEnd*> nccl_ends_of(const Member& member) {
     std::erase_if(ends,
                   [device = (*own)->device](const NcclEnd* end) { return end->device != device; });
   return ends;
+}
+
+std::uint64_t count_at(const NcclEnd& end, std::size_t index) {
+  return index < end.counts.size() ? end.counts[index] : 0;
+}
+
+OpKind kind_counted_at(std::size_t index) {
+  return index < nccl_counted_kinds.size() ? nccl_counted_kinds[index] : OpKind::unknown;
 }
 
 std::uint64_t launched_count(const NcclEnd& end) {

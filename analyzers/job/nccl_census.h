@@ -33,6 +33,7 @@ class NcclCensus {
   struct Entry {
     std::size_t order = 0;
     std::vector<NcclHolder> holders;
+    std::vector<const NcclEnd*> ends;  // Those in memory.
     std::vector<std::uint64_t> common_counts;
   };
   std::map<std::string_view, Entry> entries_;
@@ -40,6 +41,10 @@ class NcclCensus {
 
 // What NCCL's memory shows of this rank, and not of others that its process runs.
 std::vector<const NcclEnd*> nccl_ends_of(const Member& member);
+
+// By nccl_counted_kinds. After those comes the count of a release that tells no kinds apart.
+std::uint64_t count_at(const NcclEnd& end, std::size_t index);
+OpKind kind_counted_at(std::size_t index);
 
 // All the collectives that it has launched.
 std::uint64_t launched_count(const NcclEnd& end);

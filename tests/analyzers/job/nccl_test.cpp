@@ -76,6 +76,24 @@ Snapshot one_host(std::vector<Process> processes) {
           .processes = std::move(processes)};
 }
 
+TEST_CASE("a count without kinds shows who is behind, unless a graph may have frozen it") {
+  std::vector<Process> ranks;
+  for (int rank = 0; rank < 3; ++rank) {
+    NcclEnd end = nccl_end("old", rank, 3, 0);
+    end.counts.push_back(rank == 1 ? 8 : 9);
+    ranks.push_back(native_rank(100 + rank, {end}));
+  }
+  put_to_sleep(ranks[1]);
+  const Snapshot behind = one_host(ranks);
+  CHECK(diagnose({&behind, 1}).job.root_cause().culprits == RankSet{1});
+  CHECK_FALSE(diagnose({&behind, 1}).job.waits.empty());
+
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
+  for (Process& rank : ranks) rank.nccl.value().ends[0].has_graphs = true;
+  const Snapshot frozen = one_host(ranks);
+  CHECK(diagnose({&frozen, 1}).job.waits.empty());
+}
+
 TEST_CASE("a link is bad only where a sent step has not arrived") {
   RingOfHosts ring;
   CHECK(ring.root_cause().culprits.empty());
@@ -215,6 +233,17 @@ TEST_CASE("recorded communicators that are no world give the ranks, by the wides
   });
   CHECK(job.diagnosis().world_size == 3);
   CHECK(job.root_cause().culprits == RankSet{1});
+}
+
+TEST_CASE("no proof rests on a rank whose end of a communicator is not recorded") {
+  JobBuilder job{3, "nccl"};
+  job.all().all_reduce(8, 10);
+  job.ranks({0, 1}).in_group("ab", {0, 1, 2}).all_reduce(8, 20).queued(1).waiting_for_stream(21);
+  job.ranks({2}).barrier(30).waiting();
+  REQUIRE(job.diagnosis().verdict == Verdict::deadlock);
+
+  job.ranks({0, 1}).with([](Process& process) { process.trace.communicators.back().members = {}; });
+  CHECK(job.diagnosis().verdict == Verdict::stalled);
 }
 
 TEST_CASE("ends that cannot be are ignored") {

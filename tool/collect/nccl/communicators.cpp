@@ -32,6 +32,20 @@ int result_of(const NcclMemory& nccl, Address comm) {
   return static_cast<int>(own != 0 ? own : of_proxy.value_or(0));
 }
 
+std::vector<std::uint64_t> counts_of(const NcclMemory& nccl, Address comm) {
+  const NcclLayout::Comm& at = nccl.layout.comm;
+  std::vector<std::uint64_t> counts(nccl_counted_kinds.size());
+  // 2.24 and 2.25 count by kind only under a profiler. 2.26 gave the communicator `profiler`.
+  if (at.persistent_refs && !at.profiler) {
+    counts.push_back(static_cast<std::uint64_t>(nccl.number(at.coll_op_count, comm)));
+    return counts;
+  }
+  for (std::size_t kind = 0; kind < counts.size(); ++kind)
+    counts[kind] =
+        nccl.memory.load<std::uint64_t>(at.seq_number.in(comm) + kind * sizeof counts[0]);
+  return counts;
+}
+
 std::vector<NcclTask> unlaunched_tasks(const NcclMemory& nccl, Address comm, int size) {
   const NcclLayout::Planner& at = nccl.layout.planner;
   std::vector<NcclTask> tasks;
@@ -76,12 +90,10 @@ NcclEnd read_nccl_end(const NcclMemory& nccl, Address comm) {
       .result = result_of(nccl, comm),
       .launches = static_cast<std::uint64_t>(nccl.number_or_zero(at.op_count, comm)) +
                   static_cast<std::uint64_t>(nccl.number_or_zero(at.reclaim_steps, comm)),
-      .has_graphs = nccl.number_or_zero(at.local_persistent_refs, comm) > 0};
+      .has_graphs = nccl.number_or_zero(at.local_persistent_refs, comm) > 0 ||
+                    nccl.number_or_zero(at.persistent_refs, comm) > 0};
   require(end.group_rank >= 0 && end.group_rank < end.size && end.size <= max_communicator_size);
-  for (std::size_t kind = 0; kind < nccl_counted_kinds.size(); ++kind) {
-    end.counts.push_back(
-        nccl.memory.load<std::uint64_t>(at.seq_number.in(comm) + kind * sizeof(std::uint64_t)));
-  }
+  end.counts = counts_of(nccl, comm);
   if (auto tasks = attempt([&] { return unlaunched_tasks(nccl, comm, end.size); }))
     end.unlaunched = std::move(*tasks);
   return end;

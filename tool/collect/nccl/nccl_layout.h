@@ -12,7 +12,7 @@ struct NcclLayout {
   struct Comm {
     StructField comm_hash, rank, n_ranks, cuda_dev, n_nodes, init_state, async_result, abort_flag,
         destroy_flag, finalize_called, seq_number, op_count, reclaim_steps, local_persistent_refs,
-        proxy_state, shared_res, channel_peers;
+        persistent_refs, coll_op_count, profiler, proxy_state, shared_res, channel_peers;
     std::size_t channel_size = 0;
     std::size_t max_channels = 0;
   } comm;
