@@ -83,6 +83,7 @@ add_stand_in(device_cudnn NAME cudnn SOVERSION 9 DEFAULT_RESULT 0 SOURCES math/c
 find_file(DEVICE_REAL_nccl libnccl.so.2
   PATHS ${nvidia_packages} PATH_SUFFIXES nccl/lib NO_DEFAULT_PATH REQUIRED)
 add_subdirectory(nccl)
+add_subdirectory(releases)
 
 set(LIBRARIES ${DEVICE_REAL_nccl} ${stand_ins} $<TARGET_FILE:device_nccl_bridge>)
 list(JOIN LIBRARIES : LIBRARIES)

@@ -45,8 +45,8 @@ def forked(folder, scenario, links="sockets", **env):
     return job(folder, [ON_DEVICE, PROGRAM, scenario], links, **env)
 
 
-def attach(pid):
-    result = ddpdiag("attach", "--watch", 1, "--format", "json", pid)
+def attach(pid, watch=1):
+    result = ddpdiag("attach", "--watch", watch, "--format", "json", pid)
     assert result.stdout, result.stderr
     return json.loads(result.stdout)
 

@@ -22,7 +22,7 @@ endif()
 
 add_library(device_nccl_bridge SHARED
   arithmetic.cpp bridge.cpp collectives.cpp connection.cpp fault.cpp launch.cpp library.cpp
-  link_faults.cpp nvml.cpp transfers.cpp)
+  link_faults.cpp nvml.cpp patch.cpp transfers.cpp)
 ddpdiag_compile_by_folder(device_nccl_bridge)
 # Its threads stand for a GPU's, and so are named like the driver's.
 set_target_properties(device_nccl_bridge PROPERTIES OUTPUT_NAME cuda_nccl_bridge)

@@ -13,13 +13,6 @@
 namespace device::nccl {
 namespace {
 
-// By the library's handle, so that no hook in LD_PRELOAD sees NCCL's own calls, as on a GPU.
-void* runtime_function(const char* name) {
-  static void* const runtime = dlopen("libcudart.so.13", RTLD_LAZY | RTLD_NOLOAD);
-  if (runtime == nullptr) give_up("the simulated libcudart.so.13 is not loaded");
-  return dlsym(runtime, name);
-}
-
 cudaError_t find_driver_function(const char* name, void** function, unsigned version,
                                  unsigned long long flags,
                                  cudaDriverEntryPointQueryResult* status) {
@@ -36,9 +29,9 @@ cudaError_t find_driver_function(const char* name, void** function, unsigned ver
 void redirect_runtime() {
   for (const auto& [name, address] : kRuntimeFunctions) {
     if (std::string_view{name} == "cudaGetDriverEntryPointByVersion") {
-      redirect_function(address, reinterpret_cast<void*>(find_driver_function));
+      redirect_function(in_library(address), reinterpret_cast<void*>(find_driver_function));
     } else if (const void* simulated = runtime_function(name)) {
-      redirect_function(address, simulated);
+      redirect_function(in_library(address), simulated);
     }
   }
   dlerror();  // a few functions of NCCL's copy are in no shared runtime
@@ -46,7 +39,7 @@ void redirect_runtime() {
 
 [[gnu::constructor]] void connect_to_simulated_device() {
   redirect_runtime();
-  install_nvml();
+  for (const auto& [name, address] : kNvmlPointers) replace_pointer(address, nvml_function(name));
   install_link_faults();
 }
 

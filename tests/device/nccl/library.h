@@ -3,7 +3,7 @@
 
 #include <nccl_build.h>
 
-#include <string>
+#include "nccl/patch.h"
 
 namespace device::nccl {
 
@@ -19,11 +19,5 @@ Function* replace_pointer(uintptr_t address, Function* replacement) {
   *pointer = replacement;
   return former;
 }
-
-// Overwrites the start of one of the library's functions with a jump.
-void redirect_function(uintptr_t address, const void* target);
-
-// For what the simulation cannot do and cannot report to a caller.
-[[noreturn]] void give_up(const std::string& reason);
 
 }  // namespace device::nccl

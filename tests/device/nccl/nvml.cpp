@@ -1,10 +1,9 @@
 #include "nccl/nvml.h"
 
+#include <cstdint>
 #include <map>
-#include <string_view>
 
 #include "core/process.h"
-#include "nccl/library.h"
 
 namespace device::nccl {
 namespace {
@@ -59,8 +58,8 @@ void* erased(Function* function) {
 
 }  // namespace
 
-void install_nvml() {
-  const std::map<std::string_view, void*> simulated{
+void* nvml_function(std::string_view name) {
+  static const std::map<std::string_view, void*> simulated{
       {"nvmlInit", erased(succeed)},
       {"nvmlInit_v2", erased(succeed)},
       {"nvmlShutdown", erased(succeed)},
@@ -73,10 +72,8 @@ void install_nvml() {
       {"nvmlDeviceGetCurrPcieLinkGeneration", erased(constant<4>)},
       {"nvmlDeviceGetCurrPcieLinkWidth", erased(constant<16>)},
   };
-  for (const auto& [name, address] : kNvmlPointers) {
-    const auto found = simulated.find(name);
-    replace_pointer(address, found != simulated.end() ? found->second : erased(refuse));
-  }
+  const auto found = simulated.find(name);
+  return found != simulated.end() ? found->second : erased(refuse);
 }
 
 }  // namespace device::nccl

@@ -34,7 +34,7 @@ class Communicator:
 
     def sum(self):
         arguments = self.data, self.data, c_size_t(8), FLOAT32, SUM, self.comm, self.stream
-        ok(self.library.ncclAllReduce(*arguments))
+        ok(self.library.ncclAllReduce(*arguments))  # sum
 
     def wait(self, cuda=linked):
         ok(cuda.cudaStreamSynchronize(self.stream))
