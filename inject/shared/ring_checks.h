@@ -76,16 +76,19 @@ inline Check check_of(const Store& store) {
       .get();
 }
 
-inline Check check_of_group(const File& file, std::size_t slot) {
-  const Group& group = file.groups[slot];
+inline Check check_of(const Group& group, const Venue& venue) {
   return Checksum{}
       .add(group.serial, group.backend, byte_of(group.is_world), group.run_count, group.ordinal,
            group.size, group.group_rank, group.site, group.created_at, group.first_call)
       .add_text(group.name, sizeof group.name)
       .add_text(group.description, sizeof group.description)
       .add_bytes(group.runs, sizeof group.runs)
-      .add_bytes(&file.venues[slot], sizeof(Venue))
+      .add_bytes(&venue, sizeof venue)
       .get();
+}
+
+inline Check check_of_group(const File& file, std::size_t slot) {
+  return check_of(file.groups[slot], file.venues[slot]);
 }
 
 inline Check check_of_frame(const File& file, Site site) {

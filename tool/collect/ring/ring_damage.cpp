@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <memory>
 #include <span>
@@ -75,12 +76,22 @@ class DamageFinder {
            ring::number_of(header_.call_count << 8) == header_.call_count;
   }
 
+  // A communicator that NCCL split learns its size and place later, at its first use.
+  [[nodiscard]] bool fits_check(std::size_t slot) const {
+    if (!disagrees(checks_.groups[slot], check_of_group(file_, slot))) return true;
+    ring::Group as_opened;
+    std::memcpy(&as_opened, &file_.groups[slot], sizeof as_opened);
+    as_opened.size = 0;
+    as_opened.group_rank = -1;
+    return checks_.groups[slot] == check_of(as_opened, file_.venues[slot]);
+  }
+
   [[nodiscard]] bool are_groups_sound() const {
     for (std::size_t slot = 0; slot < groups_.size(); ++slot) {
       const ring::Group& group = file_.groups[slot];
       if (group.state == ring::GroupState::writing) continue;
       if (group.state == ring::GroupState::empty || group.state > ring::GroupState::failed ||
-          group.serial == 0 || disagrees(checks_.groups[slot], check_of_group(file_, slot)))
+          group.serial == 0 || !fits_check(slot))
         return false;
     }
     // The count is raised before a group is ready.
