@@ -58,6 +58,7 @@ void capture_call(Recorder& recorder, std::uint32_t capture, CallNumber number) 
 
 [[gnu::noinline]] void note_graph_launched(Recorder& recorder, const void* executable,
                                            StreamKey stream) noexcept {
+  note_unrecorded_graph_calls(recorder);
   const Capture* capture = recorder.graphs.by_handle.find(key_of(executable));
   if (capture != nullptr &&
       load(recorder.graphs.call_count) - capture->first > GraphTables::capacity) {
