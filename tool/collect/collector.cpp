@@ -273,6 +273,7 @@ class Round {
                       .unix_time = std::time(nullptr),
                       .addresses = std::move(addresses_),
                       .gaps = std::move(gaps_)};
+    snapshot.damaged = tells_of_damaged_ring(snapshot.gaps);
     Seconds first_start = snapshot.taken_at;
     for (auto& [key, process] : processes_) {
       first_start = std::min(first_start, process.started_at);
