@@ -41,7 +41,6 @@ AccessFacts gather_facts(int pid) {
     struct stat file {};
     facts.dumpable = stat(path.c_str(), &file) != 0 || file.st_uid == effective;
   }
-  facts.tracer_pid = leading_number(value_after(theirs, "TracerPid:"));
   const std::string ours = read_or_empty("/proc/self/status");
   const auto capabilities = leading_number<std::uint64_t>(value_after(ours, "CapEff:"), 16);
   facts.may_trace_all = ((capabilities >> CAP_SYS_PTRACE) & 1) != 0;
@@ -74,9 +73,6 @@ std::string reason_and_remedy(const AccessFacts& facts) {
     if (!facts.dumpable) {
       return fmt::format("it is not dumpable (it changed its user, or called prctl). {}", elevate);
     }
-  }
-  if (facts.tracer_pid != 0) {
-    return fmt::format("process {} is already tracing it. Detach that debugger", facts.tracer_pid);
   }
   if (facts.may_trace_all) {
     return "a security policy (seccomp, AppArmor or SELinux) or a user namespace forbids it. Run "

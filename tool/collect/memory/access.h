@@ -11,7 +11,6 @@ struct AccessFacts {
   bool same_user = true;
   std::string owner;
   bool dumpable = true;
-  int tracer_pid = 0;
   bool may_trace_all = false;  // We have CAP_SYS_PTRACE.
   bool is_root = false;
   bool in_container = false;

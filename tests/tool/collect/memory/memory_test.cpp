@@ -58,7 +58,6 @@ TEST_CASE("a denial names its cause and a remedy that would work") {
   CHECK(says({.yama_scope = 1, .is_root = true}, "--cap-add=SYS_PTRACE"));
   CHECK_FALSE(says({.yama_scope = 3}, "sudo"));
   CHECK(says({.dumpable = false}, "not dumpable"));
-  CHECK(says({.yama_scope = 1, .tracer_pid = 7, .may_trace_all = true}, "process 7 is already"));
   CHECK(says({.may_trace_all = true}, "seccomp"));
 }
 
