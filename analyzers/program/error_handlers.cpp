@@ -61,6 +61,16 @@ struct Excerpt {
     return false;
   }
 
+  // Nothing but clean-up follows the statement in its block.
+  [[nodiscard]] bool is_last(const SourceStatement& statement) const {
+    return std::none_of(lines.upper_bound(statement.last), lines.end(), [&](const auto& line) {
+      const SourceStatement* later = outline.at(line.first);
+      return later != nullptr && later->parent == statement.parent &&
+             later->head != statement.head &&
+             !holds_any(text_of(*later), {"destroy_process_group", "cleanup("});
+    });
+  }
+
   [[nodiscard]] bool only_reports(const SourceStatement& handler) const {
     const auto body = outline.inside(handler);
     return handler.block == BlockKind::handler && !body.empty() &&
@@ -81,8 +91,8 @@ bool aborts_group(std::string_view line) {
 }
 
 std::optional<Frame> ErrorHandlers::survivor_of(const Stack& stack) {
-  // A handler that only prints what ended the training loop is the program's end, unless a loop
-  // around it tries again.
+  // A handler that only prints what ended the training loop, or the script's last call, is the
+  // program's end, unless a loop around it tries again.
   std::optional<Frame> reporter;
   bool has_left_loop = false;
   for (const Frame& frame : user_frames(split_at_fork(stack).own)) {
@@ -97,7 +107,9 @@ std::optional<Frame> ErrorHandlers::survivor_of(const Stack& stack) {
       const SourceStatement* catcher = reporter ? nullptr : excerpt.catcher_at(*header);
       if (catcher == nullptr || excerpt.passes_error_on(*catcher)) continue;
       reporter = Frame{frame.file, catcher->first};
-      if (!has_left_loop || !excerpt.only_reports(*catcher)) return reporter;
+      const bool ends_script =
+          (frame.function == "<module>" || frame.function == "main") && excerpt.is_last(*header);
+      if (!(has_left_loop || ends_script) || !excerpt.only_reports(*catcher)) return reporter;
     }
   }
   return std::nullopt;

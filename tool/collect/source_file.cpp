@@ -88,13 +88,19 @@ void SourceFile::add_handlers(int number, std::map<int, std::string>& into) cons
     if (header->block != BlockKind::none) continue;
     // A `try`, if clauses follow its body.
     const auto block = outline_.inside(*header);
+    bool has_clauses = false;
     for (auto line = lines_.upper_bound(block.empty() ? header->last : block.back().last);
          line != lines_.end(); ++line) {
       const SourceStatement* clause = outline_.at(line->first);
       if (clause == nullptr || clause->first != line->first || clause->parent > header->first)
         continue;
-      if (clause->head != header->first || clause->block != BlockKind::handler) break;
-      add_statement(*clause, into);
+      const bool is_clause = clause->head == header->first;
+      // The statement after them shows whether the program goes on.
+      if (is_clause || (has_clauses && clause->parent == header->parent))
+        add_statement(*clause, into);
+      if (!is_clause) break;
+      has_clauses = true;
+      if (clause->block != BlockKind::handler) continue;
       const auto body = outline_.inside(*clause);
       for (const SourceStatement& one : body.first(std::min(body.size(), max_handler_statements)))
         add_statement(one, into);

@@ -53,6 +53,13 @@ TEST_CASE("a handler that prints what ended the training loop is no recovery") {
   CHECK(around_loop("  train_again()"));
 }
 
+TEST_CASE("a handler that prints is a recovery only if the script goes on after it") {
+  std::vector<std::string> lines{"", "try:", "  train()", "except Exception:", "  print('oh')"};
+  CHECK_FALSE(may_recover_with(lines));
+  lines.emplace_back("evaluate()");
+  CHECK(may_recover_with(lines));
+}
+
 TEST_CASE("a thread that could abort gets a minute, or longer if the program has an abort") {
   JobBuilder job = mismatch_at_line_12();
   CHECK(job.diagnosis().recoveries.empty());
