@@ -87,6 +87,12 @@ void unite_by_launcher(std::span<const Member* const> members, Unions& unions) {
 // It has been in two default groups that differ in size or in its place.
 bool has_changed_worlds(const Member& member) {
   const auto& all = member.trace().communicators;
+  if (member.trace().source == TraceSource::flight_recorder) {
+    // PyTorch's recorder shows only that there was an earlier one.
+    const auto launched = place_by_environment(*member.process);
+    return member.world() != nullptr && member.world()->ordinal > 0 && launched &&
+           launched->rank != member.own_rank && !member.is_imported();
+  }
   return member.trace().store && std::ranges::any_of(all, [&](const Communicator& end) {
            return end.is_world && end.venue &&
                   (end.group_rank != member.own_rank || end.size != member.world_size ||

@@ -67,7 +67,7 @@ def test_two_jobs_on_one_port_may_share_a_folder():
         variables = f"JOB={job} RANK={rank} WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500"
         run = quoted([DDPDIAG, "run", "--kill", "--out", "out", "--", sys.executable, SCRIPT])
         inside = f"hostname job{job}-node{rank} && {variables} {run} one_of_two_jobs 0"
-        return quoted(["unshare", "--uts", "sh", "-c", inside])
+        return quoted(["unshare", "--uts", "--pid", "--fork", "--mount-proc", "sh", "-c", inside])
 
     def both_nodes(job):
         return [*LOOPBACK_ONLY, "sh", "-c", f"{node(job, 0)} & {node(job, 1)} && wait $!"]

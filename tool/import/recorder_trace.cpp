@@ -6,7 +6,6 @@
 #include <map>
 #include <utility>
 
-#include "analyzers/libraries/c10d_frames.h"
 #include "analyzers/libraries/pytorch.h"
 
 namespace ddpdiag {
@@ -144,6 +143,7 @@ class TraceBuilder {
   Trace finish() && {
     Trace trace{.source = TraceSource::flight_recorder, .starts = std::move(starts_)};
     trace.has_gpu_times = contents_.has_gpu_times;
+    forget_earlier_worlds_groups();
     for (End& end : ends_) {
       if (end.communicator.backend == "nccl") finish_earlier(end.communicator.collectives.edit());
       // The status gives one number for collectives and transfers, which are counted apart.
@@ -161,6 +161,28 @@ class TraceBuilder {
   std::uint64_t next_order() {
     start_.order = starts_.size() + 1;
     return starts_.emplace_back(start_).order;
+  }
+
+  // Each world uses the same names for its groups, and gives them other members. Only the latest
+  // world's lists are known. PyTorch numbers a backend's groups in order of creation.
+  void forget_earlier_worlds_groups() {
+    const auto world = std::find_if(ends_.rbegin(), ends_.rend(),
+                                    [](const End& end) { return end.communicator.is_world; });
+    if (world == ends_.rend() || world->communicator.ordinal == 0) return;
+    const Communicator latest{.backend = world->communicator.backend,
+                              .ordinal = world->communicator.ordinal};
+    const std::optional<std::uint64_t> first_id = world->pg_id;
+    std::vector<End> kept;
+    for (End& end : ends_) {
+      Communicator& own = end.communicator;
+      if (!own.is_world && own.backend == latest.backend && end.pg_id && end.pg_id < first_id) {
+        if (own.state == CommunicatorState::closed) continue;
+        end = {.communicator = describe(own.name, own.backend)};
+      }
+      if (!own.is_world && !own.members.empty()) own.ordinal = latest.ordinal;
+      kept.push_back(std::move(end));
+    }
+    ends_ = std::move(kept);
   }
 
   End& end_of(const std::string& name, const std::string& backend) {
@@ -215,14 +237,13 @@ class TraceBuilder {
     const auto found = groups_.find(name);
     if (found == groups_.end()) return communicator;
     const RecorderGroup& group = *found->second;
-    const bool is_listed = group.is_world || is_named_by_pytorch(name);
     const auto own = std::find(group.members.begin(), group.members.end(), contents_.rank);
-    communicator.group_rank = is_listed && own != group.members.end()
+    communicator.group_rank = group.is_listed && own != group.members.end()
                                   ? static_cast<int>(own - group.members.begin())
                                   : group.own_rank;
     communicator.is_world = group.is_world;
     communicator.size = static_cast<int>(group.members.size());
-    if (is_listed && !group.is_world) {
+    if (group.is_listed && !group.is_world) {
       communicator.members = group.members;
     } else {
       communicator.venue = group.venue;

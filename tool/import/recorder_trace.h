@@ -42,6 +42,7 @@ struct RecorderGroup {
   std::vector<std::string> backends;
   bool destroyed = false;
   // Only of a living process.
+  bool is_listed = true;  // Otherwise `members` only shows its size.
   int own_rank = -1;
   std::optional<Venue> venue;
 };

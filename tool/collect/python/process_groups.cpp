@@ -75,9 +75,9 @@ ProcessGroups read_process_groups(const PythonHeap& heap, Address module) {
     RecorderGroup group{.name = heap.string(name, 256).value_or(""),
                         .members = members_in(heap, value_for(ranks, object)),
                         .backends = backends_in(configuration)};
-    const bool is_listed = is_named_by_pytorch(group.name);
-    group.is_world = is_listed && !std::exchange(has_world, true);
-    if (group.is_world || !is_listed) {
+    group.is_listed = is_named_by_pytorch(group.name);
+    group.is_world = group.is_listed && !std::exchange(has_world, true);
+    if (group.is_world || !group.is_listed) {
       const auto find = [&, own = object] {
         return find_own_rank(heap, own, group.members.size());
       };
