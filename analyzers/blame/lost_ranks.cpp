@@ -17,17 +17,28 @@ bool holds_without(const Finding& finding, const RankSet& lost) {
          std::ranges::none_of(finding.culprits, [&](Rank rank) { return lost.contains(rank); });
 }
 
+// A living rank is still seen when its ring is lost, but not all of its calls.
+RankSet ranks_without_ring(const JobDiagnosis& job) {
+  std::vector<Rank> ranks;
+  for (const RankProcess& rank : job.ranks) {
+    if (rank.process->trace.source != TraceSource::shim) ranks.push_back(rank.rank);
+  }
+  return ranks.size() < job.ranks.size() ? RankSet{std::move(ranks)} : RankSet{};
+}
+
 }  // namespace
 
-void doubt_blame(JobDiagnosis& job, const RankSet& lost) {
+void doubt_blame(JobDiagnosis& job, const RankSet& unseen) {
+  RankSet lost = ranks_without_ring(job);
+  lost.insert(unseen);
   if (lost.empty() || job.findings.empty()) return;
   const bool has_root = holds_without(job.root_cause(), lost);
   std::erase_if(job.findings, [&](const Finding& one) { return !holds_without(one, lost); });
   if (has_root) return;
   job.findings = {
       {.cause = Cause::rank_absent,
-       .summary = fmt::format("the input is damaged and does not show {}, so no rank is blamed.",
-                              lost.text()),
+       .summary = fmt::format(
+           "the input is damaged and lacks the calls of {}, so no rank is blamed.", lost.text()),
        .fix = "copy the damaged file again, or run the job again under `ddpdiag run`."}};
 }
 

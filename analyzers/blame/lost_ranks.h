@@ -7,6 +7,6 @@ namespace ddpdiag {
 
 // For a job that was read from damaged input. Its findings stay only if the lost ranks could not
 // have changed them.
-void doubt_blame(JobDiagnosis& job, const RankSet& lost);
+void doubt_blame(JobDiagnosis& job, const RankSet& unseen);
 
 }  // namespace ddpdiag
