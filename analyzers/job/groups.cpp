@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_map>
 
 #include "analyzers/job/circles.h"
 
@@ -55,6 +54,7 @@ class GroupFinder {
       if (worlds_[index] != 0) place_listed(groups_[index], groups_[worlds_[index] - 1]);
       name_members(groups_[index]);
     }
+    mark_namesakes();
     return std::move(groups_);
   }
 
@@ -151,6 +151,24 @@ class GroupFinder {
       const Member* member = job_.member(rank);
       if (member != nullptr && member->trace().lacks_groups && group.end_of(rank) == nullptr)
         group.unrecorded.insert(rank);
+    }
+  }
+
+  // Each world has a group 0, and each replica may open a group "updates". Two lists under one
+  // name in one world are a mistake, which its cause words by itself.
+  void mark_namesakes() {
+    std::map<std::string_view, std::vector<Group*>> by_name;
+    for (Group& group : groups_) {
+      const Communicator& end = *group.ends.front().communicator;
+      if (job_.has_several_worlds || (end.venue && !end.is_world))
+        by_name[group.name].push_back(&group);
+    }
+    for (const auto& [name, groups] : by_name) {
+      const auto differs = [&first = groups.front()->members](const Group* one) {
+        return one->members != first;
+      };
+      const bool is_ambiguous = std::ranges::any_of(groups, differs);
+      for (Group* group : groups) group->has_namesake = is_ambiguous;
     }
   }
 

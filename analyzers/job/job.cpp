@@ -66,9 +66,14 @@ Rank Group::rank_at(int group_rank) const {
   return group_rank >= 0 && group_rank < std::ssize(by_group_rank) ? by_group_rank[group_rank] : -1;
 }
 
-std::string Group::label() const { return name_of(*ends.front().communicator); }
+std::string Group::label() const {
+  const std::string own = name_of(*ends.front().communicator);
+  return has_namesake ? fmt::format("{} of {}", own, members.text()) : own;
+}
 
-std::string Group::title() const { return fmt::format("{} ({})", label(), members.text()); }
+std::string Group::title() const {
+  return fmt::format("{} ({})", name_of(*ends.front().communicator), members.text());
+}
 
 const Member* Job::member(Rank rank) const {
   const auto found = std::ranges::lower_bound(members, rank, {}, &Member::rank);

@@ -103,10 +103,11 @@ struct Group {
   std::string backend;
   bool is_world = false;  // Its group ranks are the job's ranks.
   int size = 0;
-  std::vector<Rank> by_group_rank;    // -1 where the member is unknown.
-  RankSet members;                    // The known ones.
-  std::vector<GroupEndpoint> ends;    // In order of rank.
-  RankSet unrecorded;                 // Members that may have an end which their rings do not hold.
+  std::vector<Rank> by_group_rank;  // -1 where the member is unknown.
+  RankSet members;                  // The known ones.
+  std::vector<GroupEndpoint> ends;  // In order of rank.
+  bool has_namesake = false;        // Another of the job's groups has its name, and other members.
+  RankSet unrecorded;               // Members that may have an end which their rings do not hold.
   std::vector<NcclHolder> outsiders;  // Its members in other jobs, as when weights are synced.
 
   [[nodiscard]] const GroupEndpoint* end_of(Rank rank) const;

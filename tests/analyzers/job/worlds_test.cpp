@@ -104,6 +104,7 @@ TEST_CASE("side groups with one name are told apart by their stores") {
 
   CHECK(job.root_cause().culprits == RankSet{5});
   CHECK(job.root_cause().victims == RankSet{1, 3});
+  CHECK(says(job.root_cause(), "group updates of ranks 1, 3, 5"));
 }
 
 TEST_CASE("a side group's member that was not seen is no rank of the job") {

@@ -20,7 +20,7 @@ from openrlhf.utils.distributed_util import stateless_init_process_group
 # Its package would import Ray and all of vLLM.
 WRAP = runpy.run_path(Path(openrlhf.__file__).parent / "trainer/ray/vllm_worker_wrap.py")
 FORK = multiprocessing.get_context("fork")
-HOST, SYNC_PORT, SHAPE = "127.0.0.1", 29602, (64, 64)
+HOST, SYNC_PORT, SHAPE = "127.0.0.1", 29602, (2048, 2048)  # Too large for NCCL to buffer.
 
 
 def join(port, rank, gpu):
