@@ -23,7 +23,6 @@ auto key_of(const GroupEndpoint& end, bool by_world) {
   return std::tuple{
       std::string_view{own.name},
       std::string_view{own.backend},
-      own.ordinal,
       is_default && end.member->helps != nullptr,
       is_default ? own.size : -1,
       is_local ? end.member->world_id : -1,
@@ -46,7 +45,38 @@ bool was_complete_before(const GroupEndpoint& earlier, const GroupEndpoint& late
   return first.duration > 0 && first.time + first.duration + 1 < later.communicator->created_at;
 }
 
-// Sorts the ends that have one key.
+// A process counts the groups that it has opened under one name. Those counts agree only while the
+// members stay the same, and a trainer may open its group again for an engine that was replaced.
+bool do_ordinals_agree(std::span<const GroupEndpoint> ends) {
+  std::set<const Process*> holders;
+  std::set<int> in_use;
+  int latest = 0;
+  for (const GroupEndpoint& end : ends) {
+    holders.insert(end.member->process);
+    latest = std::max(latest, end.communicator->ordinal);
+    if (is_in_use(end) && !end.communicator->is_world) in_use.insert(end.communicator->ordinal);
+  }
+  const Communicator& first = *ends.front().communicator;
+  return latest == 0 || !first.venue || (std::ssize(holders) <= first.size && in_use.size() < 2);
+}
+
+// Then the ends that the other members hold now are of the same group.
+bool have_all_joined(const GroupEndpoint& end) {
+  const Communicator& own = *end.communicator;
+  const bool has_called = !own.collectives.empty() && own.collectives.front().state == CallState::finished;
+  return is_in_use(end) && (own.backend == "gloo" ? own.state == CommunicatorState::ready : has_called);
+}
+
+// Gloo's groups are seen to close only when Python lets go of them.
+bool was_opened_again(const GroupEndpoint& end) {
+  const Communicator& own = *end.communicator;
+  return std::ranges::any_of(end.member->trace().communicators, [&](const Communicator& other) {
+    return other.name == own.name && other.ordinal > own.ordinal && other.venue && own.venue &&
+           other.venue->port == own.venue->port;
+  });
+}
+
+// Sorts the ends that have one key and ordinal.
 class CircleMaker {
  public:
   explicit CircleMaker(const StoreServers& servers) : servers_{servers} {}
@@ -125,16 +155,26 @@ class CircleMaker {
 
 std::vector<Circle> find_circles(std::span<const Member* const> members,
                                  const StoreServers& servers, bool by_world) {
-  std::map<decltype(key_of({}, false)), CircleMaker> makers;
+  std::map<decltype(key_of({}, false)), std::vector<GroupEndpoint>> by_key;
   for (const Member* member : members) {
     for (const Communicator& own : member->trace().communicators) {
-      if (!own.members.empty() || !member->holds(own)) continue;
       const GroupEndpoint end{member, &own};
-      makers.try_emplace(key_of(end, by_world), servers).first->second.add(end);
+      if (own.members.empty() && member->holds(own)) by_key[key_of(end, by_world)].push_back(end);
     }
   }
   std::vector<Circle> circles;
-  for (auto& [key, maker] : makers) maker.move_to(circles);
+  for (const auto& [key, ends] : by_key) {
+    const bool by_ordinal = do_ordinals_agree(ends);
+    std::map<int, CircleMaker> makers;
+    for (const GroupEndpoint& end : ends) {
+      if (by_ordinal || (have_all_joined(end) && !was_opened_again(end))) {
+        makers.try_emplace(by_ordinal ? end.communicator->ordinal : 0, servers).first->second.add(end);
+      } else {
+        circles.push_back({end});
+      }
+    }
+    for (auto& [ordinal, maker] : makers) maker.move_to(circles);
+  }
   return circles;
 }
 

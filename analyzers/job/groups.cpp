@@ -19,7 +19,7 @@ struct Identity {
       return std::tuple{one.scope,
                         is_listed,
                         one.scope == 0 && one.end->is_world,
-                        one.end->ordinal,
+                        one.scope == 0 || is_listed ? one.end->ordinal : 0,
                         std::string_view{one.end->name},
                         std::string_view{one.end->backend}};
     };

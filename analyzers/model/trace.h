@@ -281,6 +281,7 @@ struct Trace {
   SharedList<Stack> sites{Stack{}};
   std::vector<Communicator> communicators;  // In order of creation.
   bool lacks_groups = false;      // Some that it made were not recorded, or are no longer.
+  bool lacks_nccl_calls = false;  // Some went unrecorded, so its counts may be too low.
   std::uint64_t network = 0;      // Equal for processes that share loopback. 0 if unknown.
   std::vector<CallStart> starts;  // By order. In a large job, only of the calls that matter most.
   std::vector<Model> models;

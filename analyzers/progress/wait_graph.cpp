@@ -1,6 +1,7 @@
 #include "analyzers/progress/wait_graph.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
 #include "analyzers/progress/activity.h"
@@ -174,6 +175,17 @@ void fill_store_needs(const Job& job, std::vector<WaitEdge>& needs) {
   }
 }
 
+// A rank may have made the NCCL call that it seems to lack.
+bool rests_on_lost_calls(const Proof& proof, const Job& job) {
+  return std::ranges::any_of(proof.calls, [&](const StuckCall& claim) {
+    const bool may_lack = std::ranges::any_of(std::array{claim.rank, claim.peer}, [&](Rank rank) {
+      return job.member(rank) != nullptr && job.member(rank)->trace().lacks_nccl_calls;
+    });
+    const auto placed = may_lack ? job.call(claim.rank, claim.call) : std::nullopt;
+    return placed && placed->group->backend == "nccl";
+  });
+}
+
 void sort_by_rank(std::vector<WaitEdge>& needs) {
   std::ranges::stable_sort(needs, {}, [](const WaitEdge& need) { return need.member->rank; });
 }
@@ -247,6 +259,7 @@ WaitGraph build_wait_graph(const Job& job) {
   WaitGraph graph;
   for (const Member& member : job.members) finder.add_needs_of(member, graph.needs);
   if (!job.is_assumed) graph.proof = prove_deadlock(job, schedule, graph.needs);
+  if (graph.proof && rests_on_lost_calls(*graph.proof, job)) graph.proof.reset();
   fill_store_needs(job, graph.needs);
   add_unseen_waits(job, finder, graph.needs);
   graph.cycle = cycle_without_weak_waits(graph.needs);

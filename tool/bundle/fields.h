@@ -168,6 +168,7 @@ void fields(Is<Trace> auto& value, auto&& visit) {
   FIELD(sites);
   FIELD(communicators);
   FIELD(lacks_groups);
+  FIELD(lacks_nccl_calls);
   FIELD(network);
   FIELD(starts);
   FIELD(models);

@@ -107,6 +107,32 @@ TEST_CASE("side groups with one name are told apart by their stores") {
   CHECK(says(job.root_cause(), "group updates of ranks 1, 3, 5"));
 }
 
+TEST_CASE("a side group that is opened again for a new engine is not the one that was closed") {
+  JobBuilder job{4};
+  for (const Rank rank : {0, 1}) {
+    open_side_group(job.process(rank), "updates", 29600, rank);
+    job.process(rank).trace.communicators.back().state = CommunicatorState::closed;
+    open_side_group(job.process(rank), "updates", 29600, rank);
+    job.process(rank).trace.communicators.back().ordinal = 1;
+  }
+  open_side_group(job.process(3), "updates", 29600, 2);
+  job.ranks({3}).in_group("updates").all_reduce(8, 20).waiting();
+  job.ranks({0, 1}).sleeping(30);
+
+  CHECK(job.diagnosis().verdict == Verdict::stalled);
+  CHECK(job.root_cause().culprits == RankSet{0, 1});
+}
+
+TEST_CASE("no proof rests on the NCCL calls of a rank that made some unrecorded") {
+  JobBuilder job{2, "nccl"};
+  job.ranks({0}).all_reduce(8, 20).queued(1).waiting_for_stream(21);
+  job.ranks({1}).all_reduce(9, 20).queued(1).waiting_for_stream(21);
+  CHECK(job.diagnosis().verdict == Verdict::deadlock);
+
+  job.process(1).trace.lacks_nccl_calls = true;
+  CHECK(job.diagnosis().verdict == Verdict::stalled);
+}
+
 TEST_CASE("a side group's member that was not seen is no rank of the job") {
   JobBuilder job{3};
   open_side_group(job.process(0), "updates", 29600, 0);
