@@ -109,8 +109,6 @@ CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& cal
                                                          .tag_or_step = tag_or_step,
                                                          .group = group_index});
   ring::Call& slot = file.calls[number % ring::call_capacity];
-  ring::Check& check = file.checks.calls[number % ring::call_capacity];
-  store(check, 0);
   store(slot.launch, 0);
   store(slot.time, time);
   ring::Timing& timing = file.timings[number % ring::call_capacity];
@@ -123,9 +121,10 @@ CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& cal
   slot.group = group_index;
   slot.model = call.model.ordinal;
   slot.seq = seq;
-  const ring::Check sum = call.awaits_peer ? 0 : check_of(slot, number);
+  // Before the stamp, after which a thread that has lapped this one may take the slot.
+  store(file.checks.calls[number % ring::call_capacity],
+        call.awaits_peer ? 0 : check_of(slot, number));
   store(slot.stamp, make_stamp(number, State::pending));
-  store(check, sum);
 
   if (shown != nullptr) shown->communicates = true;
   store(file.header.progress_at, time);

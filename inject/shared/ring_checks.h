@@ -1,7 +1,7 @@
 // The hashes by which a reader knows that a ring is damaged. They are part of its format.
 //
 // The shim writes a check after its record, and zeroes it before it rewrites the record. So
-// wherever a process stops, a check is either 0 or right.
+// wherever a process stops, a check is 0 or right, or its record is marked as being written.
 #pragma once
 
 #include <cstring>

@@ -50,6 +50,13 @@ TEST_CASE("each part of a ring that blame rests on is checked") {
   CHECK(!damage_of(made).empty());
 }
 
+TEST_CASE("a thread may be held up in opening a group while others open and use more") {
+  TestRing made;
+  made.recorder.file->groups[0].state = ring::GroupState::writing;
+  for (const char* name : {"1", "2", "3"}) made.all_reduce(made.open(name));
+  CHECK(damage_of(made) == "");
+}
+
 #ifndef __SANITIZE_THREAD__  // It allows no thread in a forked child.
 TEST_CASE("a ring is never damaged, wherever its threads are stopped and however it is read") {
   TestRing made;

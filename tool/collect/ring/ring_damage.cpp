@@ -19,6 +19,17 @@ namespace {
 
 bool disagrees(ring::Check stored, ring::Check actual) { return stored != 0 && stored != actual; }
 
+// A thread takes a group's slot before it counts the group, and others may open more meanwhile.
+constexpr std::size_t max_groups_under_way = 16;
+
+std::size_t used_group_slots(const ring::File& file) {
+  const std::size_t counted = std::min(file.header.group_count, ring::group_capacity);
+  const std::size_t under_way = std::ranges::count(std::span{file.groups}.first(counted),
+                                                   ring::GroupState::writing, &ring::Group::state);
+  return std::min<std::size_t>(counted + std::min(under_way, max_groups_under_way),
+                               ring::group_capacity);
+}
+
 // What a ring's calls say of one group.
 struct GroupCalls {
   std::vector<const ring::Call*> collectives;
@@ -32,7 +43,7 @@ class DamageFinder {
       : file_{file},
         header_{file.header},
         checks_{header_.version >= 4 ? file.checks : no_checks},
-        groups_(std::min(header_.group_count, ring::group_capacity)),
+        groups_(used_group_slots(file)),
         first_kept_{header_.call_count -
                     std::min<std::uint64_t>(header_.call_count, ring::call_capacity) + 1} {}
 
@@ -89,16 +100,14 @@ class DamageFinder {
   [[nodiscard]] bool are_groups_sound() const {
     for (std::size_t slot = 0; slot < groups_.size(); ++slot) {
       const ring::Group& group = file_.groups[slot];
-      if (group.state == ring::GroupState::writing) continue;
+      const bool is_spare = group.state == ring::GroupState::empty && slot >= header_.group_count;
+      if (group.state == ring::GroupState::writing || is_spare) continue;
       if (group.state == ring::GroupState::empty || group.state > ring::GroupState::failed ||
           group.serial == 0 || !fits_check(slot))
         return false;
     }
-    // The count is raised before a group is ready.
     return groups_.size() == ring::group_capacity ||
-           file_.groups[groups_.size()].state <= ring::GroupState::writing ||
-           file_.groups[groups_.size() - (groups_.empty() ? 0 : 1)].state ==
-               ring::GroupState::writing;
+           file_.groups[groups_.size()].state <= ring::GroupState::writing;
   }
 
   [[nodiscard]] bool are_frames_sound() const {
@@ -237,7 +246,8 @@ class RingCopy {
     const auto part = [](std::uint64_t used, std::size_t capacity) {
       return std::min<std::size_t>(used, capacity - 1) + 1;
     };
-    const std::size_t groups = part(header.group_count, ring::group_capacity);
+    const std::size_t groups =
+        part(header.group_count + max_groups_under_way, ring::group_capacity);
     read(offsetof(File, groups), groups * sizeof(ring::Group));
     read(offsetof(File, text), part(header.text_size, ring::text_capacity));
     read(offsetof(File, frames),
