@@ -48,10 +48,16 @@ bool is_synchronising(const Thread& thread) {
                      [](const Frame& frame) { return must_wait_for_gpu(frame.function); });
 }
 
-bool may_be_loading(const Member& member, const Wait& wait) {
+// c10d's calls launch kernels too, as a barrier does to fill its tensor. Only the stack shows that.
+bool may_be_loading(const Member& member, const Thread& thread, const Wait& wait) {
   constexpr Seconds longest_launch = 1;
-  return wait.kind == WaitKind::device && wait.calls.empty() && is_launch(wait.detail) &&
-         member.snapshot->taken_at - wait.since > longest_launch &&
+  const auto launches = [](const Frame& frame) {
+    return frame.function.ends_with("cudaLaunchKernel");
+  };
+  const bool is_launching = wait.kind == WaitKind::device
+                                ? wait.calls.empty() && is_launch(wait.detail)
+                                : wait.entering && std::ranges::any_of(thread.native, launches);
+  return is_launching && member.snapshot->taken_at - wait.since > longest_launch &&
          loads_kernels_lazily(*member.process);
 }
 
@@ -64,6 +70,7 @@ Wait on_whole_device(Wait wait, const Trace& trace) {
       }
     }
   }
+  if (wait.detail.empty()) wait.detail = "the launch of a kernel";
   return wait;
 }
 
@@ -71,7 +78,7 @@ Wait on_whole_device(Wait wait, const Trace& trace) {
 
 Blocked judge_recorded_wait(const Member& member, const Thread& thread, const Wait& wait) {
   const Process& process = *member.process;
-  if (may_be_loading(member, wait))
+  if (may_be_loading(member, thread, wait))
     return {&thread, on_whole_device(wait, process.trace), Doubt::loading};
   Blocked blocked{&thread, wait, Doubt::none};
   if (wait.kind == WaitKind::device && must_wait_for_gpu(wait.detail)) {

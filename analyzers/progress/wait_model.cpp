@@ -59,6 +59,7 @@ WaitModel::WaitModel(const Job& job) : job_{job}, pending_(job.members.size()) {
 
   // From here the two solutions differ: only in the second do ranks move and calls time out.
   aided_ = unaided_;
+  for (const Member& member : job.members) hold_behind_loading(member);
   unaided_.start();
   note_delays();
   std::vector<Node> given{unknown_rank_};
@@ -127,6 +128,21 @@ void WaitModel::hold_unlaunched(const Member& member) {
       if (batch == nullptr) batch = new_batch();
       pending.batch = batch;
       pending.is_entering = true;
+    }
+  }
+}
+
+// A call whose thread waits for the whole device is launched only after all earlier ones have
+// finished. That is no certainty, so it is no part of a proof.
+void WaitModel::hold_behind_loading(const Member& member) {
+  for (const Blocked& blocked : member.blocked) {
+    if (blocked.doubt != Doubt::loading || !blocked.wait.entering) continue;
+    const auto& calls = pending_of(member);
+    const auto own = calls.find(blocked.wait.calls.empty() ? 0 : blocked.wait.calls.front());
+    if (own == calls.end() || !own->second.is_entering) continue;
+    for (const auto& [order, pending] : calls) {
+      if (pending.call->launch.ticket != 0)
+        unaided_.need(own->second.batch->starts, pending.batch->finishes);
     }
   }
 }

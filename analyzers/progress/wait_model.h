@@ -75,6 +75,7 @@ class WaitModel {
  private:
   void add_pending(const Group& group, const GroupEndpoint& end);
   void hold_unlaunched(const Member& member);
+  void hold_behind_loading(const Member& member);
   void order_streams(std::map<std::uint64_t, Pending>& calls);
   void meet(const Group& group);
   void meet_collective(const Group& group, std::uint64_t seq);

@@ -228,3 +228,19 @@ TEST_CASE("a transfer's place in its channel is not taken for a count of collect
 
   CHECK(says(job.root_cause(), "behind this call on its stream."));
 }
+
+TEST_CASE("a barrier that loads its first kernel waits behind its rank's unmatched call") {
+  JobBuilder job{2, "nccl"};
+  job.all().all_reduce(1, 17).all_reduce(1, 17);
+  job.ranks({1}).all_reduce(1, 16);
+  for (int step = 0; step < 5; ++step) job.all().all_reduce(1, 17);
+  job.ranks({1}).queued(1);
+  job.all().in_group("1", {0, 1}).barrier(18).waiting().with([](Process& process) {
+    process.threads[0].wait->entering = true;
+  });
+  job.process(1).threads[0].native = {{"/lib/libcudart.so.13", 0, "cudaLaunchKernel", true}};
+
+  CHECK(job.diagnosis().verdict == Verdict::stalled);
+  CHECK(job.root_cause().cause == Cause::skipped_collective);
+  CHECK(job.root_cause().culprits == RankSet{1});
+}
