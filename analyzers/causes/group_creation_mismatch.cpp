@@ -28,6 +28,7 @@ std::string groups_made(const Job& job, const Member& member) {
       in_order[end->communicator] = fmt::format("group {} ({})", group.name, group.members.text());
   }
   std::vector<std::string> made;
+  made.reserve(in_order.size());
   for (const auto& [end, title] : in_order) made.push_back(title);
   std::string text = made.size() > shown ? "..." : "";
   for (std::size_t index = made.size() - std::min(shown, made.size()); index < made.size();

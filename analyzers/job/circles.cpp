@@ -63,8 +63,10 @@ bool do_ordinals_agree(std::span<const GroupEndpoint> ends) {
 // Then the ends that the other members hold now are of the same group.
 bool have_all_joined(const GroupEndpoint& end) {
   const Communicator& own = *end.communicator;
-  const bool has_called = !own.collectives.empty() && own.collectives.front().state == CallState::finished;
-  return is_in_use(end) && (own.backend == "gloo" ? own.state == CommunicatorState::ready : has_called);
+  const bool has_called =
+      !own.collectives.empty() && own.collectives.front().state == CallState::finished;
+  return is_in_use(end) &&
+         (own.backend == "gloo" ? own.state == CommunicatorState::ready : has_called);
 }
 
 // Gloo's groups are seen to close only when Python lets go of them.
@@ -168,7 +170,8 @@ std::vector<Circle> find_circles(std::span<const Member* const> members,
     std::map<int, CircleMaker> makers;
     for (const GroupEndpoint& end : ends) {
       if (by_ordinal || (have_all_joined(end) && !was_opened_again(end))) {
-        makers.try_emplace(by_ordinal ? end.communicator->ordinal : 0, servers).first->second.add(end);
+        makers.try_emplace(by_ordinal ? end.communicator->ordinal : 0, servers)
+            .first->second.add(end);
       } else {
         circles.push_back({end});
       }

@@ -79,16 +79,17 @@ StoreServers::StoreServers(std::span<const Snapshot> snapshots) {
 }
 
 void StoreServers::find_namesakes(std::span<const Snapshot> snapshots) {
-  std::map<std::tuple<std::string, int, std::uint32_t, int, int, std::string>, std::string_view> hosts;
+  std::map<std::tuple<std::string, int, std::uint32_t, int, int, std::string>, std::string_view>
+      hosts;
   for (const Snapshot& snapshot : snapshots) {
     for (const Process& process : snapshot.processes) {
       for (const Communicator& end : process.trace.communicators) {
         if (!end.venue || !end.is_world || end.state == CommunicatorState::creating) continue;
         const std::string address = resolved({.snapshot = &snapshot}, end.venue->host);
-        const auto [first, is_new] = hosts.try_emplace(
-            {address, end.venue->port, end.venue->prefix, end.ordinal, end.group_rank,
-             variable_of(process, "TORCHELASTIC_RESTART_COUNT")},
-            snapshot.host);
+        const auto [first, is_new] =
+            hosts.try_emplace({address, end.venue->port, end.venue->prefix, end.ordinal,
+                               end.group_rank, variable_of(process, "TORCHELASTIC_RESTART_COUNT")},
+                              snapshot.host);
         if (first->second != snapshot.host) shared_addresses_.insert(address);
       }
     }

@@ -173,7 +173,8 @@ class HostJoiner {
     if (sameness == Sameness::seen) return Fit::seen;
     if (!whole.established && !part.established)
       return sameness == Sameness::named ? Fit::named : Fit::same_port;
-    if (sameness == Sameness::different || servers_.has_namesake(whole.server) || servers_.has_namesake(part.server))
+    if (sameness == Sameness::different || servers_.has_namesake(whole.server) ||
+        servers_.has_namesake(part.server))
       return Fit::none;
     return sameness == Sameness::named ? Fit::named : Fit::same_port;
   }

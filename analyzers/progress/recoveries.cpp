@@ -86,7 +86,8 @@ class RecoveryFinder {
       if (std::exchange(last, &member) != &member) add_threads(member);
     }
     if (proof_ != nullptr) add_doubts(*proof_);
-    std::ranges::stable_partition(found_, &Recovery::is_set_up);
+    std::stable_partition(found_.begin(), found_.end(),
+                          [](const Recovery& one) { return one.is_set_up; });
     return std::move(found_);
   }
 

@@ -106,13 +106,13 @@ WriteTotals parse_write_totals(std::string_view io) {
           leading_number<std::uint64_t>(value_after(io, "write_bytes:"))};
 }
 
-void FileWrites::add_look(const WriteTotals& totals, WrittenFiles files, Seconds now) {
+void FileWrites::add_look(const WriteTotals& totals, const WrittenFiles& files, Seconds now) {
   const std::uint64_t written = gain(totals_.written, totals.written);
   const std::uint64_t dirtied = gain(totals_.dirtied, totals.dirtied);
   const Seconds time = now - looked_at_.value_or(now);
   std::uint64_t logged = 0;
   std::map<WrittenFiles::key_type, Followed> followed;
-  for (auto& [inode, file] : files) {
+  for (const auto& [inode, file] : files) {
     const auto known = files_.find(inode);
     const bool is_new = known == files_.end();
     Followed& one = followed[inode] = is_new ? Followed{{}, now, now - file.age} : known->second;

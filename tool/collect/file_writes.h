@@ -44,7 +44,7 @@ WriteTotals parse_write_totals(std::string_view io);
 
 class FileWrites {
  public:
-  void add_look(const WriteTotals& totals, WrittenFiles files, Seconds now);
+  void add_look(const WriteTotals& totals, const WrittenFiles& files, Seconds now);
   void add_look(int pid, Seconds now);
   // Reads one small file, unless that shows much to have been written.
   void add_glance(int pid, Seconds now);

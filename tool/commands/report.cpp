@@ -13,6 +13,7 @@
 #include "tool/import/import.h"
 #include "tool/report/escape.h"
 #include "tool/report/formats.h"
+#include "tool/report/output_folder.h"
 #include "tool/report/saved_report.h"
 
 namespace ddpdiag {

@@ -81,8 +81,7 @@ TEST_CASE("what a diagnosis needs stays") {
 
 TEST_CASE("paths, hosts, addresses, hashes and long names are no random words") {
   for (const char* text :
-       {"/cache/hub/models--Qwen--Qwen2.5-7B/snapshots/d149729398750b98c0af14eb82c78cfe92750796/"
-        "a.bin",
+       {"/hub/models--Qwen--Qwen2.5-7B/snapshots/d149729398750b98c0af14eb82c78cfe92750796/a.bin",
         "/tmp/torchelastic_k3v9x_q1/none_8zq2w7xj/attempt_0/1/error.json",
         "runs/3f2a9c1e-77b0-4d15-a2c8-90e1b6f4d7aa/events",
         "s3://corpus/v2/0c4d2e9f8a7b6c5d4e3f2a1b0c9d8e7f/part-00017",
@@ -127,7 +126,8 @@ TEST_CASE("a random word is masked, alone and in a URL") {
       const char* lead = draw % 2 == 0 ? "refused " : "for https://example.org/hooks/";
       kept += in_message(lead + key + " today").find(key) != std::string::npos ? 1 : 0;
     }
-    INFO(alphabet);
+    const std::string letters = alphabet;  // A lambda cannot capture a binding.
+    INFO(letters);
     CHECK(kept <= 2);
   }
 }

@@ -143,7 +143,9 @@ class Translator {
   void add_communicators() {
     trace_.lacks_groups = (image_.header.flags & (ring::groups_full | ring::unknown_group)) != 0 ||
                           image_.header.group_count > ring::group_capacity;
-    trace_.lacks_nccl_calls = (image_.header.flags & (ring::graphs_full | ring::plugin_misses_graphs | ring::unknown_nccl_communicator)) != 0;
+    trace_.lacks_nccl_calls =
+        (image_.header.flags &
+         (ring::graphs_full | ring::plugin_misses_graphs | ring::unknown_nccl_communicator)) != 0;
     trace_.network = image_.network;
     std::map<std::uint32_t, const ring::Group*> by_serial;
     for (const ring::Group& group : image_.groups) {
