@@ -81,6 +81,29 @@ CallNumber claim_slot(ring::File& file) {
   }
 }
 
+// Keeps a pending call's slot from a thread that laps this one, for as long as it lives.
+class HeldCall {
+ public:
+  HeldCall(ring::File& file, CallNumber number)
+      : slot_{&file.calls[number % ring::call_capacity]}, number_{number} {
+    if (!replace(slot_->stamp, make_stamp(number, State::pending),
+                 make_stamp(number, State::writing)))
+      slot_ = nullptr;
+  }
+  HeldCall(const HeldCall&) = delete;
+  ~HeldCall() {
+    if (slot_ != nullptr) store(slot_->stamp, make_stamp(number_, leaves_as));
+  }
+
+  [[nodiscard]] ring::Call* get() const { return slot_; }
+
+  State leaves_as = State::pending;
+
+ private:
+  ring::Call* slot_;
+  CallNumber number_;
+};
+
 }  // namespace
 
 void expect_call(Recorder& recorder, const ring::Group& group) noexcept {
@@ -151,26 +174,29 @@ void end_call(Recorder& recorder, CallNumber number, State state) noexcept {
 }
 
 void assign_peer(Recorder& recorder, CallNumber number, int peer) noexcept {
-  ring::Call* call = pending_call(recorder, number);
+  const HeldCall held{*recorder.file, number};
+  ring::Call* call = held.get();
   if (call == nullptr || load(call->seq) != 0) return;
   store(call->op.peer, peer);
   store(call->seq, take_seq(recorder, recorder.file->groups[call->group], *call));
 }
 
 void withdraw_call(Recorder& recorder, CallNumber number) noexcept {
-  const ring::Call* call = pending_call(recorder, number);
+  HeldCall held{*recorder.file, number};
+  const ring::Call* call = held.get();
   if (call == nullptr) return;
   ring::Group& group = recorder.file->groups[call->group];
   if (!ring::is_transfer(call->op.kind)) {
     // If another thread has taken the next number, this one cannot be given back.
     if (!replace(group.collective_count, call->seq, call->seq - 1)) {
-      return end_call(recorder, number, State::failed);
+      held.leaves_as = State::failed;
+      return;
     }
     add(group.interval_hashes[ring::interval_of(call->seq)], -interval_share(call->op, call->seq));
   }
   ring::Count* count = call->seq != 0 ? count_for(recorder, group, *call) : nullptr;
   if (count != nullptr) add(count->count, -1);
-  end_call(recorder, number, State::withdrawn);
+  held.leaves_as = State::withdrawn;
 }
 
 void note_route(Recorder& recorder, unsigned flags) noexcept {

@@ -67,6 +67,7 @@ TEST_CASE("a ring is never damaged, wherever its threads are stopped and however
     call_for_ever(made, shared);
   }
   const RingFile file{made.folder / (std::to_string(getpid()) + ring::suffix)};
+  while (inject::load(made.recorder.header().call_count) == 0) std::this_thread::yield();
   for (int stop = 0; stop < 150; ++stop) {
     CHECK(find_lasting_damage(file.descriptor()).value_or("") == "");
     kill(child, SIGSTOP);
@@ -76,7 +77,6 @@ TEST_CASE("a ring is never damaged, wherever its threads are stopped and however
   }
   kill(child, SIGKILL);
   waitpid(child, nullptr, 0);
-  CHECK(made.recorder.header().call_count > 0);
 }
 #endif
 
