@@ -16,22 +16,6 @@ std::string damage_of(const TestRing& made) {
   return std::string{find_damage(*made.recorder.file, sizeof(ring::File)).value_or("")};
 }
 
-// Calls of every kind, some withdrawn, in groups that come and go.
-[[noreturn]] void call_for_ever(TestRing& made, ring::Group& shared) {
-  for (int turn = 0;; ++turn) {
-    inject::Recorder& recorder = made.recorder;
-    inject::end_call(recorder, made.all_reduce(shared, turn), ring::State::finished);
-    const inject::CallNumber receive = inject::begin_call(
-        recorder, shared, {.op = {.kind = ring::Kind::recv}, .awaits_peer = true});
-    inject::assign_peer(recorder, receive, turn % 3);
-    inject::end_call(recorder, receive, ring::State::finished);
-    if (turn % 50 != 0) continue;
-    ring::Group* own = inject::open_group(recorder, {.name = "own", .size = 2});
-    inject::withdraw_call(recorder, made.all_reduce(*own));
-    inject::set_group_state(recorder, own, ring::GroupState::closed);
-  }
-}
-
 TEST_CASE("each part of a ring that blame rests on is checked") {
   TestRing made;
   ring::Group& group = made.open("0");
@@ -58,6 +42,22 @@ TEST_CASE("a thread may be held up in opening a group while others open and use 
 }
 
 #ifndef __SANITIZE_THREAD__  // It allows no thread in a forked child.
+// Calls of every kind, some withdrawn, in groups that come and go.
+[[noreturn]] void call_for_ever(TestRing& made, ring::Group& shared) {
+  for (int turn = 0;; ++turn) {
+    inject::Recorder& recorder = made.recorder;
+    inject::end_call(recorder, made.all_reduce(shared, turn), ring::State::finished);
+    const inject::CallNumber receive = inject::begin_call(
+        recorder, shared, {.op = {.kind = ring::Kind::recv}, .awaits_peer = true});
+    inject::assign_peer(recorder, receive, turn % 3);
+    inject::end_call(recorder, receive, ring::State::finished);
+    if (turn % 50 != 0) continue;
+    ring::Group* own = inject::open_group(recorder, {.name = "own", .size = 2});
+    inject::withdraw_call(recorder, made.all_reduce(*own));
+    inject::set_group_state(recorder, own, ring::GroupState::closed);
+  }
+}
+
 TEST_CASE("a ring is never damaged, wherever its threads are stopped and however it is read") {
   TestRing made;
   ring::Group& shared = made.open("shared");

@@ -129,7 +129,7 @@ void FileWrites::add_look(const WriteTotals& totals, const WrittenFiles& files, 
       saved_at_ = now;
       saved_path_ = file.path;
     }
-    one.last = std::move(file);
+    one.last = file;
   }
   // Pages are counted in large blocks, so beside a log that grows fast they show nothing.
   if (counted_at_ && saved_at_ != now && !is_bulk(logged, now - *counted_at_) &&
