@@ -45,6 +45,12 @@ std::atomic<int>& shared_counter() {
   for (++counter;;) sched_yield();
 }
 
+// At a known instruction: a stop in a function's prologue can cut the stack short.
+[[gnu::noinline]] void stop_here(std::atomic<int>& counter) {
+  kill(getpid(), SIGSTOP);
+  ++counter;
+}
+
 // Its frames are left on the stack, whole and far below its caller's.
 [[gnu::noinline]] void returns_soon(std::atomic<int>& counter) {
   std::array<volatile char, 8192> room{};
@@ -147,13 +153,11 @@ TEST_CASE("a native stack is joined only to the Python stack of its own moment")
 
 TEST_CASE("a stopped process stays stopped, and goes on when it is continued") {
   std::atomic<int>& counter = shared_counter();
-  const Child child{[&] { spin_here(counter); }};
-  wait_until([&] { return counter != 0; });
-  kill(child.pid(), SIGSTOP);
+  const Child child{[&] { stop_here(counter); }};
   wait_until([&] { return state_of(child.pid()) == RunState::stopped; });
   const int before = counter;
 
-  CHECK(has_function(with_native_stacks(child.pid()), "::spin_here"));
+  CHECK(has_function(with_native_stacks(child.pid()), "::stop_here"));
 
   CHECK(counter == before);
   kill(child.pid(), SIGCONT);
