@@ -67,8 +67,7 @@ JobDiagnosis diagnose_job(const Job& job, bool is_input_damaged) {
 // A hang that is still going on is the last thing to have gone wrong.
 int gravity(const JobDiagnosis& job) {
   if (job.verdict == Verdict::unknown) return 0;
-  if (job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled)
-    return job.is_ended_hang() ? 2 : 3;
+  if (job.hangs()) return job.is_ended_hang() ? 2 : 3;
   return job.verdict == Verdict::healthy && job.findings.empty() ? 1 : 2;
 }
 

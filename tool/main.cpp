@@ -16,6 +16,7 @@
 #include "tool/commands/run.h"
 #include "tool/commands/top.h"
 #include "tool/report/formats.h"
+#include "tool/report/tell.h"
 #include "tool/run/command.h"
 #include "tool/text/quoting.h"
 
@@ -213,7 +214,7 @@ Command add_report(CLI::App& parent) {
 }
 
 int fail(std::string_view message, int status) {
-  write_all(STDERR_FILENO, fmt::format("ddpdiag: {}\n", printable(message)));
+  tell(message);
   return status;
 }
 

@@ -153,8 +153,7 @@ Explanation explain_crossed_joins(const JobFacts& facts) {
     }
     finding.summary = fmt::format(
         "at {}, rank {} is joining {} and rank {} is joining {}. Each group lacks the place that "
-        "the "
-        "other rank asks for.",
+        "the other rank asks for.",
         place_of(one.site()), one.member->rank, one.group->label(), other->member->rank,
         other->group->label());
     for (const WaitEdge* need : {&one, other}) {

@@ -50,8 +50,7 @@ bool joins_worlds(const Circle& circle) {
   const auto uses_c10d = [](const GroupEndpoint& end) { return has_store(*end.member); };
   return std::ranges::any_of(circle, is_elsewhere) && std::ranges::all_of(circle, uses_c10d) &&
          std::ranges::any_of(circle, [&](const GroupEndpoint& end) {
-           const bool starts_anew = is_starting(*end.member) && has_store(*end.member);
-           return !end.communicator->is_world || starts_anew || !is_latest_world(end);
+           return !end.communicator->is_world || is_starting(*end.member) || !is_latest_world(end);
          });
 }
 
@@ -193,14 +192,15 @@ std::vector<Job> find_jobs(std::span<const Snapshot> snapshots) {
     parts[unions.first_of(world.members.front().world_id)].first.push_back(&world);
   for (const Circle& circle : shared)
     parts[unions.first_of(circle.front().member->world_id)].second.push_back(&circle);
+  std::vector<const Snapshot*> silent_hosts;
+  for (const Snapshot& snapshot : snapshots) {
+    if (!snapshot.out_of_reach.empty()) silent_hosts.push_back(&snapshot);
+  }
   std::vector<Job> jobs;
   jobs.reserve(parts.size());
-  for (const auto& [first, part] : parts) {
-    Job& job = jobs.emplace_back(assemble(part.first, part.second, census, servers));
-    for (const Snapshot& snapshot : snapshots) {
-      if (!snapshot.out_of_reach.empty()) job.silent_hosts.push_back(&snapshot);
-    }
-  }
+  for (const auto& [first, part] : parts)
+    jobs.emplace_back(assemble(part.first, part.second, census, servers)).silent_hosts =
+        silent_hosts;
   return jobs;
 }
 

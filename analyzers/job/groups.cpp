@@ -65,11 +65,11 @@ class GroupFinder {
     if (!job_.has_several_worlds && end.is_world) return 0;
     const auto found = circles_.find({&member, &end});
     if (found != circles_.end() && (end.venue || job_.has_several_worlds)) return found->second;
+    if (end.state != CommunicatorState::creating) return 0;
     const auto namesake = std::ranges::find_if(circles_, [&](const auto& one) {
       return one.first.second->name == end.name && one.first.second->venue;
     });
-    const bool may_join = end.state == CommunicatorState::creating && namesake != circles_.end();
-    return may_join ? namesake->second : 0;
+    return namesake != circles_.end() ? namesake->second : 0;
   }
 
   // Returns its group's index.

@@ -123,6 +123,11 @@ std::string variable_of(const Process& process, const std::string& name) {
   return found == process.environment.end() ? "" : found->second;
 }
 
+bool share_variable(const Process& one, const Process& other, const std::string& name) {
+  const std::string value = variable_of(one, name);
+  return !value.empty() && value == variable_of(other, name);
+}
+
 std::optional<int> small_number(std::string_view text) {
   constexpr int limit = 1 << 20;
   int value = 0;

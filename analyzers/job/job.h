@@ -156,6 +156,8 @@ const Process* find_process(const Snapshot& snapshot, int pid);
 
 // Empty when the variable is not set.
 std::string variable_of(const Process& process, const std::string& name);
+// Both have it set, and to one value.
+bool share_variable(const Process& one, const Process& other, const std::string& name);
 
 // Nothing unless the whole text is a number from 0 to about a million.
 std::optional<int> small_number(std::string_view text);

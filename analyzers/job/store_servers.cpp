@@ -12,12 +12,9 @@ bool have_other_networks(const Process& one, const Process& other) {
          one.trace.network != other.trace.network;
 }
 
-// One srun or mpirun started both. Open MPI 4's namespaces repeat from job to job.
+// One srun started both. mpirun cannot show that: Open MPI 4's namespaces repeat from job to job.
 bool are_of_one_step(const Process& one, const Process& other) {
-  const auto is_shared = [&](const char* name) {
-    return !variable_of(one, name).empty() && variable_of(one, name) == variable_of(other, name);
-  };
-  return is_shared("SLURM_JOB_ID") && is_shared("SLURM_STEP_ID");
+  return share_variable(one, other, "SLURM_JOB_ID") && share_variable(one, other, "SLURM_STEP_ID");
 }
 
 Sameness by_address(const StoreServer& one, const StoreServer& other) {

@@ -77,9 +77,8 @@ bool may_be_of_one_world(const Member& one, const Member& other) {
 }
 
 bool are_of_one_allocation(const Member& one, const Member& other) {
-  return std::ranges::any_of(std::array{"PMIX_NAMESPACE", "SLURM_JOB_ID"}, [&](const char* name) {
-    return !variable_of(*one.process, name).empty() && same_variable(one, other, name);
-  });
+  return share_variable(*one.process, *other.process, "PMIX_NAMESPACE") ||
+         share_variable(*one.process, *other.process, "SLURM_JOB_ID");
 }
 
 // How well a rank fits some that were started on its host: 0 for not at all.

@@ -98,6 +98,9 @@ struct JobDiagnosis {
   std::vector<std::string> unknowns;  // Sentences: what was not seen, and what that leaves open.
 
   [[nodiscard]] const Finding& root_cause() const { return findings.at(0); }
+  [[nodiscard]] bool hangs() const {
+    return verdict == Verdict::deadlock || verdict == Verdict::stalled;
+  }
   [[nodiscard]] bool is_ended_hang() const {
     return !ranks.empty() && ranks.front().snapshot->ended_hang != 0;
   }

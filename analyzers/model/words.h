@@ -1,6 +1,7 @@
 // The names and number formats that findings and reports share.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,6 +39,10 @@ std::string percent_text(double share);
 
 inline bool holds(std::string_view text, std::string_view part) {
   return text.find(part) != text.npos;
+}
+
+inline bool holds_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(parts, [&](std::string_view part) { return holds(text, part); });
 }
 
 // Without a terminal's colours and cursor movements.

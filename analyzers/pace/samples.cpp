@@ -7,13 +7,6 @@
 #include "analyzers/program/control_flow.h"
 
 namespace ddpdiag {
-namespace {
-
-bool holds_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return holds(text, part); });
-}
-
-}  // namespace
 
 // The shim does not see a wait for a future, and without it only stacks tell of any wait. These
 // methods have no frame of their own. A wait for a GPU spins.

@@ -7,10 +7,6 @@
 namespace ddpdiag {
 namespace {
 
-bool holds_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) { return holds(text, part); });
-}
-
 // c10d raises RuntimeError, and the Dist*Error types that derive from it.
 bool names_c10d_error(std::string_view text) {
   return holds_any(text, {"except:", "RuntimeError", "BaseException", " Exception", "(Exception",

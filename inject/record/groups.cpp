@@ -115,12 +115,12 @@ ring::Group* open_group(Recorder& recorder, const NewGroup& group) noexcept {
   replace(slot->serial, load(slot->serial), 0);
   *slot = made;
   const std::uint32_t serial = add(recorder.header().group_count, 1);
+  const std::size_t index = slot - recorder.file->groups;
   if (group.venue != nullptr) {
-    ring::Venue& venue = recorder.file->venues[slot - recorder.file->groups] = *group.venue;
+    ring::Venue& venue = recorder.file->venues[index] = *group.venue;
     store(venue.group_serial, serial);
   }
   store(slot->serial, serial);
-  const std::size_t index = slot - recorder.file->groups;
   store(recorder.file->checks.groups[index], check_of_group(*recorder.file, index));
   store(slot->state, GroupState::creating);
   if (group.is_world) {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "inject/shared/fnv.h"
 #include "inject/shared/secret_names.h"
 
 namespace ddpdiag::secret {
@@ -29,15 +30,8 @@ struct SecretPrint {
   std::uint64_t is_certain : 1;  // Its name or its place says that it is a secret.
 };
 
-// FNV-1a.
-constexpr std::uint32_t hash_of(std::string_view text) {
-  std::uint32_t hash = 0x811c9dc5;
-  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x01000193;
-  return hash;
-}
-
 constexpr std::uint16_t head_of(std::string_view text) {
-  return static_cast<std::uint16_t>(hash_of(text.substr(0, shortest_part)) >> 8);
+  return static_cast<std::uint16_t>(fnv_hash(text.substr(0, shortest_part)) >> 8);
 }
 
 constexpr bool is_number(std::string_view value) {
@@ -91,7 +85,7 @@ class PartFinder {
 
   void emit(std::string_view part, Match match, bool is_certain) {
     part = part.substr(0, longest_part);
-    SecretPrint print{hash_of(part), head_of(part), 0, 0, is_certain};
+    SecretPrint print{fnv_hash(part), head_of(part), 0, 0, is_certain};
     print.size = part.size() & longest_part;
     print.match = static_cast<unsigned>(match) & 7;
     visit_(std::bit_cast<std::uint64_t>(print));

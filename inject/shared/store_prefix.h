@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "inject/shared/fnv.h"
+
 namespace ddpdiag {
 
 // Each backend adds its device to the prefix of its group.
@@ -12,12 +14,9 @@ constexpr bool is_device_prefix(std::string_view prefix) {
   return prefix == "cpu/" || prefix == "cuda/";
 }
 
-// FNV-1a. A store without a prefix has 0.
+// A store without a prefix has 0.
 constexpr std::uint32_t with_prefix(std::uint32_t inner, std::string_view prefix) {
-  if (is_device_prefix(prefix)) return inner;
-  std::uint32_t hash = inner ^ 0x811c9dc5;
-  for (const char letter : prefix) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x01000193;
-  return hash;
+  return is_device_prefix(prefix) ? inner : fnv_hash(prefix, inner);
 }
 
 }  // namespace ddpdiag

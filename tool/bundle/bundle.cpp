@@ -3,7 +3,6 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <array>
 #include <memory>
@@ -100,11 +99,6 @@ std::string first_member(std::string_view bytes) {
 }
 
 }  // namespace
-
-std::uint32_t checksum_of(std::string_view bytes) {
-  return static_cast<std::uint32_t>(
-      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
 
 Manifest parse_manifest(std::string_view text) try {
   const auto json = nlohmann::json::parse(text.substr(0, max_manifest_bytes));

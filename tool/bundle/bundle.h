@@ -23,8 +23,6 @@ struct Manifest {
   std::string subject;  // Of a long wait.
 };
 
-std::uint32_t checksum_of(std::string_view bytes);
-
 // The archive's bytes. Secrets are not removed here: see redact.h. Throws Error.
 std::string make_bundle(std::span<const Snapshot> snapshots, const Manifest& manifest = {});
 

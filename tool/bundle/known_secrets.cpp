@@ -69,8 +69,7 @@ std::vector<std::pair<std::size_t, std::uint64_t>> KnownSecrets::find(std::strin
     if (alike == by_head_.end()) continue;
     for (const std::uint64_t print : alike->second) {
       const auto fields = std::bit_cast<SecretPrint>(print);
-      if (at + fields.size <= text.size() &&
-          secret::hash_of(text.substr(at, fields.size)) == fields.hash)
+      if (at + fields.size <= text.size() && fnv_hash(text.substr(at, fields.size)) == fields.hash)
         found.emplace_back(at, print);
     }
   }

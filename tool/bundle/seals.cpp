@@ -29,9 +29,8 @@ struct Seal {
 static_assert(sizeof(Seal) == 8 + 0x28 && std::endian::native == std::endian::little);
 
 std::uint32_t checksum(std::string_view frame, const Seal& seal) {
-  const uLong of_frame = crc32_z(0, reinterpret_cast<const Bytef*>(frame.data()), frame.size());
-  return static_cast<std::uint32_t>(
-      crc32_z(of_frame, reinterpret_cast<const Bytef*>(&seal), offsetof(Seal, crc32)));
+  return checksum_of({reinterpret_cast<const char*>(&seal), offsetof(Seal, crc32)},
+                     checksum_of(frame));
 }
 
 // Each with the place at which it was found.
@@ -50,6 +49,11 @@ bool has_seal_in_place(std::string_view bytes) {
 }
 
 }  // namespace
+
+std::uint32_t checksum_of(std::string_view bytes, std::uint32_t before) {
+  return static_cast<std::uint32_t>(
+      crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
 
 std::string seal_frames(std::span<const std::string> frames) {
   std::string bytes;

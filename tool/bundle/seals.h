@@ -2,12 +2,16 @@
 // zstd skips. So any tool opens a bundle, and damage costs only the members that it touches.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 namespace ddpdiag {
+
+// CRC-32. `before` is that of the bytes that came first.
+std::uint32_t checksum_of(std::string_view bytes, std::uint32_t before = 0);
 
 // The frames, each with its seal.
 std::string seal_frames(std::span<const std::string> frames);

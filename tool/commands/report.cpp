@@ -15,13 +15,10 @@
 #include "tool/report/formats.h"
 #include "tool/report/output_folder.h"
 #include "tool/report/saved_report.h"
+#include "tool/report/tell.h"
 
 namespace ddpdiag {
 namespace {
-
-void tell(std::string_view message) {
-  write_all(STDERR_FILENO, fmt::format("ddpdiag: {}\n", printable(message)));
-}
 
 void tell_problems(const std::vector<std::string>& problems, bool all) {
   constexpr std::size_t most = 10;

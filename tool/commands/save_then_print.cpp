@@ -1,14 +1,11 @@
 #include "tool/commands/save_then_print.h"
 
-#include <fmt/core.h>
-#include <unistd.h>
-
 #include <exception>
 
 #include "tool/report/ci.h"
 #include "tool/report/output_folder.h"
+#include "tool/report/tell.h"
 #include "tool/system/file.h"
-#include "tool/text/quoting.h"
 
 namespace ddpdiag {
 
@@ -22,8 +19,7 @@ void save_then_print(const std::string& folder, const Report& report,
     failure = std::current_exception();
   }
   publish_to_ci(report);
-  for (const std::string& note : saved.notes)
-    write_all(STDERR_FILENO, fmt::format("ddpdiag: {}\n", printable(note)));
+  for (const std::string& note : saved.notes) tell(note);
   print(saved.path);
   if (failure) std::rethrow_exception(failure);
 }

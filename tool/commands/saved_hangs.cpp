@@ -9,10 +9,6 @@
 namespace ddpdiag {
 namespace {
 
-bool shows_hang(const JobDiagnosis& job) {
-  return job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled;
-}
-
 // The first ranks of the jobs that count as healthy, though they had stood still for a moment.
 std::vector<const Process*> resting_jobs(const Diagnosis& diagnosis) {
   std::vector<const Process*> firsts;
@@ -43,13 +39,13 @@ Diagnosis diagnose_saved(std::span<Snapshot> snapshots, std::span<const std::str
     return std::ranges::count(verdicts, verdict) > 0;
   };
   const bool is_stated = was("deadlock") || was("stalled");
-  if (shows_hang(plain.job) || resting.empty() || !(is_stated || was(""))) return plain;
+  if (plain.job.hangs() || resting.empty() || !(is_stated || was(""))) return plain;
 
   std::vector<Seconds> stall_times;
   for (Snapshot& snapshot : snapshots)
     stall_times.push_back(std::exchange(snapshot.stall_after, proof_after));
   const JobDiagnosis hang = diagnose(snapshots).job;
-  if (shows_hang(hang) && !hang.ranks.empty() &&
+  if (hang.hangs() && !hang.ranks.empty() &&
       std::ranges::count(resting, hang.ranks.front().process) > 0 &&
       (is_stated || was_saved_as_hang(hang))) {
     snapshots.front().gaps.emplace_back(

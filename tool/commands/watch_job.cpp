@@ -43,7 +43,7 @@ Snapshot look_until_decided(JobWatch& watch, const std::vector<int>& pids, bool 
       return closer;
     doubted = true;
   }
-  // A job that moves is not stopped for stacks that nobody will read. One that only seems healthy
+  // A job that moves is not searched for stacks that nobody will read. One that only seems healthy
   // may be waiting inside CUDA, which no other evidence shows.
   if (!wants_stacks) {
     Snapshot last = watch.look();

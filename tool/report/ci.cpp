@@ -9,6 +9,7 @@
 #include "tool/report/escape.h"
 #include "tool/report/markdown.h"
 #include "tool/report/redacted_report.h"
+#include "tool/report/tell.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {
@@ -35,8 +36,7 @@ void publish_to_ci(const Report& report) {
   const std::string summary = '\n' + render_markdown(safe.get());
   const Descriptor file{open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666)};
   if (!file || !write_all(file.get(), summary)) {
-    const Error error = errno_error("cannot write the step summary to " + path);
-    write_all(STDERR_FILENO, fmt::format("ddpdiag: {}\n", printable(error.what())));
+    tell(errno_error("cannot write the step summary to " + path).what());
   }
 }
 

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tool/bundle/bundle.h"
+#include "tool/bundle/seals.h"
 #include "tool/report/formats.h"
 #include "tool/report/free_names.h"
 #include "tool/report/output_folder.h"

@@ -11,6 +11,7 @@
 
 #include "analyzers/model/words.h"
 #include "tool/bundle/bundle.h"
+#include "tool/bundle/seals.h"
 #include "tool/report/earlier_reports.h"
 #include "tool/report/formats.h"
 #include "tool/report/free_names.h"

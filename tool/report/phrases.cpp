@@ -25,8 +25,8 @@ std::string job_makeup(const JobDiagnosis& job) {
 }
 
 std::string idle_clause(const JobDiagnosis& job) {
-  const bool hangs = job.verdict == Verdict::deadlock || job.verdict == Verdict::stalled;
-  return hangs && job.idle && *job.idle > 0 ? ", no progress for " + duration_text(*job.idle) : "";
+  return job.hangs() && job.idle && *job.idle > 0 ? ", no progress for " + duration_text(*job.idle)
+                                                  : "";
 }
 
 std::string job_facts(const JobDiagnosis& job) {

@@ -21,9 +21,7 @@ DiagnosedSnapshots::DiagnosedSnapshots(const DiagnosedSnapshots& last,
   diagnosis = diagnose(snapshots);
 }
 
-bool DiagnosedSnapshots::shows_hang() const {
-  return diagnosis.job.verdict == Verdict::deadlock || diagnosis.job.verdict == Verdict::stalled;
-}
+bool DiagnosedSnapshots::shows_hang() const { return diagnosis.job.hangs(); }
 
 bool DiagnosedSnapshots::is_partial() const {
   // A rank of another instance is seen here, without its ring, if it holds the master's port.

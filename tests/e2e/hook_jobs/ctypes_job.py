@@ -8,19 +8,11 @@ import time
 from ctypes import byref, c_size_t, c_void_p
 from pathlib import Path
 
+from forked_ranks import fork_ranks, linked, nccl, ok
+
 SIZE = 3
 INT32, FLOAT32, SUM = 2, 7, 0
 TO_DEVICE, TO_HOST = 1, 2
-# A library's own handle passes the hooks by. The program's finds them first.
-nccl, linked = ctypes.CDLL("libnccl.so.2"), ctypes.CDLL(None)
-
-
-class UniqueId(ctypes.Structure):
-    _fields_ = [("bytes", ctypes.c_byte * 128)]
-
-
-def ok(result):
-    assert result == 0, result
 
 
 class Rank:
@@ -130,20 +122,5 @@ def skips_first(me):
     me.sum(comm, 8)
 
 
-def main():
-    reader, writer = os.pipe()
-    for rank in range(SIZE):
-        if os.fork() == 0:
-            both = os.read(reader, 256)
-            ids = [UniqueId.from_buffer_copy(both, offset) for offset in (0, 128)]
-            globals()[sys.argv[1]](Rank(rank, ids))
-            os._exit(0)
-    # After the forks: this starts a thread, whose locks a child would inherit.
-    ids = (UniqueId * 2)()
-    for one in ids:
-        ok(nccl.ncclGetUniqueId(byref(one)))
-    os.write(writer, bytes(ids) * SIZE)
-    sys.exit(any([os.wait()[1] for _ in range(SIZE)]))
-
-
-main()
+fork_ranks(SIZE, lambda rank, ids: globals()[sys.argv[1]](Rank(rank, ids)))
+sys.exit(any([os.wait()[1] for _ in range(SIZE)]))

@@ -10,18 +10,11 @@ import threading
 import time
 from ctypes import byref, c_size_t, c_void_p
 
+from forked_ranks import fork_ranks, linked, nccl, ok
+
 SIZE = 2
 FLOAT32, SUM = 7, 0
-nccl, linked = ctypes.CDLL("libnccl.so.2"), ctypes.CDLL(None)
 unhooked_cuda = ctypes.CDLL("libcudart.so.13")
-
-
-class UniqueId(ctypes.Structure):
-    _fields_ = [("bytes", ctypes.c_byte * 128)]
-
-
-def ok(result):
-    assert result == 0, result
 
 
 class Communicator:
@@ -76,19 +69,5 @@ def work(rank, ids, style, until):
     time.sleep(3600)  # away
 
 
-def main():
-    reader, writer = os.pipe()
-    for rank in range(SIZE):
-        if os.fork() == 0:
-            both = os.read(reader, 256)
-            ids = [UniqueId.from_buffer_copy(both, offset) for offset in (0, 128)]
-            work(rank, ids, sys.argv[1], float(sys.argv[2]))
-    # After the forks: this starts a thread, whose locks a child would inherit.
-    ids = (UniqueId * 2)()
-    for one in ids:
-        ok(nccl.ncclGetUniqueId(byref(one)))
-    os.write(writer, bytes(ids) * SIZE)
-    os.wait()
-
-
-main()
+fork_ranks(SIZE, lambda rank, ids: work(rank, ids, sys.argv[1], float(sys.argv[2])))
+os.wait()

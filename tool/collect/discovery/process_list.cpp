@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analyzers/model/words.h"
 #include "tool/collect/proc/maps.h"
 #include "tool/collect/proc/open_files.h"
 #include "tool/collect/proc/proc_file.h"
@@ -13,11 +14,6 @@
 
 namespace ddpdiag {
 namespace {
-
-bool holds_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::any_of(parts.begin(), parts.end(),
-                     [&](std::string_view part) { return text.find(part) != text.npos; });
-}
 
 // Anyone may read the names that PyTorch gives its threads.
 bool has_torch_threads(int pid) {
