@@ -7,50 +7,17 @@ run in namespaces of their own, so that nothing stored names a path or the host 
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parents[1] / "e2e"))
+sys.path[:0] = [str(HERE.parents[1] / folder) for folder in ("e2e", "corpus")]
 
-from harness import LOOPBACK_ONLY, ON_DEVICE, ROOT, SAMPLES  # noqa: E402
+from harness import SAMPLES  # noqa: E402
+from neutral import ENVIRONMENT, JOB, NAMESPACES, PYTHON, move_to_neutral_paths  # noqa: E402
 
-PYTHON = "/opt/python/bin/python3"
-JOB = Path("/srv/job")
-ENVIRONMENT = {
-    "PATH": "/usr/bin:/bin",
-    "PYTHONPATH": "/opt/site-packages",
-    "LD_LIBRARY_PATH": "/opt/python/lib",
-    "OMP_NUM_THREADS": "1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
-}
 WORLD_SIZES = {"slow_drift": 2, "two_masters": 0, "stale_process": 0}
-
-
-def move_to_neutral_paths(prefix):
-    socket.sethostname("node1")
-    places = {
-        sys.base_prefix: "/opt/python",
-        sysconfig.get_path("purelib"): "/opt/site-packages",
-        str(ON_DEVICE.resolve().parent): "/opt/device",
-        str(prefix): "/opt/ddpdiag",
-    }
-    for folder in ("/opt", "/srv", "/dev/shm"):
-        subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
-    on_device = ON_DEVICE.read_text()
-    for real, neutral in places.items():
-        os.mkdir(neutral)
-        subprocess.run(["mount", "--bind", real, neutral], check=True)
-        on_device = on_device.replace(real, neutral)
-    shutil.copytree(SAMPLES, JOB)
-    for name in ("fork_ranks.py", "harness.py"):
-        shutil.copy(ROOT / "tests/e2e" / name, JOB)
-    shutil.copy(HERE / "spawn_cycle.py", JOB)
-    (JOB / "on-device.sh").write_text(on_device)
 
 
 def command_for(name):
@@ -90,15 +57,14 @@ def record(name, folder):
 def main():
     release, prefix, *names = sys.argv[1:]
     if os.getpid() != 1:
-        own = ["unshare", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
         every = sorted({path.stem for path in SAMPLES.glob("*.py")} - {"common"} | {"spawn_cycle"})
         for name in names or every:
             again = [sys.executable, __file__, release, Path(prefix).resolve(), name]
-            subprocess.run([*LOOPBACK_ONLY, *own, *again], check=True)
+            subprocess.run([*NAMESPACES, *again], check=True)
         return
     folder = HERE / release
     folder.mkdir(exist_ok=True)
-    move_to_neutral_paths(prefix)
+    move_to_neutral_paths({prefix: "/opt/ddpdiag"}, [HERE / "spawn_cycle.py"])
     path = folder / "answers.json"
     answers = json.loads(path.read_text()) if path.exists() else {}
     answers[names[0]] = record(names[0], folder)
