@@ -23,7 +23,7 @@ struct Place {
 };
 
 // How often a rank has called from each place. Nothing for a place that may not be meant for it.
-using Position = std::vector<std::optional<std::uint64_t>>;
+using Standing = std::vector<std::optional<std::uint64_t>>;
 
 std::vector<Place> places_of(const std::vector<RankClass>& ranks) {
   std::map<std::pair<std::string, OpKind>, Place> by_key;
@@ -39,9 +39,9 @@ std::vector<Place> places_of(const std::vector<RankClass>& ranks) {
   return places;
 }
 
-std::optional<Position> position_of(const RankClass& rank, const std::vector<Place>& places,
+std::optional<Standing> position_of(const RankClass& rank, const std::vector<Place>& places,
                                     SiteCallCounts& counts) {
-  Position position;
+  Standing position;
   for (const Place& place : places) {
     const auto count = counts.before(rank.trace(), *place.like, rank.call->order + 1);
     if (!count) return std::nullopt;
@@ -51,7 +51,7 @@ std::optional<Position> position_of(const RankClass& rank, const std::vector<Pla
   return position;
 }
 
-bool have_parted(const Position& one, const Position& other) {
+bool have_parted(const Standing& one, const Standing& other) {
   bool more = false;
   bool fewer = false;
   for (std::size_t place = 0; place < one.size(); ++place) {
@@ -62,9 +62,9 @@ bool have_parted(const Position& one, const Position& other) {
   return more && fewer;
 }
 
-using Positions = std::map<Position, std::vector<const RankClass*>>;
+using Positions = std::map<Standing, std::vector<const RankClass*>>;
 
-bool others_agree(const Positions& positions, const Position& outlier) {
+bool others_agree(const Positions& positions, const Standing& outlier) {
   for (const auto& one : positions) {
     for (const auto& other : positions) {
       if (one.first != outlier && other.first != outlier && have_parted(one.first, other.first))

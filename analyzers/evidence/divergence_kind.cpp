@@ -259,8 +259,7 @@ Phase phase_of(const RankClass& side) {
 
 Sources sources_of(const RankClass& one, const RankClass& other) {
   Sources both = one.member->snapshot->sources;
-  for (const auto& [file, lines] : other.member->snapshot->sources)
-    both[file].insert(lines.begin(), lines.end());
+  merge_sources(both, other.member->snapshot->sources);
   return both;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzers/model/cause.h"
 #include "analyzers/model/location.h"
 #include "analyzers/model/pace.h"
 #include "analyzers/model/proof.h"
@@ -15,28 +16,6 @@
 namespace ddpdiag {
 
 enum class Verdict : std::uint8_t { unknown, healthy, stalled, deadlock, failed };
-
-enum class Cause : std::uint8_t {
-  collective_mismatch,
-  uneven_steps,
-  skipped_collective,
-  interleaved_models,
-  unused_parameters,
-  order_cycle,
-  thread_race,
-  group_creation_mismatch,
-  fork_after_init,
-  rank_blocked,
-  rank_busy,
-  rank_stopped,
-  rank_exited,
-  rank_killed,
-  rank_absent,
-  rendezvous,
-  stale_process,
-  device_error,
-  transport_stall,
-};
 
 // One side of a finding's table: "ranks 0-2  all_reduce  2,359,808 x float32  train.py:61".
 struct Row {
@@ -52,6 +31,13 @@ struct Position {
   std::uint64_t seq = 0;
 };
 
+// What a variable holds on some ranks.
+struct RankValue {
+  std::string name;  // "self.config.log_every", "len(boxes)".
+  RankSet ranks;
+  std::string value;
+};
+
 struct Finding {
   Cause cause = Cause::rank_absent;
   RankSet culprits;
@@ -64,6 +50,8 @@ struct Finding {
   std::string fix;
   std::optional<Position> divergence;
   std::vector<std::string> hosts;  // Where to look: the culprits', or those that are at fault.
+  std::optional<Location> fork;    // The line at which the ranks parted, if evidence picks one.
+  std::vector<RankValue> values;
 };
 
 // An edge of the wait-for graph, between sets of ranks that behave alike.

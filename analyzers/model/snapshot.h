@@ -9,6 +9,7 @@
 
 #include "analyzers/model/nccl_state.h"
 #include "analyzers/model/profile.h"
+#include "analyzers/model/sources.h"
 #include "analyzers/model/statement.h"
 #include "analyzers/model/trace.h"
 
@@ -154,6 +155,13 @@ struct SentSignal {
   Seconds time = 0;
 };
 
+// Which rank a dump or a log is of.
+struct ImportedPlace {
+  int job = 0;  // Equal for the ranks of one job, among those that were read together.
+  Rank rank = 0;
+  int world_size = 0;  // 0 when unknown.
+};
+
 struct Process {
   int pid = 0;
   int parent_pid = 0;   // The parent it was started by, where that is known; else the current one.
@@ -163,6 +171,7 @@ struct Process {
   std::vector<std::string> command;
   std::string directory;
   std::map<std::string, std::string> environment;  // Only the variables of an allow-list.
+  std::optional<ImportedPlace> imported;
   std::string python_version;
   std::string torch_version;
 
@@ -183,6 +192,8 @@ struct Process {
   std::vector<std::string> gpu_files;
   std::uint64_t oom_kills = 0;  // In its cgroup, while it was watched.
 
+  std::vector<ConditionValues> values;
+
   Trace trace;
   std::optional<Profile> profile;
   std::optional<NcclState> nccl;  // If it has loaded NCCL, and that was looked at.
@@ -191,10 +202,6 @@ struct Process {
   std::optional<Seconds> idle;
   std::vector<std::string> gaps;  // Sentences: what could not be seen, and what would allow it.
 };
-
-// Lines of the user's files by path and number: those that frames point at, their neighbours, and
-// the headers of the blocks around them.
-using Sources = std::map<std::string, std::map<int, std::string>>;
 
 // A time in which ddpdiag did not run, as when a scheduler suspends it together with the job.
 struct Pause {

@@ -33,10 +33,7 @@ class Program {
   explicit Program(const Sources& sources) : sources_{sources} {}
 
   const Outline& outline_of(const std::string& file) {
-    static const std::map<int, std::string> none;
-    const auto lines = sources_.find(file);
-    return outlines_.try_emplace(file, file, lines == sources_.end() ? none : lines->second)
-        .first->second;
+    return outlines_.try_emplace(file, sources_, file).first->second;
   }
 
   // Innermost first.
@@ -187,8 +184,8 @@ std::partial_ordering compare_turns(const Sources& sources, const Stack& one, co
 }
 
 std::string source_line(const Sources& sources, const std::string& file, int line) {
-  const auto lines = sources.find(file);
-  if (lines == sources.end() || !lines->second.contains(line)) return {};
+  const auto lines = sources.lines.find(file);
+  if (lines == sources.lines.end() || !lines->second.contains(line)) return {};
   const std::string& text = lines->second.at(line);
   return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "analyzers/model/snapshot.h"
+#include "analyzers/program/outline.h"
 
 namespace ddpdiag {
 

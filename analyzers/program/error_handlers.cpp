@@ -86,17 +86,14 @@ bool aborts_group(std::string_view line) {
          !holds(line, "os.abort");
 }
 
-std::optional<Frame> ErrorHandlers::survivor_of(const Stack& stack) {
+std::optional<Frame> ErrorHandlers::survivor_of(const Stack& stack) const {
   // A handler that only prints what ended the training loop, or the script's last call, is the
   // program's end, unless a loop around it tries again.
   std::optional<Frame> reporter;
   bool has_left_loop = false;
   for (const Frame& frame : user_frames(split_at_fork(stack).own)) {
-    const auto lines = sources_.find(frame.file);
-    if (lines == sources_.end()) continue;
-    const Outline& outline =
-        outlines_.try_emplace(frame.file, frame.file, lines->second).first->second;
-    const Excerpt excerpt{lines->second, outline};
+    const Outline outline{sources_, frame.file};
+    const Excerpt excerpt{outline.lines(), outline};
     for (const SourceStatement* header : outline.around(frame.line)) {
       if (header->block == BlockKind::loop && reporter) return reporter;
       has_left_loop |= header->block == BlockKind::loop;
@@ -113,9 +110,8 @@ std::optional<Frame> ErrorHandlers::survivor_of(const Stack& stack) {
 
 std::optional<Frame> ErrorHandlers::abort_near(const Stack& stack) const {
   for (const Frame& frame : user_frames(stack)) {
-    const auto lines = sources_.find(frame.file);
-    if (lines == sources_.end()) continue;
-    for (const auto& [number, text] : lines->second) {
+    const Outline outline{sources_, frame.file};
+    for (const auto& [number, text] : outline.lines()) {
       if (aborts_group(text.substr(0, text.find('#')))) return Frame{frame.file, number};
     }
   }

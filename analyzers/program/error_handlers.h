@@ -21,14 +21,13 @@ class ErrorHandlers {
   //       dist.all_reduce(metrics)
   //   except RuntimeError:
   //       metrics = None
-  std::optional<Frame> survivor_of(const Stack& stack);
+  [[nodiscard]] std::optional<Frame> survivor_of(const Stack& stack) const;
 
   // A line that aborts a group, in one of the stack's files.
   [[nodiscard]] std::optional<Frame> abort_near(const Stack& stack) const;
 
  private:
   const Sources& sources_;
-  std::map<std::string, Outline> outlines_;
 };
 
 }  // namespace ddpdiag

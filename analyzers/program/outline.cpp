@@ -6,6 +6,8 @@
 namespace ddpdiag {
 namespace {
 
+const SourceLines no_lines;
+
 // Follows brackets, strings and backslashes, to know where statements continue.
 class Continuation {
  public:
@@ -94,16 +96,21 @@ bool continues_statement(BlockKind block) {
 
 }  // namespace
 
-Outline::Outline(std::string_view file, const std::map<int, std::string>& lines) {
-  const bool is_python = file.ends_with(".py") || file.ends_with(".pyx") ||
-                         file.substr(file.rfind('/') + 1).find('.') == file.npos;
+bool is_python_file(std::string_view file) {
+  return file.ends_with(".py") || file.ends_with(".pyx") ||
+         file.substr(file.rfind('/') + 1).find('.') == file.npos;
+}
+
+SharedList<SourceStatement> parse_outline(std::string_view file, const SourceLines& lines) {
+  const bool is_python = is_python_file(file);
   Continuation continuation{is_python};
+  std::vector<SourceStatement> statements;
   std::vector<std::pair<std::size_t, SourceStatement>>
       open;  // With their indentation, outermost first.
   for (const auto& [number, text] : lines) {
-    if (continuation.open() && statements_.back().last == number - 1) {
-      statements_.back().last = number;
-      read_ending(statements_.back(), continuation.scan(text));
+    if (continuation.open() && statements.back().last == number - 1) {
+      statements.back().last = number;
+      read_ending(statements.back(), continuation.scan(text));
       continue;
     }
     continuation = Continuation{is_python};
@@ -119,8 +126,44 @@ Outline::Outline(std::string_view file, const std::map<int, std::string>& lines)
     }
     if (!open.empty()) statement.parent = open.back().second.first;
     read_ending(statement, continuation.scan(text));
-    open.emplace_back(indent, statements_.emplace_back(statement));
+    open.emplace_back(indent, statements.emplace_back(statement));
   }
+  return statements;
+}
+
+bool is_sound_outline(std::span<const SourceStatement> statements) {
+  const Outline outline{no_lines, statements};
+  int last = 0;
+  for (const SourceStatement& one : statements) {
+    if (one.first <= last || one.last < one.first || one.block > BlockKind::function ||
+        one.jump > Jump::exits || one.parent >= one.first || one.head > one.first)
+      return false;
+    last = one.last;
+  }
+  const auto starts_statement = [&](int line) {
+    const SourceStatement* found = outline.at(line);
+    return found != nullptr && found->first == line;
+  };
+  return std::ranges::all_of(statements, [&](const SourceStatement& one) {
+    return starts_statement(one.head) && (one.parent == 0 || starts_statement(one.parent));
+  });
+}
+
+void merge_sources(Sources& into, const Sources& other) {
+  for (const auto& [file, lines] : other.lines) into.lines[file].insert(lines.begin(), lines.end());
+  for (const auto& [file, theirs] : other.outlines) {
+    SharedList<SourceStatement>& own = into.outlines[file];
+    // Only outlines of excerpts differ.
+    if (own.empty()) own = theirs;
+    if (own != theirs) own = parse_outline(file, into.lines[file]);
+  }
+}
+
+Outline::Outline(const Sources& sources, const std::string& file) : lines_{&no_lines} {
+  if (const auto found = sources.lines.find(file); found != sources.lines.end())
+    lines_ = &found->second;
+  if (const auto found = sources.outlines.find(file); found != sources.outlines.end())
+    statements_ = found->second.items();
 }
 
 const SourceStatement* Outline::at(int line) const {
@@ -143,6 +186,49 @@ std::span<const SourceStatement> Outline::inside(const SourceStatement& header) 
   const SourceStatement* first = &header + 1;
   const auto is_outside = [&](const SourceStatement& one) { return one.parent < header.first; };
   return {first, std::find_if(first, statements_.data() + statements_.size(), is_outside)};
+}
+
+const SourceStatement* Outline::function_at(int line) const {
+  const std::vector<const SourceStatement*> headers = around(line);
+  return !headers.empty() && headers.back()->block == BlockKind::function ? headers.back()
+                                                                          : nullptr;
+}
+
+std::span<const SourceStatement> Outline::body_at(int line) const {
+  const SourceStatement* function = function_at(line);
+  return function != nullptr ? inside(*function) : statements_;
+}
+
+std::vector<const SourceStatement*> Outline::clauses_of(const SourceStatement& header) const {
+  std::vector<const SourceStatement*> clauses;
+  const SourceStatement* end = statements_.data() + statements_.size();
+  for (const SourceStatement* one = at(header.head); one != end && one->head == header.head;
+       one += 1 + inside(*one).size())
+    clauses.push_back(one);
+  return clauses;
+}
+
+bool Outline::spans(const SourceStatement& header, int line) const {
+  if (line < header.first) return false;
+  const std::span<const SourceStatement> body = inside(header);
+  return line <= (body.empty() ? header.last : body.back().last);
+}
+
+std::string Outline::text_of(const SourceStatement& statement) const {
+  Continuation continuation{true};
+  std::string text;
+  auto line = lines_->find(statement.first);
+  for (std::int64_t number = statement.first;
+       number <= statement.last && line != lines_->end() && line->first == number;
+       ++number, ++line) {
+    std::string_view code = continuation.scan(line->second);
+    code = code.substr(0, code.find_last_not_of(" \t\\") + 1);
+    code.remove_prefix(std::min(code.find_first_not_of(" \t"), code.size()));
+    if (!text.empty() && !code.empty() && !text.ends_with('(') && !code.starts_with(')'))
+      text += ' ';
+    text += code;
+  }
+  return text;
 }
 
 }  // namespace ddpdiag

@@ -120,8 +120,10 @@ class Generator {
     Snapshot snapshot{.host = fmt::format("gpu{:05}", index), .taken_at = now, .stall_after = 3};
     for (int slot = 0; slot < tensor_parallel; ++slot)
       snapshot.processes.push_back(process(index * tensor_parallel + slot));
-    snapshot.sources["/home/me/layers.py"][40] = "    dist.all_reduce(output, group=tensor_group)";
-    snapshot.sources["/home/me/optimizer.py"][77] = "    dist.all_reduce(grads, group=data_group)";
+    snapshot.sources.lines["/home/me/layers.py"][40] =
+        "    dist.all_reduce(output, group=tensor_group)";
+    snapshot.sources.lines["/home/me/optimizer.py"][77] =
+        "    dist.all_reduce(grads, group=data_group)";
     return snapshot;
   }
 

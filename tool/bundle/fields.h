@@ -326,6 +326,17 @@ void fields(Is<NcclState> auto& value, auto&& visit) {
   FIELD(unrecorded_idle);
 }
 
+void fields(Is<ConditionValues> auto& value, auto&& visit) {
+  FIELD(place);
+  FIELD(values);
+}
+
+void fields(Is<ImportedPlace> auto& value, auto&& visit) {
+  FIELD(job);
+  FIELD(rank);
+  FIELD(world_size);
+}
+
 void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(pid);
   FIELD(parent_pid);
@@ -335,6 +346,7 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(command);
   FIELD(directory);
   FIELD(environment);
+  FIELD(imported);
   FIELD(python_version);
   FIELD(torch_version);
   FIELD(state);
@@ -350,6 +362,7 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(sockets);
   FIELD(gpu_files);
   FIELD(oom_kills);
+  FIELD(values);
   FIELD(trace);
   FIELD(profile);
   FIELD(nccl);
@@ -383,7 +396,8 @@ void fields(Is<Snapshot> auto& value, auto&& visit) {
   FIELD(damaged);
   FIELD(processes);
   FIELD(writes);
-  FIELD(sources);
+  visit("sources", value.sources.lines);
+  visit("outlines", value.sources.outlines);
   FIELD(kernel_log);
   FIELD(addresses);
   FIELD(statements);
@@ -460,17 +474,29 @@ void columns(const StackSample& /*tag*/, auto&& visit) {
   COLUMN("starved", starved);
 }
 
+static_assert(static_cast<int>(BlockKind::function) == 6 && static_cast<int>(Jump::exits) == 5);
+
+void columns(const SourceStatement& /*tag*/, auto&& visit) {
+  COLUMN("first", first);
+  COLUMN("last", last);
+  COLUMN("parent", parent);
+  COLUMN("head", head);
+  COLUMN("block", block);
+  COLUMN("has_inline_body", has_inline_body);
+  COLUMN("jump", jump);
+}
+
 #undef COLUMN
 
 template <typename T>
-concept ByColumn =
-    Is<T, Call> || Is<T, CallStart> || Is<T, PaceMark> || Is<T, SiteWait> || Is<T, StackSample>;
+concept ByColumn = Is<T, Call> || Is<T, CallStart> || Is<T, PaceMark> || Is<T, SiteWait> ||
+    Is<T, StackSample> || Is<T, SourceStatement>;
 
 // One `Table<T>` for each kind of list that is stored once in a document, and named by its index.
 template <template <typename> typename Table>
 struct Tables {
   std::tuple<Table<Frame>, Table<Stack>, Table<Call>, Table<SiteCount>, Table<Channel>,
-             Table<Checkpoint>>
+             Table<Checkpoint>, Table<SourceStatement>>
       all;
 
   template <typename T>
@@ -486,6 +512,7 @@ struct Tables {
     visit("site_counts", of<SiteCount>());
     visit("channels", of<Channel>());
     visit("checkpoints", of<Checkpoint>());
+    visit("outlines", of<SourceStatement>());
   }
 };
 

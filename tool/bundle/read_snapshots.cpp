@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "analyzers/program/outline.h"
 #include "analyzers/program/traceback.h"
 #include "tool/bundle/list_pool.h"
 #include "tool/bundle/snapshot_json.h"
@@ -300,6 +301,18 @@ class Validator {
     require(std::ranges::is_sorted(trace.starts, {}, &CallStart::order), "starts out of order");
   }
 
+  void check(Sources& sources) {
+    for (const auto& [file, outline] : sources.outlines) {
+      if (!was_checked(outline) && !is_sound_outline(outline.items()))
+        throw Error{"it has an outline of a source file whose statements are out of order"};
+    }
+    // Earlier releases stored only the text.
+    for (auto& [file, lines] : sources.lines) {
+      lines.erase(lines.begin(), lines.lower_bound(1));
+      if (!sources.outlines.contains(file)) sources.outlines[file] = parse_outline(file, lines);
+    }
+  }
+
  private:
   bool is_sound(const Communicator& communicator) {
     const auto is_rank = [](Rank rank) { return rank >= 0 && rank < max_world_size; };
@@ -355,6 +368,7 @@ std::vector<Snapshot> SnapshotReader::read(std::string_view text) {
   Validator validator;
   for (Snapshot& snapshot : snapshots) {
     for (Process& process : snapshot.processes) validator.check(process);
+    validator.check(snapshot.sources);
   }
   allowance_ = left;
   return snapshots;

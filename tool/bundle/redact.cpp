@@ -64,11 +64,11 @@ class Redactor {
     }
     note_shown(snapshot.host);
     for (const Statement& statement : snapshot.statements) note_shown(statement.host);
-    for (const auto& [file, lines] : snapshot.sources) note_shown(file);
+    for (const auto& [file, lines] : snapshot.sources.lines) note_shown(file);
   }
 
   void cut_down_sources(Snapshot& snapshot) {
-    for (auto& [file, lines] : snapshot.sources)
+    for (auto& [file, lines] : snapshot.sources.lines)
       mask_source(file, lines, quoted_.of(file), secrets_);
   }
 
@@ -134,6 +134,8 @@ class Redactor {
       clean(thread.native);
       if (thread.exception) clean(*thread.exception);
     }
+    for (ConditionValues& condition : process.values)
+      std::erase_if(condition.values, [](const auto& one) { return is_secret_name(one.first); });
     if (process.profile) {
       for (Stack& stack : process.profile->stacks) clean(stack);
     }

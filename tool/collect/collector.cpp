@@ -16,6 +16,7 @@
 #include "tool/collect/python_reader.h"
 #include "tool/collect/ring_merge.h"
 #include "tool/collect/sources.h"
+#include "tool/collect/value_paths.h"
 #include "tool/system/clock.h"
 
 namespace ddpdiag {
@@ -59,6 +60,7 @@ class Round {
     if (!request_.is_glance) {
       add_nccl_state();
       add_bystanders();
+      add_values();
     }
     remember();
     return assemble();
@@ -249,6 +251,19 @@ class Round {
     }
   }
 
+  void add_values() {
+    std::vector<CallPath> present;
+    for (const auto& [key, process] : processes_) add_present_paths(process, present);
+    for (auto& entry : processes_) {
+      Process& process = entry.second;
+      std::vector<CallPath> paths = present;
+      add_recent_paths(process, paths);
+      known_.python.read_values(process, paths, [&](const Frame& frame) {
+        return known_.sources.program_of(process, frame);
+      });
+    }
+  }
+
   void remember() {
     std::erase_if(known_.histories,
                   [&](const auto& entry) { return !processes_.contains(entry.first); });
@@ -262,6 +277,7 @@ class Round {
       history.last = process;
       if (trace.source == TraceSource::shim) std::swap(trace, process.trace);
       history.last.threads.clear();
+      history.last.values.clear();
       history.last.sockets.clear();
       history.last.gaps.clear();
     }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "tool/collect/memory/access.h"
@@ -31,6 +32,15 @@ std::optional<Stack> reread_stack(int pid, const cpython::Runtime& runtime,
     make_paths_absolute(pid, stack);
     return stack;
   });
+}
+
+LivePath read_live_path(int pid, const PythonHeap& heap, const ThreadState& thread) {
+  const FrameChain frames = read_frames(heap, thread);
+  Stack stack;
+  for (const cpython::CodeFrame& at : frames)
+    stack.push_back(heap.frame_at(at.code, at.instruction));
+  make_paths_absolute(pid, stack);
+  return live_path_of(stack, frames);
 }
 
 std::optional<std::int64_t> read_variable(const PythonHeap& heap, const Frame& caller,
@@ -76,6 +86,7 @@ ThreadStates read_python(Process& process, const PythonHeap& heap,
 
 struct PythonReader::Cache {
   SymbolFinder finder;
+  std::map<int, std::pair<cpython::Runtime, ThreadStates>> unasked;  // By pid, until read_values().
 };
 
 PythonReader::PythonReader() : cache_{std::make_unique<Cache>()} {}
@@ -100,6 +111,7 @@ StackRereader PythonReader::read(Process& process) {
   if (runtime) {
     ThreadStates states =
         read_python(process, PythonHeap{memory, *runtime}, binaries, cache_->finder);
+    cache_->unasked.insert_or_assign(process.pid, std::pair{*runtime, states});
     rereader = [pid = process.pid, known = *runtime, states = std::move(states)](int tid) {
       const auto thread = states.find(tid);
       return thread == states.end() ? std::nullopt : reread_stack(pid, known, thread->second);
@@ -115,6 +127,28 @@ StackRereader PythonReader::read(Process& process) {
     process.python_stacks_read = false;
   }
   return rereader;
+}
+
+void PythonReader::read_values(Process& process, std::span<const CallPath> paths,
+                               const ProgramOf& program_of) {
+  constexpr std::size_t max_threads = 8;
+  constexpr std::uint64_t max_reads = 5'000'000;
+  const auto entry = cache_->unasked.extract(process.pid);
+  if (entry.empty()) return;
+  const auto& [runtime, states] = entry.mapped();
+  ProcessMemory source{process.pid};
+  const TargetMemory memory{source, max_reads};
+  const PythonHeap heap{memory, runtime};
+  std::vector<LivePath> threads;
+  for (const Thread& thread : process.threads) {
+    const auto state = states.find(thread.tid);
+    const CallPath seen = call_path_of(thread.python);
+    if (state == states.end() || seen.empty() || threads.size() == max_threads) continue;
+    auto live = attempt([&] { return read_live_path(process.pid, heap, state->second); });
+    // Values belong to the stack that the snapshot has.
+    if (live && std::ranges::equal(live->path, seen, is_same_line)) threads.push_back(*live);
+  }
+  process.values = read_condition_values(heap, threads, paths, program_of);
 }
 
 }  // namespace ddpdiag

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "analyzers/model/snapshot.h"
+#include "tool/collect/python/condition_values.h"
 
 namespace ddpdiag {
 
@@ -22,6 +22,9 @@ class PythonReader {
   // os.environ to `environment`. If the process has no trace, it fills `trace` and `idle` from
   // PyTorch's Flight Recorder. What fails becomes a gap.
   StackRereader read(Process& process);
+
+  // Fills `values`, for a process that was just read: see python/condition_values.h.
+  void read_values(Process& process, std::span<const CallPath> paths, const ProgramOf& program_of);
 
  private:
   struct Cache;

@@ -1,9 +1,9 @@
 #include "tool/collect/source_file.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "analyzers/program/error_handlers.h"
+#include "analyzers/program/gates.h"
 
 namespace ddpdiag {
 namespace {
@@ -11,7 +11,6 @@ namespace {
 constexpr int neighbours = 3;
 constexpr int max_statement_lines = 12;
 constexpr int max_branches = 64;
-constexpr std::size_t max_jumps = 12;
 constexpr std::size_t max_handler_statements = 12;
 constexpr std::size_t max_aborts = 2;
 constexpr std::size_t max_line_bytes = 400;
@@ -24,8 +23,8 @@ std::string_view shortened(std::string_view text) {
   return text.substr(0, size);
 }
 
-std::map<int, std::string> numbered_lines(std::string_view text) {
-  std::map<int, std::string> lines;
+SourceLines numbered_lines(std::string_view text) {
+  SourceLines lines;
   for (int number = 1; !text.empty(); ++number) {
     std::string_view row = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(row.size() + 1, text.size()));
@@ -38,26 +37,24 @@ std::map<int, std::string> numbered_lines(std::string_view text) {
 }  // namespace
 
 SourceFile::SourceFile(std::string_view name, std::string_view text)
-    : lines_{numbered_lines(text)}, outline_{name, lines_} {
+    : lines_{numbered_lines(text)}, statements_{parse_outline(name, lines_)} {
   for (const auto& [number, line] : lines_) {
     if (aborts_.size() < max_aborts && aborts_group(line) && outline_.at(number) != nullptr)
       aborts_.push_back(number);
   }
 }
 
-void SourceFile::add_lines(int first, int last, std::map<int, std::string>& into) const {
+void SourceFile::add_lines(int first, int last, SourceLines& into) const {
   for (auto line = lines_.lower_bound(first); line != lines_.end() && line->first <= last; ++line)
     into.emplace(line->first, shortened(line->second));
 }
 
-void SourceFile::add_statement(const SourceStatement& statement,
-                               std::map<int, std::string>& into) const {
+void SourceFile::add_statement(const SourceStatement& statement, SourceLines& into) const {
   add_lines(statement.first, std::min(statement.last, statement.first + max_statement_lines - 1),
             into);
 }
 
-void SourceFile::add_with_headers(const SourceStatement& statement,
-                                  std::map<int, std::string>& into) const {
+void SourceFile::add_with_headers(const SourceStatement& statement, SourceLines& into) const {
   for (const SourceStatement* one = &statement; one != nullptr; one = outline_.at(one->parent)) {
     int branches = 0;
     for (const SourceStatement* branch = outline_.at(one->head);
@@ -70,20 +67,26 @@ void SourceFile::add_with_headers(const SourceStatement& statement,
   }
 }
 
-void SourceFile::add_jumps(int number, std::map<int, std::string>& into) const {
-  const std::vector<const SourceStatement*> headers = outline_.around(number);
-  if (headers.empty()) return;
-  std::vector<const SourceStatement*> jumps;
-  for (const SourceStatement& statement : outline_.inside(*headers.back())) {
-    if (statement.jump != Jump::none) jumps.push_back(&statement);
-  }
-  std::ranges::stable_sort(
-      jumps, {}, [&](const SourceStatement* jump) { return std::abs(jump->first - number); });
-  jumps.resize(std::min(jumps.size(), max_jumps));
-  for (const SourceStatement* jump : jumps) add_with_headers(*jump, into);
+void SourceFile::add_gates(int number, SourceLines& into) const {
+  for (const Gate& gate : gates_of(outline_, number)) add_with_headers(*gate.statement, into);
 }
 
-void SourceFile::add_handlers(int number, std::map<int, std::string>& into) const {
+// The same statement on another arm of an `if` shows that the arms differ in their order.
+void SourceFile::add_twins(const SourceStatement& own, SourceLines& into) const {
+  const SourceStatement* arm = outline_.at(own.parent);
+  if (arm == nullptr || (arm->block != BlockKind::branch && arm->block != BlockKind::later_branch))
+    return;
+  const std::string text = outline_.text_of(own);
+  for (const SourceStatement* other : outline_.clauses_of(*arm)) {
+    if (other == arm) continue;
+    const auto body = outline_.inside(*other);
+    const auto twin = std::ranges::find_if(
+        body, [&](const SourceStatement& one) { return outline_.text_of(one) == text; });
+    if (twin != body.end()) add_with_headers(*twin, into);
+  }
+}
+
+void SourceFile::add_handlers(int number, SourceLines& into) const {
   for (const SourceStatement* header : outline_.around(number)) {
     if (header->block != BlockKind::none) continue;
     // A `try`, if clauses follow its body.
@@ -109,7 +112,7 @@ void SourceFile::add_handlers(int number, std::map<int, std::string>& into) cons
   }
 }
 
-void SourceFile::excerpt(int number, std::map<int, std::string>& into) const {
+void SourceFile::excerpt(int number, SourceLines& into) const {
   if (!lines_.contains(number)) return;
   const SourceStatement* own = outline_.at(number);
   // A part of a statement, such as the end of a long string, could be misread as code.
@@ -123,7 +126,8 @@ void SourceFile::excerpt(int number, std::map<int, std::string>& into) const {
   }
   if (own == nullptr) return;
   add_with_headers(*own, into);
-  add_jumps(number, into);
+  add_gates(number, into);
+  add_twins(*own, into);
   add_handlers(number, into);
   for (const int abort : aborts_) {
     if (const SourceStatement* statement = outline_.at(abort)) add_with_headers(*statement, into);

@@ -95,9 +95,16 @@ const SourceReader::Reading& SourceReader::file(const Process& process, const Fr
     return reading;
   }
   bytes_read_ += text->size();
-  reading.source.emplace(path, *text);
+  reading.source = std::make_unique<SourceFile>(path, *text);
+  if (is_python_file(path))
+    reading.program = std::make_unique<ReadProgram>(reading.source->outline());
   reading.changed_at = reading.read_at - std::difftime(std::time(nullptr), *changed);
   return reading;
+}
+
+ReadProgram* SourceReader::program_of(const Process& process, const Frame& frame) {
+  const Reading& reading = file(process, frame);
+  return reading.changed_at > process.started_at + clock_slack ? nullptr : reading.program.get();
 }
 
 void SourceReader::add_lines(Process& process, Sources& sources) {
@@ -112,9 +119,13 @@ void SourceReader::add_lines(Process& process, Sources& sources) {
       if (std::ranges::count(process.gaps, gap) == 0) process.gaps.push_back(std::move(gap));
       continue;
     }
-    auto& lines = sources[frame.file];
+    SourceLines& lines = sources.lines[frame.file];
     reading.source->excerpt(frame.line, lines);
-    if (lines.empty()) sources.erase(frame.file);
+    if (lines.empty()) {
+      sources.lines.erase(frame.file);
+    } else {
+      sources.outlines[frame.file] = reading.source->statements();
+    }
   }
   for (Thread& thread : process.threads) {
     keep_counters(thread.python, sources);

@@ -4,11 +4,12 @@
 
 #include <cstddef>
 #include <map>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "analyzers/model/snapshot.h"
+#include "tool/collect/python/condition_values.h"
 #include "tool/collect/source_file.h"
 
 namespace ddpdiag {
@@ -20,9 +21,13 @@ class SourceReader {
   // in the user's frames, only the usual counters and the variables of their loops stay.
   void add_lines(Process& process, Sources& sources);
 
+  // Null unless the frame's file is Python, and is what the process runs.
+  ReadProgram* program_of(const Process& process, const Frame& frame);
+
  private:
   struct Reading {
-    std::optional<SourceFile> source;
+    std::unique_ptr<SourceFile> source;
+    std::unique_ptr<ReadProgram> program;
     Seconds read_at = 0;
     Seconds changed_at = 0;
   };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analyzers/program/outline.h"
 #include "analyzers/program/traceback.h"
 
 namespace ddpdiag::testing {
@@ -334,7 +335,8 @@ Process& JobBuilder::add_worker(Rank rank, int loop_line, const Stack& doing,
 }
 
 void JobBuilder::source(int first, const std::vector<std::string>& lines) {
-  for (const std::string& line : lines) snapshot.sources[script][first++] = line;
+  for (const std::string& line : lines) snapshot.sources.lines[script][first++] = line;
+  snapshot.sources.outlines[script] = parse_outline(script, snapshot.sources.lines[script]);
 }
 
 Finding JobBuilder::root_cause() const {

@@ -35,12 +35,13 @@ std::string with_variable(const char* entry, const std::string& text) {
 }
 
 std::string in_source(const std::string& line) {
-  return cleaned({.sources = {{"a.py", {{1, line}}}}}).sources["a.py"][1];
+  return cleaned({.sources = {.lines = {{"a.py", {{1, line}}}}}}).sources.lines["a.py"][1];
 }
 
 std::string in_quoted_source(const std::string& line) {
   const Process process{.threads = {{.python = {{"a.py", 1}}}}};
-  return cleaned({.processes = {process}, .sources = {{"a.py", {{1, line}}}}}).sources["a.py"][1];
+  return cleaned({.processes = {process}, .sources = {.lines = {{"a.py", {{1, line}}}}}})
+      .sources.lines["a.py"][1];
 }
 
 using Words = std::vector<std::string>;
@@ -168,11 +169,12 @@ TEST_CASE("strings and comments stay only where a report may quote them") {
   CHECK(in_quoted_source("get(url, auth=('me', 'abc'))") == "get(url, auth=('***', '***'))");
   CHECK(in_quoted_source("connect('db', 'x7Kq92mPz41')") == "connect('db', '***')");
   const Sources sources =
-      cleaned({.sources = {{"a.py", {{1, "x = '''a"}, {2, "  if b"}, {3, "c''' + y"}}},
-                           {"a.cu", {{1, "#if A // b"}, {2, "f(/* c */ \"d\");"}}}}})
+      cleaned({.sources = {.lines = {{"a.py", {{1, "x = '''a"}, {2, "  if b"}, {3, "c''' + y"}}},
+                                     {"a.cu", {{1, "#if A // b"}, {2, "f(/* c */ \"d\");"}}}}}})
           .sources;
-  CHECK(sources == Sources{{"a.py", {{1, "x = '''***"}, {2, "  ***"}, {3, "***''' + y"}}},
-                           {"a.cu", {{1, "#if A"}, {2, "f(/*****/ \"***\");"}}}});
+  CHECK(sources.lines ==
+        decltype(sources.lines){{"a.py", {{1, "x = '''***"}, {2, "  ***"}, {3, "***''' + y"}}},
+                                {"a.cu", {{1, "#if A"}, {2, "f(/*****/ \"***\");"}}}});
 }
 
 TEST_CASE("of a command line stay the programs, the options' names and short numbers") {

@@ -47,7 +47,8 @@ constexpr int field_count() {
 
 TEST_CASE("a snapshot comes back as it was written") {
   Snapshot snapshot{.host = "node1", .taken_at = 12.25, .interrupted = true};
-  snapshot.sources["train.py"][61] = "  loss.backward()  # \"é\" ##[x]";
+  snapshot.sources.lines["train.py"][61] = "  loss.backward()  # \"é\" ##[x]";
+  snapshot.sources.outlines["train.py"] = {{60, 60, 0, 60, BlockKind::loop}, {61, 61, 60, 61}};
   Process& process = snapshot.processes.emplace_back(trainer(5));
   process.environment["RANK"] = "3";
   process.ending = {.exit_code = 0};
@@ -106,11 +107,13 @@ TEST_CASE("any history comes back as it was written") {
 
 TEST_CASE_TEMPLATE("every field of the model is stored", T, Snapshot, Process, Thread, Wait,
                    SystemCall, PythonException, Socket, Ending, SentSignal, Trace, Communicator,
-                   Model, Lapse, Store, Fork, Incident, Frame, SiteCount, Channel, Checkpoint) {
+                   Model, Lapse, Store, Fork, Incident, Frame, SiteCount, Channel, Checkpoint,
+                   ConditionValues) {
   T value;
   int stored_count = 0;
   stored::fields(value, [&](const char*, auto&) { ++stored_count; });
-  CHECK(stored_count == field_count<T>());
+  // The two parts of a snapshot's sources are stored as fields of their own.
+  CHECK(stored_count == field_count<T>() + std::is_same_v<T, Snapshot>);
 }
 
 TEST_CASE("a large job leaves defaults out, and comes back the same") {

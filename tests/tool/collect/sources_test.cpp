@@ -84,7 +84,7 @@ TEST_CASE("a traceback in stderr brings source lines, of source files only") {
 
   SourceReader{}.add_lines(process, sources);
 
-  CHECK(sources == Sources{{"train.py", {{1, "raise ValueError"}}}});
+  CHECK(sources.lines == decltype(sources.lines){{"train.py", {{1, "raise ValueError"}}}});
 }
 
 TEST_CASE("a file that changed after the process started is no evidence") {
@@ -97,7 +97,7 @@ TEST_CASE("a file that changed after the process started is no evidence") {
 
   SourceReader{}.add_lines(process, sources);
 
-  CHECK(sources.empty());
+  CHECK(sources == Sources{});
   REQUIRE(process.gaps.size() == 1);
   CHECK(process.gaps.front().find("train.py changed after") != std::string::npos);
 }

@@ -103,8 +103,8 @@ std::map<int, std::string> lines_near(const JobDiagnosis& job, const Location& l
   std::map<int, std::string> lines;
   for (const RankProcess& rank : job.ranks) {
     if (rank.rank != location.rank) continue;
-    const auto file = rank.snapshot->sources.find(location.file);
-    if (file == rank.snapshot->sources.end()) continue;
+    const auto file = rank.snapshot->sources.lines.find(location.file);
+    if (file == rank.snapshot->sources.lines.end()) continue;
     for (const auto& line : file->second) {
       if (std::abs(std::int64_t{line.first} - location.line) <= 3) lines.insert(line);
     }

@@ -1,0 +1,52 @@
+// What a function's parameters stand for in its caller, and which statements change a variable.
+// Both need the whole text of a file, so they serve where values are read.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "analyzers/program/gates.h"
+
+namespace ddpdiag {
+
+struct Signature {
+  std::string name;
+  std::vector<std::string> parameters;
+  std::size_t positional = 0;  // How many of them can be given by position.
+};
+Signature signature_of(const Outline& outline, const SourceStatement& function);
+
+// What the call passes for a parameter. A method's first one is its object, and no argument.
+std::optional<Expression> argument_for(const Signature& signature, const Expression& call,
+                                       const std::string& parameter);
+
+// The statements that a rank may have run since it came by `line`, if it is at `now` in the same
+// function, or has left that. With a gate on that line, one that is not behind it was turned away.
+// Nothing if it cannot have come by the line in this call of the function.
+std::optional<std::vector<const SourceStatement*>> run_since(const Outline& outline, int line,
+                                                             const Gate* gate,
+                                                             std::optional<int> now);
+
+// The assignments of one file, which are parsed as they are asked for.
+class Assignments {
+ public:
+  explicit Assignments(const Outline& outline) : outline_{outline} {}
+
+  // It assigns to the path or to what holds it, or adds or removes items.
+  bool changes(const SourceStatement& statement, const Expression& path);
+  // It calls a function of this file that changes an attribute of that name.
+  bool calls_changer(const SourceStatement& statement, const Expression& path);
+
+ private:
+  struct Effects {
+    std::vector<Expression> changed;
+    std::vector<std::string> called;
+  };
+  const Effects& effects_of(const SourceStatement& statement);
+
+  Outline outline_;
+  std::map<const SourceStatement*, Effects> effects_;
+  std::multimap<std::string, const SourceStatement*> functions_;
+};
+
+}  // namespace ddpdiag

@@ -1,0 +1,13 @@
+// All that may be kept of a user's object: a number, a boolean, None, a length or a tensor's shape.
+// Never text, and never what a container or a tensor holds.
+#pragma once
+
+#include "tool/collect/python/python_heap.h"
+
+namespace ddpdiag {
+
+// An entry for ConditionValues, of the object that `path` leads to. May throw BadMemory.
+std::pair<std::string, std::string> plain_value_of(const PythonHeap& heap, Address object,
+                                                   const std::string& path);
+
+}  // namespace ddpdiag
