@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analyzers/blame/lost_ranks.h"
+#include "analyzers/blame/ranking.h"
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/finding_parts.h"
 #include "analyzers/explain/frameworks.h"
@@ -14,6 +15,7 @@
 #include "analyzers/explain/ways_out.h"
 #include "analyzers/logs/statements.h"
 #include "analyzers/pace/job_pace.h"
+#include "analyzers/progress/parts.h"
 
 namespace ddpdiag {
 namespace {
@@ -35,32 +37,49 @@ void describe_job(JobDiagnosis& diagnosis, const Job& job) {
   diagnosis.test = test.substr(0, test.rfind(" ("));
 }
 
+std::vector<Fact> explain_part(const JobFacts& facts) {
+  std::vector<Fact> told = rank_facts(facts_of_causes(facts), facts);
+  if (facts.is_in_trouble() && !told.empty()) {
+    add_gpu_waits(told.front().finding, facts);
+    add_ways_out(told.front().finding, facts);
+  }
+  for (Fact& fact : told) {
+    add_hosts(fact.finding, facts.job);
+    use_frameworks_terms(fact.finding, facts);
+  }
+  return told;
+}
+
+std::vector<Fact> explain_job(const JobFacts& whole) {
+  const Verdict verdict = whole.condition.verdict;
+  std::vector<std::vector<Fact>> parts;
+  if (verdict == Verdict::deadlock || verdict == Verdict::stalled) {
+    for (WaitGraph& part : independent_parts(whole.job, whole.graph))
+      parts.push_back(explain_part(JobFacts{whole.job, std::move(part)}));
+  }
+  std::vector<Fact> told = join_parts(std::move(parts));
+  return told.empty() ? explain_part(whole) : told;
+}
+
 JobDiagnosis diagnose_job(const Job& job, bool is_input_damaged) {
-  const JobFacts facts{job};
+  const JobFacts facts{job, build_wait_graph(job)};
+  std::vector<Fact> told = explain_job(facts);
+  if (is_input_damaged) doubt_blame(told, job);
   const Condition& condition = facts.condition;
   JobDiagnosis diagnosis{.verdict = condition.verdict,
-                         .findings = findings_of(facts, causes_for(facts)),
                          .idle = condition.idle,
                          .likely_deadlock = condition.likely_deadlock,
                          .recoveries = condition.recoveries};
+  for (Fact& fact : told) diagnosis.findings.push_back(std::move(fact.finding));
   if (condition.verdict == Verdict::deadlock) diagnosis.proof = proof_in_words(facts);
   describe_job(diagnosis, job);
   diagnosis.pace = pace_of(job);
   if (facts.is_in_trouble()) {
     for (const auto& [ranks, awaited, need] : join_alike(facts.graph.needs))
       diagnosis.waits.push_back({ranks, awaited, describe(*need)});
-    if (!diagnosis.findings.empty()) {
-      add_gpu_waits(diagnosis.findings.front(), facts);
-      add_ways_out(diagnosis.findings.front(), facts);
-    }
-  }
-  for (Finding& finding : diagnosis.findings) {
-    add_hosts(finding, job);
-    use_frameworks_terms(finding, facts);
   }
   diagnosis.unknowns = unknowns_of(facts, diagnosis);
   weigh_statements(diagnosis, job);
-  if (is_input_damaged) doubt_blame(diagnosis, job.unseen_ranks());
   return diagnosis;
 }
 

@@ -1,4 +1,4 @@
-// The whole analysis: snapshots -> jobs -> facts -> hypotheses -> findings.
+// The whole analysis: snapshots -> jobs -> evidence -> facts -> findings.
 #pragma once
 
 #include <functional>

@@ -11,11 +11,13 @@ bool is_mispairing(const Divergence& divergence) {
 
 }  // namespace
 
-JobFacts::JobFacts(const Job& of)
+JobFacts::JobFacts(const Job& of, WaitGraph waits)
     : job{of},
-      graph{build_wait_graph(job)},
+      graph{std::move(waits)},
       condition{condition_of(job, graph)},
       divergence{find_divergence(job, graph)} {
+  // A part is cut out only of a job that hangs, perhaps before its own waits are old.
+  if (!graph.part.empty() && !is_in_trouble()) condition.verdict = Verdict::stalled;
   if (divergence && !is_in_trouble() && !is_mispairing(*divergence)) divergence.reset();
   if (divergence) {
     reading = classify(*divergence, graph);
@@ -23,6 +25,7 @@ JobFacts::JobFacts(const Job& of)
   }
   if (!is_in_trouble()) return;
   failures = own_failures(job, graph);
+  std::erase_if(failures, [&](const Failure& one) { return !graph.holds(one.member->rank); });
   // DDP's complaint about a peer's model is false if that peer was in another call.
   if (reading.kind != DivergenceKind::Kind::constructor || reading.side == nullptr)
     refused_models = find_refused_models(job);

@@ -24,7 +24,8 @@ struct JobFacts {
   std::vector<StuckGpu> stuck_gpus;
   NetworkState network;
 
-  explicit JobFacts(const Job& of);
+  // Of the whole job, or of the part that the graph was cut down to.
+  JobFacts(const Job& of, WaitGraph waits);
   JobFacts(const JobFacts&) = delete;
 
   [[nodiscard]] bool is_in_trouble() const {

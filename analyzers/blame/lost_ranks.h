@@ -1,12 +1,13 @@
 // Damage to a bundle or a ring takes ranks out of sight. That must not move the blame.
 #pragma once
 
-#include "analyzers/model/diagnosis.h"
+#include "analyzers/blame/fact.h"
+#include "analyzers/job/job.h"
 
 namespace ddpdiag {
 
-// For a job that was read from damaged input. Its findings stay only if the lost ranks could not
+// For a job that was read from damaged input. Its facts stay only if the lost ranks could not
 // have changed them.
-void doubt_blame(JobDiagnosis& job, const RankSet& unseen);
+void doubt_blame(std::vector<Fact>& told, const Job& job);
 
 }  // namespace ddpdiag

@@ -1,19 +1,16 @@
-// Puts hypotheses in order by a tuple, with no weights, so that it does not matter which cause was
-// asked first: nothing contradicts it; it does not follow from another; the waiting ranks that it
-// explains; its strongest fact; fewer culprits.
+// The one ranking. A fact follows from another that came before it on some rank, or from one on a
+// rank that it waits for. What follows from nothing is put in order by a tuple, with no weights, so
+// that it does not matter which cause was asked first.
 #pragma once
 
 #include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {
 
-struct Ranked {
-  Finding finding;
-  bool is_consequence = false;  // A rank's end that the first one's wrong data may have brought on.
-  bool ties_with_first = false;
-};
+// The facts to tell of one part of a job, the root first.
+std::vector<Fact> rank_facts(std::span<const Fact> found, const JobFacts& facts);
 
-// Leaves out the rest of what only follows from another.
-std::vector<Ranked> rank_hypotheses(std::vector<Hypothesis> hypotheses, const JobFacts& facts);
+// Those of all independent parts, the best founded part first. No rank is accused twice.
+std::vector<Fact> join_parts(std::vector<std::vector<Fact>> parts);
 
 }  // namespace ddpdiag

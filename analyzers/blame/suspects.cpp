@@ -33,10 +33,4 @@ Suspects suspects_of(const Job& job, const Divergence& divergence, const Diverge
   return suspects;
 }
 
-RankSet smaller_or_both(const RankSet& one, const RankSet& other) {
-  RankSet ranks = one.size() < other.size() ? one : other;
-  if (one.size() == other.size()) ranks.insert(one);
-  return ranks;
-}
-
 }  // namespace ddpdiag

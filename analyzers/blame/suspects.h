@@ -1,7 +1,7 @@
 // Which side of a divergence is at fault. Every cause takes its culprits from here.
 #pragma once
 
-#include "analyzers/blame/hypothesis.h"
+#include "analyzers/blame/fact.h"
 #include "analyzers/evidence/divergence_kind.h"
 
 namespace ddpdiag {
@@ -17,8 +17,5 @@ struct Suspects {
 // The smaller sides. In a tie: the side that the ranks of other groups outvote, else the one that
 // stopped stepping or made the extra call, else all.
 Suspects suspects_of(const Job& job, const Divergence& divergence, const DivergenceKind& reading);
-
-// The same for two sets of ranks of which nothing else is known.
-RankSet smaller_or_both(const RankSet& one, const RankSet& other);
 
 }  // namespace ddpdiag

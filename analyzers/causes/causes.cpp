@@ -1,38 +1,24 @@
 #include "analyzers/causes/causes.h"
 
-#include "analyzers/blame/ranking.h"
-#include "analyzers/explain/finding_parts.h"
+#include <algorithm>
 
 namespace ddpdiag {
 
-std::vector<CauseRule> causes_for(const JobFacts& facts) {
-#define LIST(name) name,
+std::vector<Fact> facts_of_causes(const JobFacts& facts) {
+#define DDPDIAG_LIST(cause, name, in_any_job) std::pair{&(cause), in_any_job},
+  constexpr std::array extractors{DDPDIAG_CAUSES(DDPDIAG_LIST)};
+#undef DDPDIAG_LIST
   if (facts.condition.verdict == Verdict::unknown) return {};
-  if (!facts.is_in_trouble()) return {DDPDIAG_CAUSES_IN_ANY_JOB(LIST)};
-  return {DDPDIAG_CAUSES_IN_ANY_JOB(LIST) DDPDIAG_CAUSES_OF_TROUBLE(LIST)};
-#undef LIST
-}
-
-std::vector<Finding> findings_of(const JobFacts& facts, std::span<const CauseRule> causes) {
-  std::vector<Hypothesis> hypotheses;
-  for (const CauseRule cause : causes) {
-    if (Explanation hypothesis = cause(facts)) hypotheses.push_back(std::move(*hypothesis));
+  const auto is_in_part = [&](const auto& place) { return facts.graph.part.contains(place.first); };
+  std::vector<Fact> found;
+  for (const auto& [extract, in_any_job] : extractors) {
+    Explanation fact = in_any_job || facts.is_in_trouble() ? extract(facts) : std::nullopt;
+    if (!fact) continue;
+    if (!facts.is_in_trouble()) fact->finding.victims = {};
+    if (facts.graph.part.empty() || std::ranges::any_of(fact->when, is_in_part))
+      found.push_back(std::move(*fact));
   }
-  std::vector<Finding> findings;
-  for (auto& [finding, is_consequence, ties_with_first] :
-       rank_hypotheses(std::move(hypotheses), facts)) {
-    if (!facts.is_in_trouble()) finding.victims = {};
-    if (is_consequence) {
-      findings.front().evidence.push_back(
-          "These calls returned all the same, with wrong data. Later, " + finding.summary);
-      finding.fix = "fix the calls above first: this may only follow from their wrong data.";
-    } else if (ties_with_first) {
-      findings.front().evidence.push_back(
-          fmt::format("The evidence speaks as much for {}, below.", name_of(finding.cause)));
-    }
-    findings.push_back(std::move(finding));
-  }
-  return findings;
+  return found;
 }
 
 }  // namespace ddpdiag

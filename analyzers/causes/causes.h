@@ -1,48 +1,18 @@
-// One function for each cause, in a file of its name. Each gives a hypothesis if the facts fit it.
-// All are asked, in no order that matters.
+// One extractor for each cause in model/cause.h, in a file of its name. Each gives a fact if the
+// evidence fits it. All are asked, in no order that matters.
 #pragma once
 
-#include <span>
-
-#include "analyzers/blame/job_facts.h"
+#include "analyzers/blame/positions.h"
 
 namespace ddpdiag {
 
-using Explanation = std::optional<Hypothesis>;
-using CauseRule = Explanation (*)(const JobFacts&);
+using Explanation = std::optional<Fact>;
 
-// A job that moves, or ended well, may still have paired the wrong calls.
-#define DDPDIAG_CAUSES_IN_ANY_JOB(X) \
-  X(collective_mismatch)             \
-  X(group_creation_mismatch)         \
-  X(interleaved_models)              \
-  X(skipped_collective)              \
-  X(thread_race)                     \
-  X(uneven_steps)                    \
-  X(unused_parameters)
+#define DDPDIAG_DECLARE(cause, name, in_any_job) Explanation cause(const JobFacts& facts);
+DDPDIAG_CAUSES(DDPDIAG_DECLARE)
+#undef DDPDIAG_DECLARE
 
-#define DDPDIAG_CAUSES_OF_TROUBLE(X) \
-  X(device_error)                    \
-  X(fork_after_init)                 \
-  X(order_cycle)                     \
-  X(rank_absent)                     \
-  X(rank_blocked)                    \
-  X(rank_busy)                       \
-  X(rank_exited)                     \
-  X(rank_killed)                     \
-  X(rank_stopped)                    \
-  X(rendezvous)                      \
-  X(stale_process)                   \
-  X(transport_stall)
-
-#define DDPDIAG_DECLARE_CAUSE(name) Explanation name(const JobFacts& facts);
-DDPDIAG_CAUSES_IN_ANY_JOB(DDPDIAG_DECLARE_CAUSE)
-DDPDIAG_CAUSES_OF_TROUBLE(DDPDIAG_DECLARE_CAUSE)
-
-// Those that a job in this state may have.
-std::vector<CauseRule> causes_for(const JobFacts& facts);
-
-// The root cause first.
-std::vector<Finding> findings_of(const JobFacts& facts, std::span<const CauseRule> causes);
+// Of the causes that a job in this state may have, and about the ranks of this part of it.
+std::vector<Fact> facts_of_causes(const JobFacts& facts);
 
 }  // namespace ddpdiag

@@ -41,8 +41,8 @@ Difference difference(const Call& one_call, const Call& other_call, bool transfe
   return {"reduction", "pass the same ReduceOp on every rank."};
 }
 
-Explanation forgotten_mismatch(const Job& job) {
-  for (const Group& group : job.groups) {
+Explanation forgotten_mismatch(const JobFacts& facts) {
+  for (const Group& group : facts.job.groups) {
     const auto lost = lost_mismatch(group);
     if (!lost) continue;
     const Finding finding{
@@ -55,7 +55,7 @@ Explanation forgotten_mismatch(const Job& job) {
                      "which one it was is unknown."},
         .fix =
             "run the job again and end it soon after that call, so that the ring still holds it."};
-    return Hypothesis{finding, Stage::divergence, Strength::majority};
+    return disagreement(finding, Strength::majority, facts);
   }
   return std::nullopt;
 }
@@ -70,7 +70,7 @@ std::string pair_text(const SplitMismatch::Pair& pair) {
                      pair.receiver->rank(), with_commas(pair.expected));
 }
 
-Hypothesis unequal_splits(const SplitMismatch& mismatch, const JobFacts& facts) {
+Fact unequal_splits(const SplitMismatch& mismatch, const JobFacts& facts) {
   const SplitMismatch::Pair& first = mismatch.pairs.front();
   const auto site_of = [&](const GroupEndpoint& end) -> const Stack& {
     return end.member->trace().site(end.collective(mismatch.seq)->site);
@@ -110,14 +110,14 @@ Hypothesis unequal_splits(const SplitMismatch& mismatch, const JobFacts& facts) 
   }
   if (!mismatch.unfinished)
     finding.evidence.emplace_back("The call returned all the same, so its data is wrong.");
-  return {finding, Stage::divergence, Strength::recorded};
+  return disagreement(finding, Strength::recorded, facts);
 }
 
 }  // namespace
 
 Explanation collective_mismatch(const JobFacts& facts) {
   if (const auto splits = find_split_mismatch(facts.job)) return unequal_splits(*splits, facts);
-  if (!facts.divergence) return forgotten_mismatch(facts.job);
+  if (!facts.divergence) return forgotten_mismatch(facts);
   const Divergence& divergence = *facts.divergence;
   const RankClass& odd = divergence.odd();
   const RankClass& usual = divergence.usual();
@@ -143,7 +143,7 @@ Explanation collective_mismatch(const JobFacts& facts) {
                                   usual.ranks.text(), name_of(usual.call->op.kind));
   }
   finding.fix = fix;
-  return Hypothesis{finding, Stage::divergence, Strength::recorded};
+  return disagreement(finding, Strength::recorded, facts);
 }
 
 }  // namespace ddpdiag

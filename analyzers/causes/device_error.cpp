@@ -70,7 +70,7 @@ Explanation device_error(const JobFacts& facts) {
   finding.fix = is_nccl ? "run again with NCCL_DEBUG=INFO and read that rank's first WARN line."
                         : "run again with CUDA_LAUNCH_BLOCKING=1 to get the faulty line. If the "
                           "error stays with one GPU, check `nvidia-smi -q` and `dmesg`.";
-  return Hypothesis{finding, Stage::error, Strength::recorded};
+  return Fact{finding, Strength::recorded, at(point::in_wait, finding.culprits)};
 }
 
 }  // namespace ddpdiag

@@ -100,7 +100,7 @@ Explanation fork_after_init(const JobFacts& facts) {
       break;
   }
   add_waiters(finding, facts);
-  return Hypothesis{finding, Stage::lapse, Strength::recorded};
+  return Fact{finding, Strength::recorded, before_waits(facts, finding.culprits)};
 }
 
 }  // namespace ddpdiag

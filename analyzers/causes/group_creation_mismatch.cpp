@@ -4,6 +4,7 @@
 
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/divergence_finding.h"
+#include "analyzers/model/sides.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 
@@ -13,6 +14,16 @@ namespace {
 constexpr const char* fix_for_groups =
     "call new_group on every rank, members or not, with the same ranks and in the same order: "
     "groups are matched by how many came before them. Or pass use_local_synchronization=True.";
+
+// A group is made, or missed, before the calls in which the ranks then wait.
+Fact creation(const Finding& finding, Strength strength, const JobFacts& facts) {
+  RankSet ranks = finding.culprits;
+  ranks.insert(facts.graph.waiting);
+  return {.finding = finding,
+          .strength = strength,
+          .when = before_waits(facts, ranks),
+          .is_comparison = true};
+}
 
 bool is_split_meeting(const Communicator& communicator) {
   return communicator.name.find("/split") != std::string::npos;
@@ -74,8 +85,9 @@ void blame_a_side(Finding& finding, const JobFacts& facts, const Group& group,
                   const RankSet& without) {
   RankSet with;
   for (const GroupEndpoint& end : group.ends) with.insert(end.rank());
-  finding.culprits = smaller_or_both(with, without);
-  if (with.size() != without.size()) return;
+  const Minority minority = minority_of(with, without);
+  finding.culprits = minority.ranks;
+  if (!minority.is_tie) return;
   const RankSet callers = outsiders_like(facts, group, with);
   const RankSet others = outsiders_like(facts, group, without);
   if (callers.empty() == others.empty()) return;
@@ -119,7 +131,7 @@ Explanation explain_groups(const JobFacts& facts) {
     }
     add_waiters(finding, facts);
     finding.fix = fix_for_groups;
-    return Hypothesis{finding, Stage::group, Strength::recorded};
+    return creation(finding, Strength::recorded, facts);
   }
   return std::nullopt;
 }
@@ -165,7 +177,7 @@ Explanation explain_crossed_joins(const JobFacts& facts) {
     add_lines(finding, *one.member, one.site());
     add_waiters(finding, facts);
     finding.fix = "if these ranks belong to both groups, let them join in the same order.";
-    return Hypothesis{finding, Stage::group, Strength::hint};
+    return creation(finding, Strength::hint, facts);
   }
   return std::nullopt;
 }
@@ -188,7 +200,7 @@ constexpr const char* fix_for_models =
     "build the same modules, with the same shapes and requires_grad, in the same order on every "
     "rank.";
 
-Hypothesis explain_constructor(const JobFacts& facts) {
+Fact explain_constructor(const JobFacts& facts) {
   Finding finding = split_finding(Cause::group_creation_mismatch, facts);
   const RankClass& side = *facts.suspects.side;
   const RankClass& other = facts.divergence->other_than(side);
@@ -205,12 +217,12 @@ Hypothesis explain_constructor(const JobFacts& facts) {
     finding.summary = fmt::format("{} did not build the DDP model that {} built at {}.",
                                   side.ranks.text(), other.ranks.text(), place_of(other.site()));
   }
-  return {finding, Stage::divergence, facts.suspects.strength};
+  return disagreement(finding, facts.suspects.strength, facts);
 }
 
-Hypothesis explain_refusal(const JobFacts& facts, const RefusedModels& refused) {
+Fact explain_refusal(const JobFacts& facts, const RefusedModels& refused) {
   Finding finding{Cause::group_creation_mismatch,
-                  smaller_or_both(refused.like_first, refused.others)};
+                  minority_of(refused.like_first, refused.others).ranks};
   const bool are_few = finding.culprits.contains(refused.others.front());
   finding.summary = fmt::format("{} gave DDP another model at {} than {}.",
                                 (are_few ? refused.others : refused.like_first).text(),
@@ -221,7 +233,10 @@ Hypothesis explain_refusal(const JobFacts& facts, const RefusedModels& refused) 
   add_lines(finding, *refused.member, refused.exception.raised_at);
   finding.victims = facts.job.ranks().without(finding.culprits);
   finding.fix = fix_for_models;
-  return {finding, Stage::group, Strength::recorded};
+  return {.finding = finding,
+          .strength = Strength::recorded,
+          .when = at(point::before_call(0), facts.job.ranks()),
+          .is_comparison = true};
 }
 
 // NCCL splits such groups off without an error, and the job can then end well.
@@ -254,7 +269,7 @@ Explanation group_with_other_members(const JobFacts& facts) {
     add_lines(finding, other, other.trace().site(theirs.site));
     add_lines(finding, *maker.member, maker.member->trace().site(maker.communicator->site));
     finding.fix = fix_for_groups;
-    return Hypothesis{finding, Stage::group, Strength::recorded};
+    return creation(finding, Strength::recorded, facts);
   }
   return std::nullopt;
 }

@@ -52,7 +52,7 @@ Explanation interleaved_models(const JobFacts& facts) {
           : "run the models in the same order on every rank. If the order is random or depends on "
             "data, choose it on rank 0 and broadcast it. A group per model would not help: "
             "the ranks would wait in different groups.";
-  return Hypothesis{finding, Stage::divergence, Strength::recorded};
+  return disagreement(finding, Strength::recorded, facts);
 }
 
 }  // namespace ddpdiag

@@ -118,7 +118,7 @@ const WaitEdge* common_peer(const WaitGraph& graph, const Queue& queue) {
   return std::ranges::count_if(graph.cycle, waits_for_it) > 1 ? peer : nullptr;
 }
 
-Hypothesis explain_other_group(const JobFacts& facts) {
+Fact explain_other_group(const JobFacts& facts) {
   const RankClass& side = facts.divergence->odd();
   const WaitEdge& waiter = *waiter_in_other_group(side, facts.graph);
   Finding finding = split_finding(Cause::order_cycle, facts);
@@ -129,7 +129,7 @@ Hypothesis explain_other_group(const JobFacts& facts) {
   finding.fix =
       "pass the same group to this call on every rank. If it is made for several groups in turn, "
       "take them in one order.";
-  return {finding, Stage::divergence, facts.suspects.strength};
+  return disagreement(finding, facts.suspects.strength, facts);
 }
 
 const char* fix_for_cycle(const WaitGraph& graph, bool transfers) {
@@ -198,8 +198,11 @@ Explanation order_cycle(const JobFacts& facts) {
   }
   // A cycle holds whatever the ranks outside it do, but one that failed may have caused it.
   const bool holds_anyway = facts.is_deadlocked() && facts.failures.empty();
-  return Hypothesis{finding, holds_anyway ? Stage::deadlock : Stage::cycle,
-                    graph.proof ? Strength::proven : Strength::hint};
+  return Fact{.finding = finding,
+              .strength = graph.proof ? Strength::proven : Strength::hint,
+              .when = at(holds_anyway ? point::now : point::in_wait, graph.cycle),
+              .effect = holds_anyway ? Effect::holds : Effect::symptom,
+              .is_comparison = true};
 }
 
 }  // namespace ddpdiag

@@ -5,6 +5,7 @@
 #include "analyzers/explain/awaited_rank.h"
 #include "analyzers/explain/hosts.h"
 #include "analyzers/job/startup.h"
+#include "analyzers/model/sides.h"
 #include "analyzers/program/traceback.h"
 
 namespace ddpdiag {
@@ -25,6 +26,16 @@ bool is_unseen(const Member* member) {
          (member->is_imported() && member->trace().source == TraceSource::none);
 }
 
+// It lies at the end of what is known of the absent ranks, or else in the waits for them.
+Fact absence(const Finding& finding, const JobFacts& facts) {
+  const bool was_seen = std::ranges::any_of(
+      finding.culprits, [&](Rank rank) { return !is_unseen(facts.job.member(rank)); });
+  return {finding, was_seen ? Strength::majority : Strength::hint,
+          finding.culprits.empty() ? at(point::in_wait, facts.graph.waiting)
+                                   : at(point::end, finding.culprits),
+          Effect::symptom};
+}
+
 // A log shows the ranks that timed out, but not who else is in their group.
 Explanation absent_from_unknown_group(const JobFacts& facts) {
   const auto& needs = facts.graph.needs;
@@ -43,7 +54,7 @@ Explanation absent_from_unknown_group(const JobFacts& facts) {
   finding.fix =
       "add the other ranks' logs or the job's Flight Recorder dumps, or run the job under `ddpdiag "
       "run`.";
-  return Hypothesis{finding, Stage::delay, Strength::hint};
+  return absence(finding, facts);
 }
 
 // Nothing if all of its members are known to have come.
@@ -72,7 +83,7 @@ Explanation absent_from_unlisted_group(const JobFacts& facts, const WaitEdge& ne
   finding.fix =
       "let every member make this call. If some run on other hosts or in another job, give "
       "`ddpdiag attach` those hosts or their PIDs too.";
-  return Hypothesis{finding, Stage::delay, Strength::hint};
+  return absence(finding, facts);
 }
 
 // The job's own rendezvous is another cause.
@@ -87,7 +98,7 @@ Explanation absent_from_store(const JobFacts& facts, const WaitEdge& need) {
   finding.fix =
       "start the processes that are to meet there, with that address and the same size. If they "
       "run on other hosts or in another job, give `ddpdiag attach` those hosts or their PIDs too.";
-  return Hypothesis{finding, Stage::delay, Strength::hint};
+  return absence(finding, facts);
 }
 
 Explanation absent_member_of_no_rank(const JobFacts& facts) {
@@ -120,7 +131,7 @@ Explanation absent_at_timeout(const JobFacts& facts) {
   }
   if (!timeout) return std::nullopt;
   // The launcher may also end a waiting rank before its own timeout.
-  if (silent.size() < finding.victims.size()) finding.culprits = silent;
+  if (is_outnumbered(silent, finding.victims)) finding.culprits = silent;
   finding.summary = fmt::format(
       "{} gave up waiting at {}, and {}.", finding.victims.text(), place_of(timeout->raised_at),
       finding.culprits.empty() ? "nothing shows for which rank"
@@ -129,7 +140,7 @@ Explanation absent_at_timeout(const JobFacts& facts) {
       describe(*timeout),
       "A rank that is not in the call raises nothing. The log does not show where it was."};
   finding.fix = "run the job under `ddpdiag run`, which shows the late rank's line.";
-  return Hypothesis{finding, Stage::delay, Strength::hint};
+  return absence(finding, facts);
 }
 
 void blame_silent_hosts(Finding& finding, const Job& job) {
@@ -180,7 +191,7 @@ Explanation rank_absent(const JobFacts& facts) {
         "live job shows its line.";
   }
   add_waiters(finding, facts);
-  return Hypothesis{finding, Stage::delay, Strength::hint};
+  return absence(finding, facts);
 }
 
 }  // namespace ddpdiag

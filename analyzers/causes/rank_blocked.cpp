@@ -69,7 +69,7 @@ Explanation rank_blocked(const JobFacts& facts) {
   finding.summary = awaited_rank_summary(facts, awaited_ranks, blocked_on);
   if (finding.fix.empty()) add_driver(finding, facts, awaited_ranks.front());
   if (finding.fix.empty()) finding.fix = fix_for(awaited_ranks.front().chain);
-  return Hypothesis{finding, Stage::delay, Strength::recorded};
+  return Fact{finding, Strength::recorded, at(point::now, finding.culprits), Effect::symptom};
 }
 
 }  // namespace ddpdiag

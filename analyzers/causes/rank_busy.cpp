@@ -23,7 +23,7 @@ Explanation rank_busy(const JobFacts& facts) {
   finding.fix =
       "if that code can loop for ever, bound it. If it is only slow, share the work between the "
       "ranks, or raise --stall and the group's timeout.";
-  return Hypothesis{finding, Stage::delay, Strength::recorded};
+  return Fact{finding, Strength::recorded, at(point::now, finding.culprits), Effect::symptom};
 }
 
 }  // namespace ddpdiag

@@ -1,7 +1,9 @@
 // A rank returned or raised while others still need it, even if its clean-up is stuck.
 #include <algorithm>
+#include <ranges>
 
 #include "analyzers/causes/causes.h"
+#include "analyzers/evidence/clean_ups.h"
 #include "analyzers/explain/failure.h"
 #include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
@@ -16,7 +18,7 @@ std::string how_it_ended(const Member& member) {
   return member.is_gone() ? "ended in a way that was not seen" : "left the job";
 }
 
-Hypothesis explain_failure(const JobFacts& facts, const std::vector<Failure>& failures) {
+Fact explain_failure(const JobFacts& facts, const std::vector<Failure>& failures) {
   const auto key = [](const Failure& one) {
     return one.exception ? one.exception->type + place_key(one.exception->raised_at)
                          : how_it_ended(*one.member);
@@ -51,7 +53,7 @@ Hypothesis explain_failure(const JobFacts& facts, const std::vector<Failure>& fa
         member->process->pid));
   }
   add_aftermath(finding, facts);
-  return {finding, Stage::end, Strength::recorded};
+  return {finding, Strength::recorded, at(point::end, finding.culprits)};
 }
 
 Explanation explain_return(const JobFacts& facts) {
@@ -71,46 +73,65 @@ Explanation explain_return(const JobFacts& facts) {
   finding.fix =
       "keep every rank in the job until the last call that needs it: look for a return, break or "
       "sys.exit() that only some ranks take.";
-  return Hypothesis{finding, Stage::end, Strength::recorded};
+  return Fact{finding, Strength::recorded, at(point::end, finding.culprits)};
 }
 
-// Its clean-up makes a call that the others are not making. A handler that goes on is no failure.
-Explanation explain_cleanup(const JobFacts& facts) {
+Fact explain_clean_ups(const JobFacts& facts, const std::vector<CleanUp>& all) {
+  const auto key = [](const CleanUp& one) {
+    return one.exception.type + place_key(one.exception.raised_at);
+  };
+  const auto& [member, exception, site, first_call, is_at_exit] = all.front();
+  const RankSet ranks = ranks_like_first(all, key);
+  Finding finding{Cause::rank_exited, ranks};
+  finding.summary = fmt::format(
+      "{} raised {} at {}, and {} the clean-up at {}.", ranks.text(), exception.type,
+      place_of(exception.raised_at),
+      member->is_gone() ? "then made a call in" : ranks.verb("is stuck in", "are stuck in"),
+      place_of(site));
+  finding.evidence = {describe(exception)};
+  if (!member->is_gone()) {
+    finding.evidence.emplace_back(
+        is_at_exit
+            ? "The process ends only after that call returns, so the launcher has not noticed."
+            : "The exception is printed only after that call returns.");
+  }
+  add_lines(finding, *member, exception.raised_at);
+  add_lines(finding, *member, site);
+  add_waiters(finding, facts);
+  finding.fix = fmt::format(
+      "fix that exception, and do not make the call at {} after one: the other ranks are not "
+      "there.",
+      place_of(site));
+  Fact fact{finding, Strength::recorded};
+  for (const CleanUp& one : all) fact.when[one.member->rank] = point::before_call(one.first_call);
+  return fact;
+}
+
+// Only an exception leads into a handler, even if none was seen.
+Explanation explain_handler(const JobFacts& facts) {
   if (!facts.divergence) return std::nullopt;
-  for (auto side = facts.divergence->sides.rbegin(); side != facts.divergence->sides.rend();
-       ++side) {
-    const Sources& sources = side->member->snapshot->sources;
-    if (!is_cleaning_up(sources, side->site())) continue;
-    const Thread* thread = leading_thread(*side->member);
-    const bool is_there = thread != nullptr && same_place(thread->python, side->site());
-    const auto handler = handler_around(sources, side->site());
-    Finding finding{Cause::rank_exited, side->ranks};
-    if (is_there && thread->exception) {
-      const PythonException& exception = *thread->exception;
-      if (is_secondary(exception)) continue;
-      finding.summary =
-          fmt::format("{} raised {} at {}, and is stuck in the clean-up at {}.", side->ranks.text(),
-                      exception.type, place_of(exception.raised_at), place_of(side->site()));
-      finding.evidence = {
-          describe(exception),
-          "The exception is printed only after that call returns, which it never will."};
-      add_lines(finding, *side->member, exception.raised_at);
-    } else if (handler && !last_exception(side->member->process->printed) &&
-               !handler_around(sources, facts.divergence->other_than(*side).site())) {
-      finding.summary = fmt::format(
-          "{} raised an exception, and made a call in its handler at {} that the others did not.",
-          side->ranks.text(), place_of(side->site()));
-      finding.evidence = {"The exception itself was not seen. Print it first thing in " +
-                          quote(*side->member, *handler)};
-    } else {
+  for (const RankClass& side : std::views::reverse(facts.divergence->sides)) {
+    const Sources& sources = side.member->snapshot->sources;
+    const auto handler = handler_around(sources, side.site());
+    const Thread* thread = leading_thread(*side.member);
+    const bool was_seen =
+        last_exception(side.member->process->printed) || (thread != nullptr && thread->exception);
+    if (!handler || was_seen || !is_cleaning_up(sources, side.site()) ||
+        handler_around(sources, facts.divergence->other_than(side).site()))
       continue;
-    }
-    add_lines(finding, *side->member, side->site());
+    Finding finding{Cause::rank_exited, side.ranks};
+    finding.summary = fmt::format(
+        "{} raised an exception, and made a call in its handler at {} that the others did not.",
+        side.ranks.text(), place_of(side.site()));
+    finding.evidence = {"The exception itself was not seen. Print it first thing in " +
+                        quote(*side.member, *handler)};
+    add_lines(finding, *side.member, side.site());
     add_waiters(finding, facts);
     finding.fix =
         "fix that exception, and make no collective call in `except` or `finally`: the other ranks "
         "are not there.";
-    return Hypothesis{finding, Stage::exception, Strength::recorded};
+    return Fact{
+        finding, Strength::recorded, {{side.member->rank, point::before_call(side.call->order)}}};
   }
   return std::nullopt;
 }
@@ -118,7 +139,14 @@ Explanation explain_cleanup(const JobFacts& facts) {
 }  // namespace
 
 Explanation rank_exited(const JobFacts& facts) {
-  if (Explanation stuck = explain_cleanup(facts)) return stuck;
+  std::vector<CleanUp> clean_ups = find_clean_ups(facts.job);
+  // A rank may leave in good order, and wait for a slow one in its `finally`.
+  std::erase_if(clean_ups, [&](const CleanUp& one) {
+    return !facts.graph.holds(one.member->rank) ||
+           (one.exception.type == "SystemExit" && !facts.divergence);
+  });
+  if (!clean_ups.empty()) return explain_clean_ups(facts, clean_ups);
+  if (Explanation handled = explain_handler(facts)) return handled;
   std::vector<Failure> failures = facts.failures;
   if (!failures.empty() && failures.front().signal) return std::nullopt;
   std::erase_if(failures, [](const Failure& failure) { return failure.signal.has_value(); });

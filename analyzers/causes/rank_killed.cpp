@@ -79,7 +79,7 @@ Explanation rank_killed(const JobFacts& facts) {
   explain_signal(finding, *first.member, first.signal.value_or(0));
   add_last_call(finding, *first.member);
   add_aftermath(finding, facts);
-  return Hypothesis{finding, Stage::end, Strength::recorded};
+  return Fact{finding, Strength::recorded, at(point::end, finding.culprits)};
 }
 
 }  // namespace ddpdiag

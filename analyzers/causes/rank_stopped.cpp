@@ -24,7 +24,7 @@ Explanation rank_stopped(const JobFacts& facts) {
   finding.summary = fmt::format("{} {} stopped {}{}.", finding.culprits.text(),
                                 finding.culprits.verb("is", "are"), how,
                                 while_others_wait(facts, finding.culprits));
-  return Hypothesis{finding, Stage::delay, Strength::recorded};
+  return Fact{finding, Strength::recorded, at(point::now, finding.culprits), Effect::symptom};
 }
 
 }  // namespace ddpdiag

@@ -1,6 +1,7 @@
 // Start-up cannot complete: addresses, ports, the world size, or a missing or doubled rank.
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "analyzers/causes/causes.h"
@@ -12,6 +13,7 @@
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
 #include "analyzers/job/store_servers.h"
+#include "analyzers/model/sides.h"
 #include "analyzers/program/traceback.h"
 
 namespace ddpdiag {
@@ -23,22 +25,14 @@ struct Problem {
   std::string fix;
 };
 
-// The ranks outside the largest side, or all in a tie. Empty if there is one side.
 template <typename Key>
 RankSet dissenters(const Job& job, Key key) {
   std::map<decltype(key(job.members.front())), RankSet> sides;
   for (const Member& member : job.members) {
     if (member.trace().store || member.world() != nullptr) sides[key(member)].insert(member.rank);
   }
-  RankSet ranks;
-  if (sides.size() < 2) return ranks;
-  const auto size = [](const auto& side) { return side.second.size(); };
-  const std::size_t most = size(*std::ranges::max_element(sides, {}, size));
-  const bool tie = std::ranges::count(sides, most, size) > 1;
-  for (const auto& side : sides) {
-    if (tie || size(side) < most) ranks.insert(side.second);
-  }
-  return ranks;
+  const auto ranks = std::views::values(sides);
+  return minority_of(std::vector(ranks.begin(), ranks.end())).ranks;
 }
 
 std::optional<Problem> loopback_across_hosts(const Job& job) {
@@ -215,7 +209,7 @@ Explanation rendezvous(const JobFacts& facts) {
   const bool in_first_call = !job.doubles.empty() && !facts.graph.needs.empty();
   if (std::ranges::none_of(job.members, is_starting) && !in_first_call) return std::nullopt;
   if (const auto finding = agents_apart(job))
-    return Hypothesis{*finding, Stage::start, Strength::recorded};
+    return Fact{*finding, Strength::recorded, at(point::start, job.ranks())};
   auto problem = find_problem(facts);
   if (!problem) return std::nullopt;
   Finding finding{Cause::rendezvous, problem->culprits, job.ranks().without(problem->culprits),
@@ -229,7 +223,7 @@ Explanation rendezvous(const JobFacts& facts) {
         "--master-addr and --master-port.");
   }
   if (problem->culprits == job.unseen_ranks()) finding.hosts = names_of(job.silent_hosts);
-  return Hypothesis{finding, Stage::start, Strength::recorded};
+  return Fact{finding, Strength::recorded, at(point::start, job.ranks())};
 }
 
 }  // namespace ddpdiag

@@ -95,7 +95,7 @@ Explanation skipped_collective(const JobFacts& facts) {
   } else {
     explain_extra_call(finding, facts, side);
   }
-  return Hypothesis{finding, Stage::divergence, facts.suspects.strength};
+  return disagreement(finding, facts.suspects.strength, facts);
 }
 
 }  // namespace ddpdiag

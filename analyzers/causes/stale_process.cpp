@@ -71,7 +71,7 @@ Explanation holds_port(const JobFacts& facts) {
     finding.evidence.emplace_back(
         "The new rank 0 cannot listen there, and ranks that connect reach the old process.");
     finding.fix += " Or choose another port.";
-    return Hypothesis{finding, Stage::leftover, Strength::recorded};
+    return Fact{finding, Strength::recorded, at(point::before_job, facts.job.ranks())};
   }
   return std::nullopt;
 }
@@ -91,7 +91,7 @@ Explanation holds_gpu(const JobFacts& facts) {
           fmt::format("Rank {} failed for want of a GPU or its memory. How much of it that process "
                       "holds is unknown.",
                       failure.member->rank));
-      return Hypothesis{finding, Stage::leftover, Strength::recorded};
+      return Fact{finding, Strength::recorded, at(point::before_job, facts.job.ranks())};
     }
   }
   return std::nullopt;

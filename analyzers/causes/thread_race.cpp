@@ -23,7 +23,7 @@ Explanation thread_race(const JobFacts& facts) {
   finding.fix =
       "make all collectives from one thread. Or give each thread a group of its own "
       "(`dist.new_group()`), and with NCCL make their calls in one order on every rank.";
-  return Hypothesis{finding, Stage::divergence, Strength::recorded};
+  return disagreement(finding, Strength::recorded, facts);
 }
 
 }  // namespace ddpdiag

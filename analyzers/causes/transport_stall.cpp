@@ -78,7 +78,7 @@ void add_xids(Finding& finding, const Job& job, const RankSet& ranks) {
   }
 }
 
-Hypothesis explain_stuck_gpus(const JobFacts& facts) {
+Fact explain_stuck_gpus(const JobFacts& facts) {
   constexpr std::size_t max_shown = 4;
   Finding finding{Cause::transport_stall};
   for (const auto& [held, finished_on] : facts.stuck_gpus) {
@@ -100,7 +100,7 @@ Hypothesis explain_stuck_gpus(const JobFacts& facts) {
   finding.fix =
       "look for a CUDA error in the logs of those ranks, and check their GPUs with `nvidia-smi -q` "
       "and `dmesg`.";
-  return {finding, Stage::cycle, Strength::recorded};
+  return {finding, Strength::recorded, at(point::in_wait, finding.culprits), Effect::symptom};
 }
 
 std::string work_of(const NcclLink& link) {
@@ -138,7 +138,7 @@ void add_nccl_errors(Finding& finding, const Job& job) {
 }
 
 // No call can cause this, while ranks may be late, end or part ways because their data never came.
-Hypothesis explain_stuck_links(const JobFacts& facts) {
+Fact explain_stuck_links(const JobFacts& facts) {
   constexpr std::size_t max_shown = 4;
   const std::vector<StuckLink>& links = facts.network.stuck_links;
   Finding finding{Cause::transport_stall};
@@ -173,10 +173,11 @@ Hypothesis explain_stuck_links(const JobFacts& facts) {
                         from, to);
   finding.fix +=
       " Meanwhile, choose other interfaces with NCCL_SOCKET_IFNAME or NCCL_IB_HCA, or other hosts.";
-  return {finding, Stage::lapse, Strength::recorded};
+  return {finding, Strength::recorded, before_waits(facts, finding.culprits), Effect::holds,
+          facts.job.ranks().without(finding.culprits)};
 }
 
-Hypothesis explain_unstarted_gpus(const JobFacts& facts, const WaitEdge& stuck) {
+Fact explain_unstarted_gpus(const JobFacts& facts, const WaitEdge& stuck) {
   Finding finding{Cause::transport_stall};
   for (const UnstartedGpu& gpu : facts.network.unstarted_gpus)
     finding.culprits.insert(gpu.member->rank);
@@ -196,7 +197,7 @@ Hypothesis explain_unstarted_gpus(const JobFacts& facts, const WaitEdge& stuck) 
       "an "
       "event that is never recorded. CUDA_LAUNCH_BLOCKING=1 holds the rank at that line. Check "
       "`nvidia-smi -q` and `dmesg` too.";
-  return {finding, Stage::cycle, Strength::recorded};
+  return {finding, Strength::recorded, at(point::in_wait, finding.culprits), Effect::symptom};
 }
 
 // Why no link is named.
@@ -229,7 +230,7 @@ std::string summary_of_silence(const JobFacts& facts, const WaitEdge& stuck) {
 }
 
 // No rank left the common path, so there is no culprit.
-Hypothesis explain_silence(const JobFacts& facts, const WaitEdge& stuck) {
+Fact explain_silence(const JobFacts& facts, const WaitEdge& stuck) {
   Finding finding{.cause = Cause::transport_stall, .summary = summary_of_silence(facts, stuck)};
   const bool on_gpu = stuck.group->backend == "nccl";
   add_waiters(finding, facts);
@@ -254,7 +255,7 @@ Hypothesis explain_silence(const JobFacts& facts, const WaitEdge& stuck) {
                          "NCCL_SOCKET_IFNAME to find the path."
                        : "check the links between these hosts, and that GLOO_SOCKET_IFNAME names "
                          "an interface that reaches them.";
-  return {finding, Stage::silence, Strength::hint};
+  return {finding, Strength::echo, at(point::in_wait, facts.graph.waiting), Effect::symptom};
 }
 
 }  // namespace

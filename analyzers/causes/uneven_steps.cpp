@@ -123,7 +123,7 @@ Explanation uneven_steps(const JobFacts& facts) {
   } else {
     explain_steps(finding, facts);
   }
-  return Hypothesis{finding, Stage::divergence, facts.suspects.strength};
+  return disagreement(finding, facts.suspects.strength, facts);
 }
 
 }  // namespace ddpdiag

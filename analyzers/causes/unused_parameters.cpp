@@ -24,6 +24,19 @@ std::vector<Unreduced> find_unreduced(const Job& job) {
   return found;
 }
 
+// After the model's last call in an earlier step.
+Point start_of_lapse(const Unreduced& one) {
+  std::uint64_t last = 0;
+  for (const Communicator& end : one.member->trace().communicators) {
+    if (&end - one.member->trace().communicators.data() != one.model->communicator) continue;
+    for (const Call& call : end.collectives) {
+      if (call.model == one.model->ordinal && call.step < one.model->unreduced.first_step)
+        last = call.order + 1;
+    }
+  }
+  return point::before_call(last);
+}
+
 // Between two backward passes of one step a model is half reduced for good reason.
 bool explains_trouble(const JobFacts& facts, const RankSet& ranks) {
   const bool refused = std::ranges::any_of(facts.failures, [&](const Failure& failure) {
@@ -74,7 +87,12 @@ Explanation unused_parameters(const JobFacts& facts) {
   finding.fix =
       "pass find_unused_parameters=True to DDP, or make every parameter reach the loss on every "
       "rank, for example by adding the unused branch's output times 0.";
-  return Hypothesis{finding, Stage::lapse, Strength::recorded};
+  Fact fact{.finding = finding,
+            .strength = Strength::recorded,
+            .cleared = facts.job.ranks().without(ranks),
+            .is_comparison = true};
+  for (const Unreduced& one : found) fact.when[one.member->rank] = start_of_lapse(one);
+  return fact;
 }
 
 }  // namespace ddpdiag

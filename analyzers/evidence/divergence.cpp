@@ -63,9 +63,11 @@ bool happened_before(const Divergence& one, const Divergence& other) {
          time(one.odd()) < time(other.odd());
 }
 
-std::optional<Divergence> earliest_mismatch(const Job& job) {
+std::optional<Divergence> earliest_mismatch(const Job& job, const WaitGraph& graph) {
   std::optional<Divergence> earliest;
   for (const Group& group : job.groups) {
+    if (std::ranges::none_of(group.ends, [&](const auto& end) { return graph.holds(end.rank()); }))
+      continue;
     const auto seq = first_mismatch(group);
     auto divergence = seq ? split_at(group, *seq) : std::nullopt;
     if (divergence && (!earliest || happened_before(*divergence, *earliest)))
@@ -225,7 +227,7 @@ bool Divergence::gave_wrong_data() const {
 }
 
 std::optional<Divergence> find_divergence(const Job& job, const WaitGraph& graph) {
-  if (auto divergence = earliest_mismatch(job)) return divergence;
+  if (auto divergence = earliest_mismatch(job, graph)) return divergence;
   if (auto divergence = mismatched_transfer(graph)) return divergence;
   if (auto divergence = some_left(job, graph)) return divergence;
   if (auto divergence = behind_by_drift(graph)) return divergence;

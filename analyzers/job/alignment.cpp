@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <unordered_set>
 #include <utility>
 
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/nccl.h"
+#include "analyzers/model/sides.h"
 
 namespace ddpdiag {
 namespace {
@@ -143,14 +145,9 @@ std::optional<LostMismatch> lost_mismatch(const Group& group) {
     }
     if (by_hash.empty()) break;
     if (by_hash.size() > 1) {
-      LostMismatch lost{matched + 1, seq};
-      const auto size = [](const auto& side) { return side.second.size(); };
-      const std::size_t most = size(*std::ranges::max_element(by_hash, {}, size));
-      const bool tie = std::ranges::count(by_hash, most, size) > 1;
-      for (const auto& [hash, ranks] : by_hash) {
-        if (tie || ranks.size() < most) lost.odd.insert(ranks);
-      }
-      return lost;
+      const auto sides = std::views::values(by_hash);
+      return LostMismatch{matched + 1, seq,
+                          minority_of(std::vector(sides.begin(), sides.end())).ranks};
     }
     matched = seq;
   }

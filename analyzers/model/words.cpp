@@ -21,15 +21,7 @@ std::string_view name_of(Verdict verdict) {
   return look_up(std::array{"unknown", "healthy", "stalled", "deadlock", "failed"}, verdict);
 }
 
-std::string_view name_of(Cause cause) {
-  constexpr std::array names{
-      "collective-mismatch", "uneven-steps", "skipped-collective", "interleaved-models",
-      "unused-parameters",   "order-cycle",  "thread-race",        "group-creation-mismatch",
-      "fork-after-init",     "rank-blocked", "rank-busy",          "rank-stopped",
-      "rank-exited",         "rank-killed",  "rank-absent",        "rendezvous",
-      "stale-process",       "device-error", "transport-stall"};
-  return look_up(names, cause);
-}
+std::string_view name_of(Cause cause) { return cause_names.at(static_cast<std::size_t>(cause)); }
 
 std::string_view name_of(SlowCause cause) {
   return cause == SlowCause::slow_rank ? "slow-rank" : "uneven-work";

@@ -232,7 +232,7 @@ std::unordered_map<Rank, Seconds> wait_times(const Job& job,
   return times;
 }
 
-std::size_t count_waiters(const WaitGraph& graph, const RankSet& awaited) {
+RankSet waiters_for(const WaitGraph& graph, const RankSet& awaited) {
   std::vector<const WaitEdge*> needs;
   needs.reserve(graph.needs.size());
   for (const WaitEdge& need : graph.needs) needs.push_back(&need);
@@ -243,7 +243,7 @@ std::size_t count_waiters(const WaitGraph& graph, const RankSet& awaited) {
     open.pop_back();
     if (reached.insert(rank).second) waiters.take(rank, open);
   }
-  return reached.size() - awaited.size();
+  return RankSet{std::vector(reached.begin(), reached.end())}.without(awaited);
 }
 
 std::optional<Standstill> standstill_of(const Member& member) {

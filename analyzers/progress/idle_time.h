@@ -17,8 +17,8 @@ std::optional<Seconds> idle_time(const Member& member);
 std::unordered_map<Rank, Seconds> wait_times(const Job& job,
                                              std::span<const WaitEdge* const> needs);
 
-// How many ranks wait for any of these, through any chain.
-std::size_t count_waiters(const WaitGraph& graph, const RankSet& awaited);
+// The other ranks that wait for any of these, through any chain.
+RankSet waiters_for(const WaitGraph& graph, const RankSet& awaited);
 
 // How long a rank that nobody waits for has neither made a call nor been seen to get on with other
 // work, and for how long it has been watched for that.

@@ -186,6 +186,13 @@ bool rests_on_lost_calls(const Proof& proof, const Job& job) {
   });
 }
 
+std::optional<Proof> sound_proof(const Job& job, const WaitModel& schedule,
+                                 const std::vector<WaitEdge>& needs) {
+  auto proof = job.is_assumed ? std::nullopt : prove_deadlock(job, schedule, needs);
+  if (proof && rests_on_lost_calls(*proof, job)) proof.reset();
+  return proof;
+}
+
 void sort_by_rank(std::vector<WaitEdge>& needs) {
   std::ranges::stable_sort(needs, {}, [](const WaitEdge& need) { return need.member->rank; });
 }
@@ -258,8 +265,7 @@ WaitGraph build_wait_graph(const Job& job) {
   const NeedFinder finder{schedule};
   WaitGraph graph;
   for (const Member& member : job.members) finder.add_needs_of(member, graph.needs);
-  if (!job.is_assumed) graph.proof = prove_deadlock(job, schedule, graph.needs);
-  if (graph.proof && rests_on_lost_calls(*graph.proof, job)) graph.proof.reset();
+  graph.proof = sound_proof(job, schedule, graph.needs);
   fill_store_needs(job, graph.needs);
   add_unseen_waits(job, finder, graph.needs);
   graph.cycle = cycle_without_weak_waits(graph.needs);
@@ -274,6 +280,22 @@ WaitGraph build_wait_graph(const Job& job) {
   }
   graph.roots = all_awaited(graph.needs).without(RankSet{std::move(passing_on)});
   return graph;
+}
+
+WaitGraph cut_down(const Job& job, const WaitGraph& graph, const RankSet& part,
+                   const RankSet& end) {
+  WaitGraph cut{.roots = end.without(end.without(graph.roots)), .part = part};
+  // A rank that also waits for another part could owe its proof to that one.
+  std::vector<WaitEdge> own;
+  for (const WaitEdge& need : graph.needs) {
+    if (!part.contains(need.member->rank)) continue;
+    cut.needs.push_back(need);
+    if (end.contains(need.member->rank) || need.awaited.without(end).empty()) own.push_back(need);
+  }
+  if (graph.proof) cut.proof = sound_proof(job, WaitModel{job}, own);
+  cut.cycle = cycle_without_weak_waits(cut.needs);
+  cut.waiting = ranks_with_needs(cut.needs);
+  return cut;
 }
 
 }  // namespace ddpdiag

@@ -27,11 +27,16 @@ struct WaitGraph {
   RankSet roots;               // Awaited, and waiting for nobody. They may be gone, or unseen.
   RankSet cycle;               // Ranks that wait for each other, and for nobody else.
   std::optional<Proof> proof;  // That some rank's program can never go on.
+  RankSet part;                // The ranks that it was cut down to. Empty for the whole job.
 
+  [[nodiscard]] bool holds(Rank rank) const { return part.empty() || part.contains(rank); }
   // The rank's first need, or null.
   [[nodiscard]] const WaitEdge* need_of(Rank rank) const;
 };
 
 WaitGraph build_wait_graph(const Job& job);
+
+// The waits of `part`, which all lead to the ranks of `end`.
+WaitGraph cut_down(const Job& job, const WaitGraph& graph, const RankSet& part, const RankSet& end);
 
 }  // namespace ddpdiag

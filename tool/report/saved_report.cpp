@@ -57,7 +57,7 @@ Location saved_location(const Node& node) {
 }
 
 Finding saved_finding(const Node& node) {
-  Finding finding{.cause = node["cause"].named(Cause::transport_stall),
+  Finding finding{.cause = node["cause"].named(static_cast<Cause>(cause_names.size() - 1)),
                   .culprits = node["culprit_ranks"].ranks(),
                   .victims = node["victim_ranks"].ranks(),
                   .summary = node["summary"].text(),

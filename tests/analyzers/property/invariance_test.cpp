@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analyzers/blame/ranking.h"
 #include "analyzers/causes/causes.h"
 #include "tests/analyzers/property/runtime.h"
 
@@ -183,13 +184,13 @@ TEST_CASE("property: the order of the causes changes no finding") {
   for (const Fault& fault : faults) {
     const JobBuilder built = job_with(fault, {});
     const std::vector<Job> jobs = find_jobs(built.build());
-    const JobFacts facts{jobs.front()};
-    std::vector<CauseRule> causes = causes_for(facts);
-    const std::vector<Finding> expected = findings_of(facts, causes);
+    const JobFacts facts{jobs.front(), build_wait_graph(jobs.front())};
+    std::vector<Fact> found = facts_of_causes(facts);
+    const std::vector<Fact> expected = rank_facts(found, facts);
+    const auto summary = [](const Fact& fact) { return fact.finding.summary; };
     for (int round = 0; round < 30; ++round) {
-      shuffle(causes, random);
-      REQUIRE(std::ranges::equal(findings_of(facts, causes), expected, {}, &Finding::summary,
-                                 &Finding::summary));
+      shuffle(found, random);
+      REQUIRE(std::ranges::equal(rank_facts(found, facts), expected, {}, summary, summary));
     }
   }
 }

@@ -1,0 +1,65 @@
+// One thing that went wrong, with all that is needed to rank it among the others.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <map>
+
+#include "analyzers/model/diagnosis.h"
+
+namespace ddpdiag {
+
+// Of the evidence against the accused.
+enum class Strength : std::uint8_t {
+  status,    // Only that something ended badly, or did not finish.
+  echo,      // An error that a peer's trouble brings on.
+  hint,      // The shape of the source, or nothing but their absence.
+  majority,  // Most ranks did otherwise, or wait for them.
+  recorded,  // The deed itself was seen.
+  stated,    // The rank itself says why it failed.
+  proven,
+};
+
+// A place on one rank's way. The points of different ranks are never compared.
+using Point = std::uint64_t;
+
+namespace point {
+inline constexpr Point before_job = 0;
+inline constexpr Point start = 1;
+// By Call::order.
+constexpr Point before_call(std::uint64_t order) { return 2 * order + 2; }
+constexpr Point at_call(std::uint64_t order) { return 2 * order + 3; }
+inline constexpr Point end = std::numeric_limits<Point>::max();
+inline constexpr Point in_wait =
+    end - 1;  // What happens here may come of the ranks that it awaits.
+inline constexpr Point now = end - 2;
+inline constexpr Point after_calls = end - 3;
+}  // namespace point
+
+// A fact's position: where it lies on the way of each rank that takes part in it.
+using When = std::map<Rank, Point>;
+
+inline When at(Point point, const RankSet& ranks) {
+  When when;
+  for (const Rank rank : ranks) when.emplace_hint(when.end(), rank, point);
+  return when;
+}
+
+// What a fact does to the job.
+enum class Effect : std::uint8_t {
+  holds,       // The job cannot get past it.
+  wrong_data,  // Every rank got past it, with data that may end one later.
+  none,        // Every rank got past it.
+  symptom,     // A delay or a wait, which may pass, and which other trouble also brings on.
+};
+
+struct Fact {
+  Finding finding;  // Its cause, the ranks that it accuses, and its words.
+  Strength strength = Strength::hint;
+  When when;
+  Effect effect = Effect::holds;
+  RankSet cleared;             // Ranks whose trouble it accounts for, whenever that came.
+  bool is_comparison = false;  // It accuses a side, and more ranks could have made that the larger.
+};
+
+}  // namespace ddpdiag
