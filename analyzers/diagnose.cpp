@@ -13,7 +13,7 @@
 #include "analyzers/explain/proof_words.h"
 #include "analyzers/explain/unknowns.h"
 #include "analyzers/explain/ways_out.h"
-#include "analyzers/logs/statements.h"
+#include "analyzers/logs/logged_job.h"
 #include "analyzers/pace/job_pace.h"
 #include "analyzers/progress/parts.h"
 
@@ -37,50 +37,93 @@ void describe_job(JobDiagnosis& diagnosis, const Job& job) {
   diagnosis.test = test.substr(0, test.rfind(" ("));
 }
 
-std::vector<Fact> explain_part(const JobFacts& facts) {
-  std::vector<Fact> told = rank_facts(facts_of_causes(facts), facts);
-  if (facts.is_in_trouble() && !told.empty()) {
+std::vector<Fact> explain_part(const JobFacts& facts, const std::optional<LoggedJob>& log = {}) {
+  std::vector<Fact> found = facts_of_causes(facts);
+  if (log) add_logged_facts(found, *log);
+  std::vector<Fact> told = rank_facts(found, facts);
+  if (told.empty()) return told;
+  if (log) add_lesser_facts(told.front(), *log);
+  if (facts.is_in_trouble() && !told.front().verdict) {
     add_gpu_waits(told.front().finding, facts);
     add_ways_out(told.front().finding, facts);
   }
   for (Fact& fact : told) {
     add_hosts(fact.finding, facts.job);
-    use_frameworks_terms(fact.finding, facts);
+    if (!fact.verdict) use_frameworks_terms(fact.finding, facts);
   }
   return told;
 }
 
-std::vector<Fact> explain_job(const JobFacts& whole) {
+std::vector<Fact> explain_job(const JobFacts& whole, const std::optional<LoggedJob>& log) {
   const Verdict verdict = whole.condition.verdict;
   std::vector<std::vector<Fact>> parts;
-  if (verdict == Verdict::deadlock || verdict == Verdict::stalled) {
+  if (!log && (verdict == Verdict::deadlock || verdict == Verdict::stalled)) {
     for (WaitGraph& part : independent_parts(whole.job, whole.graph))
       parts.push_back(explain_part(JobFacts{whole.job, std::move(part)}));
   }
   std::vector<Fact> told = join_parts(std::move(parts));
-  return told.empty() ? explain_part(whole) : told;
+  return told.empty() ? explain_part(whole, log) : told;
 }
 
-JobDiagnosis diagnose_job(const Job& job, bool is_input_damaged) {
-  const JobFacts facts{job, build_wait_graph(job)};
-  std::vector<Fact> told = explain_job(facts);
-  if (is_input_damaged) doubt_blame(told, job);
+// What the ranks' waits show of the job.
+void add_condition(JobDiagnosis& diagnosis, const JobFacts& facts) {
   const Condition& condition = facts.condition;
-  JobDiagnosis diagnosis{.verdict = condition.verdict,
-                         .idle = condition.idle,
-                         .likely_deadlock = condition.likely_deadlock,
-                         .recoveries = condition.recoveries};
-  for (Fact& fact : told) diagnosis.findings.push_back(std::move(fact.finding));
+  diagnosis.verdict = condition.verdict;
+  diagnosis.idle = condition.idle;
+  diagnosis.likely_deadlock = condition.likely_deadlock;
+  diagnosis.recoveries = condition.recoveries;
   if (condition.verdict == Verdict::deadlock) diagnosis.proof = proof_in_words(facts);
-  describe_job(diagnosis, job);
-  diagnosis.pace = pace_of(job);
-  if (facts.is_in_trouble()) {
-    for (const auto& [ranks, awaited, need] : join_alike(facts.graph.needs))
-      diagnosis.waits.push_back({ranks, awaited, describe(*need)});
+  if (!facts.is_in_trouble()) return;
+  for (const auto& [ranks, awaited, need] : join_alike(facts.graph.needs))
+    diagnosis.waits.push_back({ranks, awaited, describe(*need)});
+}
+
+// `unplaced` are the statements of a log that names no rank.
+JobDiagnosis diagnose_job(const Job& job, bool is_input_damaged,
+                          std::span<const Statement> unplaced = {}) {
+  const JobFacts facts{job, build_wait_graph(job)};
+  const std::optional<LoggedJob> log = log_of(facts, unplaced);
+  std::vector<Fact> told = explain_job(facts, log);
+  if (is_input_damaged) doubt_blame(told, job);
+  const Fact* root = told.empty() ? nullptr : &told.front();
+
+  JobDiagnosis diagnosis;
+  for (const Fact& fact : told) diagnosis.findings.push_back(fact.finding);
+  if (!job.members.empty()) {
+    describe_job(diagnosis, job);
+    diagnosis.pace = pace_of(job);
   }
-  diagnosis.unknowns = unknowns_of(facts, diagnosis);
-  weigh_statements(diagnosis, job);
+  if (log) diagnosis.unknowns = notes_of(*log, root);
+  if (root != nullptr && root->verdict) {
+    diagnosis.verdict = *root->verdict;
+    for (const RankSet& ranks : {root->finding.culprits, root->finding.victims}) {
+      if (!ranks.empty())
+        diagnosis.world_size = std::max(diagnosis.world_size, ranks.end()[-1] + 1);
+    }
+    // The other notes say that the cause may lie with ranks that were not seen.
+    if (root->strength >= Strength::recorded || !root->finding.culprits.empty()) return diagnosis;
+  } else {
+    add_condition(diagnosis, facts);
+  }
+  if (log && diagnosis.verdict == Verdict::unknown && is_all_clear(*log))
+    diagnosis.verdict = Verdict::healthy;
+  if (!job.members.empty())
+    std::ranges::move(unknowns_of(facts, diagnosis), std::back_inserter(diagnosis.unknowns));
   return diagnosis;
+}
+
+// Adds, in their order among the others, the jobs of logs that name no rank.
+void add_jobs_without_ranks(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> snapshots) {
+  std::vector<JobDiagnosis> all;
+  auto next = jobs.begin();
+  for (const Snapshot& snapshot : snapshots) {
+    if (snapshot.statements.empty() || !snapshot.processes.empty()) continue;
+    for (; next != jobs.end() && next->ranks.front().snapshot < &snapshot; ++next)
+      all.push_back(std::move(*next));
+    all.push_back(diagnose_job(Job{}, false, snapshot.statements));
+  }
+  all.insert(all.end(), std::move_iterator{next}, std::move_iterator{jobs.end()});
+  jobs = std::move(all);
 }
 
 // A hang that is still going on is the last thing to have gone wrong.

@@ -6,19 +6,9 @@
 #include <map>
 
 #include "analyzers/model/diagnosis.h"
+#include "analyzers/model/strength.h"
 
 namespace ddpdiag {
-
-// Of the evidence against the accused.
-enum class Strength : std::uint8_t {
-  status,    // Only that something ended badly, or did not finish.
-  echo,      // An error that a peer's trouble brings on.
-  hint,      // The shape of the source, or nothing but their absence.
-  majority,  // Most ranks did otherwise, or wait for them.
-  recorded,  // The deed itself was seen.
-  stated,    // The rank itself says why it failed.
-  proven,
-};
 
 // A place on one rank's way. The points of different ranks are never compared.
 using Point = std::uint64_t;
@@ -60,6 +50,10 @@ struct Fact {
   Effect effect = Effect::holds;
   RankSet cleared;             // Ranks whose trouble it accounts for, whenever that came.
   bool is_comparison = false;  // It accuses a side, and more ranks could have made that the larger.
+  // Of a fact that a log states: its place among the errors that processes gave as their own, and
+  // what it makes of the job.
+  std::optional<std::size_t> line;
+  std::optional<Verdict> verdict;
 };
 
 }  // namespace ddpdiag

@@ -14,7 +14,7 @@ bool is_mispairing(const Divergence& divergence) {
 JobFacts::JobFacts(const Job& of, WaitGraph waits)
     : job{of},
       graph{std::move(waits)},
-      condition{condition_of(job, graph)},
+      condition{job.members.empty() ? Condition{} : condition_of(job, graph)},
       divergence{find_divergence(job, graph)} {
   // A part is cut out only of a job that hangs, perhaps before its own waits are old.
   if (!graph.part.empty() && !is_in_trouble()) condition.verdict = Verdict::stalled;

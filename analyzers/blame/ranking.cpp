@@ -54,13 +54,15 @@ bool is_awaited_by(const Candidate& one, const Candidate& other) {
 }
 
 bool came_before(const Candidate& one, const Candidate& other) {
+  if (one.fact->line && other.fact->line) return one.fact->line < other.fact->line;
   const bool is_earlier = is_earlier_on_a_rank(*one.fact, *other.fact);
   if (is_earlier != is_earlier_on_a_rank(*other.fact, *one.fact)) return is_earlier;
   return is_awaited_by(one, other) && !is_awaited_by(other, one);
 }
 
 bool lies_only_at(const Fact& fact, Point point) {
-  return std::ranges::all_of(fact.when, [&](const auto& own) { return own.second == point; });
+  return !fact.when.empty() &&
+         std::ranges::all_of(fact.when, [&](const auto& own) { return own.second == point; });
 }
 
 bool leads_to(const Candidate& one, const Candidate& other) {
@@ -70,12 +72,13 @@ bool leads_to(const Candidate& one, const Candidate& other) {
       return is_symptom(later) || came_before(one, other);
     case Effect::wrong_data:
       // It ends ranks, and leaves others a call short. It puts none to sleep.
-      if (is_symptom(later)) return later.when.empty() || !lies_only_at(later, point::now);
+      if (is_symptom(later)) return !lies_only_at(later, point::now);
       return came_before(one, other);
     case Effect::none:
       return is_symptom(later) && lies_only_at(later, point::in_wait);
     case Effect::symptom:
-      return is_symptom(later) && (came_before(one, other) || clears(*one.fact, later));
+      return is_symptom(later) && one.fact->strength > Strength::echo &&
+             (came_before(one, other) || clears(*one.fact, later));
   }
   return false;
 }
@@ -106,6 +109,8 @@ std::vector<Candidate> in_order(std::span<const Fact> found, const WaitGraph& gr
 
 bool stands_beside(const Fact& fact, std::span<const Fact> told) {
   if (is_over(fact)) return true;
+  // A log does not show who waited for whom, so nothing in it is known to be independent.
+  if (fact.verdict || told.front().verdict) return false;
   if (fact.finding.culprits.empty() || (is_symptom(fact) && fact.strength < Strength::majority))
     return false;
   return std::ranges::none_of(told, [&](const Fact& one) { return clears(one, fact); });
@@ -123,7 +128,8 @@ std::vector<Fact> rank_facts(std::span<const Fact> found, const JobFacts& facts)
     if (told.empty()) {
       may_have_crashed &= fact.is_comparison;
     } else if (one.follows) {
-      if (!may_have_crashed || fact.effect != Effect::holds || fact.is_comparison) continue;
+      if (!may_have_crashed || fact.effect != Effect::holds || fact.is_comparison || fact.verdict)
+        continue;
       may_have_crashed = false;
       told.front().finding.evidence.push_back(
           "These calls returned all the same, with wrong data. Later, " + fact.finding.summary);

@@ -1,6 +1,6 @@
-// The one ranking. A fact follows from another that came before it on some rank, or from one on a
-// rank that it waits for. What follows from nothing is put in order by a tuple, with no weights, so
-// that it does not matter which cause was asked first.
+// The one ranking. A fact follows from another that came before it on some rank or in a log,
+// or from one on a rank that it waits for. What follows from nothing is put in order by a tuple,
+// with no weights, so that it does not matter which cause was asked first.
 #pragma once
 
 #include "analyzers/blame/job_facts.h"

@@ -215,6 +215,7 @@ std::vector<Candidate> candidates_of(const Snapshot& snapshot) {
 }  // namespace
 
 std::optional<Place> place_by_environment(const Process& process) {
+  if (const auto& told = process.imported) return Place{told->rank, told->world_size, true};
   constexpr std::pair<const char*, const char*> launchers[] = {
       {"RANK", "WORLD_SIZE"},
       {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},

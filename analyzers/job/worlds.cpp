@@ -212,9 +212,12 @@ bool ended_before(const Member& earlier, const Member& later) {
 }
 
 std::vector<World> find_worlds(std::vector<Member> members, const StoreServers& servers) {
-  std::map<std::string, std::deque<Gathering>> by_run;
-  for (Member& member : members)
-    gather_on_host(by_run[variable_of(*member.process, "TORCHELASTIC_RUN_ID")], member);
+  std::map<std::pair<int, std::string>, std::deque<Gathering>> by_run;
+  for (Member& member : members) {
+    const Process& process = *member.process;
+    const int imported_job = process.imported ? process.imported->job : 0;
+    gather_on_host(by_run[{imported_job, variable_of(process, "TORCHELASTIC_RUN_ID")}], member);
+  }
   std::vector<const Gathering*> wholes;
   for (auto& [run, parts] : by_run) {
     if (parts.front().hosts != parts.back().hosts) HostJoiner{parts, servers}.join();

@@ -4,7 +4,7 @@
 namespace ddpdiag {
 
 std::span<const KnownMessage> launcher_messages() {
-  using enum Weight;
+  using enum MessageKind;
   using enum Cause;
   using enum Accused;
   constexpr std::string_view out_of_memory =

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <tuple>
 #include <vector>
 
 #include "analyzers/model/words.h"
@@ -65,13 +66,52 @@ struct MessageIndex {
       for (const KnownMessage& row : table) rows.push_back(&row);
     }
     std::stable_partition(rows.begin(), rows.end(), [](const KnownMessage* row) {
-      return row->weight == Weight::harmless || row->weight > Weight::vague;
+      return row->kind == MessageKind::harmless || strength_of(row->kind) > Strength::echo;
     });
     for (const KnownMessage* row : rows) texts.add(row->text);
   }
 };
 
 }  // namespace
+
+bool is_error(MessageKind kind) {
+  using enum MessageKind;
+  return kind != harmless && kind != all_clear && kind != note;
+}
+
+bool is_failure(MessageKind kind) {
+  using enum MessageKind;
+  return kind == ending || kind == error || kind == fault;
+}
+
+Strength strength_of(MessageKind kind) {
+  using enum MessageKind;
+  switch (kind) {
+    case echo:
+    case vague:
+      return Strength::echo;
+    case odd_state:
+      return Strength::hint;
+    case names_peer:
+      return Strength::majority;
+    case link:
+    case ending:
+      return Strength::recorded;
+    case error:
+    case fault:
+      return Strength::stated;
+    default:
+      return Strength::status;
+  }
+}
+
+bool explains_more(MessageKind one, MessageKind other) {
+  const auto key = [](MessageKind kind) {
+    const bool is_own = kind == MessageKind::fault || kind == MessageKind::vague;
+    return std::tuple{is_error(kind), is_failure(kind), strength_of(kind), is_own};
+  };
+  return key(one) > key(other);
+}
 
 const KnownMessage* find_message(std::string_view line) {
   static const MessageIndex index;

@@ -5,12 +5,13 @@
 #include <span>
 #include <string_view>
 
-#include "analyzers/model/diagnosis.h"
+#include "analyzers/model/cause.h"
+#include "analyzers/model/strength.h"
 
 namespace ddpdiag {
 
-// How much a message explains, from nothing to all.
-enum class Weight : std::uint8_t {
+// What a message tells. The order means nothing.
+enum class MessageKind : std::uint8_t {
   harmless,
   all_clear,   // A check found nothing wrong.
   note,        // Worth telling, and no cause by itself. Its meaning has {} for the line.
@@ -22,8 +23,16 @@ enum class Weight : std::uint8_t {
   link,        // A connection failed, as it also does when the peer dies.
   ending,      // A process died.
   error,       // This process failed by itself. A line that says why may follow.
-  fault,
+  fault,       // This process failed by itself, and says why.
 };
+
+bool is_error(MessageKind kind);
+// It ends a process whatever its peers do.
+bool is_failure(MessageKind kind);
+// Of the fact that an error gives.
+Strength strength_of(MessageKind kind);
+// Of two errors, the first is the one to tell.
+bool explains_more(MessageKind one, MessageKind other);
 
 // Which ranks a message accuses.
 enum class Accused : std::uint8_t {
@@ -34,7 +43,7 @@ enum class Accused : std::uint8_t {
 
 struct KnownMessage {
   std::string_view text;
-  Weight weight = Weight::harmless;
+  MessageKind kind = MessageKind::harmless;
   Cause cause = Cause::rank_exited;
   Accused accused = Accused::nobody;
   std::string_view meaning;  // A sentence, with {} for whom it is about.

@@ -4,7 +4,7 @@
 namespace ddpdiag {
 
 std::span<const KnownMessage> nccl_messages() {
-  using enum Weight;
+  using enum MessageKind;
   using enum Cause;
   using enum Accused;
   constexpr std::string_view shared_gpu = "two ranks were given the same GPU, as {} reports.";

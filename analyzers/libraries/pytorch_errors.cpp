@@ -29,12 +29,16 @@ bool reports_unreduced_buckets(const PythonException& exception) {
   return holds(exception.message, "finished reduction");
 }
 
+bool reports_parameter_count(const PythonException& exception) {
+  return holds(exception.message, "DDP expects same model");
+}
+
 std::optional<Rank> rank_with_other_model(const PythonException& exception) {
   const std::string& text = exception.message;
   if (holds(text, "of the same param in process 0")) return 0;
   constexpr std::string_view before_rank = "params, while rank ";
   const std::size_t found = text.find(before_rank);
-  if (found == text.npos || !holds(text, "DDP expects same model")) return std::nullopt;
+  if (found == text.npos || !reports_parameter_count(exception)) return std::nullopt;
   Rank rank = -1;
   std::from_chars(&text[found + before_rank.size()], text.data() + text.size(), rank);
   return rank < 0 ? std::nullopt : std::optional{rank};

@@ -4,7 +4,7 @@
 namespace ddpdiag {
 
 std::span<const KnownMessage> pytorch_messages() {
-  using enum Weight;
+  using enum MessageKind;
   using enum Cause;
   using enum Accused;
   constexpr std::string_view same_calls =
@@ -58,9 +58,9 @@ std::span<const KnownMessage> pytorch_messages() {
        name_odd_rank},
       {"Received data size doesn't match expected size", fault, collective_mismatch, nobody,
        other_size, name_odd_rank},
-      {"DDP expects same model across all ranks", fault, collective_mismatch, nobody, other_models,
-       same_models},
-      {"of the same param in process 0", fault, collective_mismatch, nobody, other_models,
+      {"DDP expects same model across all ranks", fault, group_creation_mismatch, nobody,
+       other_models, same_models},
+      {"of the same param in process 0", fault, group_creation_mismatch, nobody, other_models,
        same_models},
       {"Expected to have finished reduction in the prior iteration", fault, unused_parameters,
        writer, "a backward pass of {} left some parameters without a gradient.",

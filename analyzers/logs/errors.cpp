@@ -3,43 +3,40 @@
 
 #include <algorithm>
 
+#include "analyzers/blame/positions.h"
 #include "analyzers/libraries/failed_links.h"
 #include "analyzers/libraries/pytorch_errors.h"
-#include "analyzers/logs/claim.h"
+#include "analyzers/logs/extractors.h"
 #include "analyzers/logs/sources.h"
 #include "analyzers/model/words.h"
+#include "analyzers/program/traceback.h"
 
 namespace ddpdiag {
 namespace {
 
 constexpr KnownMessage own_exception{
     "",
-    Weight::fault,
+    MessageKind::fault,
     Cause::rank_exited,
     Accused::writer,
     "",
     "fix that exception. What the other ranks report only follows from it."};
 constexpr KnownMessage secondary_exception{
     "",
-    Weight::echo,
+    MessageKind::echo,
     Cause::rank_absent,
     Accused::nobody,
     "{} failed in communication, as ranks do when a peer has ended or is late.",
     "add the other ranks' logs, or run the job under `ddpdiag run`."};
 constexpr KnownMessage no_error;
 
-std::string type_of(const Statement& exception) {
-  return exception.text.substr(0, exception.text.find(": "));
-}
-
 const KnownMessage& row_of(const Statement& statement) {
   const bool is_exception = statement.kind == StatementKind::exception;
   if (!is_exception && statement.kind != StatementKind::message) return no_error;
   const KnownMessage* row = find_message(statement.text);
-  if (row != nullptr && (row->weight != Weight::harmless || !is_exception)) return *row;
+  if (row != nullptr && (row->kind != MessageKind::harmless || !is_exception)) return *row;
   if (!is_exception) return no_error;
-  return is_secondary({type_of(statement), statement.text, statement.stack}) ? secondary_exception
-                                                                             : own_exception;
+  return is_secondary(exception_in(statement)) ? secondary_exception : own_exception;
 }
 
 // "s 1, 3 failed" gives ranks 1 and 3.
@@ -57,26 +54,27 @@ RankSet ranks_after(std::string_view text, std::string_view marker) {
   }
 }
 
-struct Weighed {
+struct LoggedError {
   const Statement* statement = nullptr;
   const KnownMessage* row = nullptr;
 
   // What the job got over counts only where nothing else explains its end.
-  [[nodiscard]] Weight weight() const {
-    return statement->survived ? std::min(row->weight, Weight::status) : row->weight;
+  [[nodiscard]] MessageKind kind() const {
+    return statement->survived ? MessageKind::status : row->kind;
   }
-  [[nodiscard]] bool is_like(const Weighed& other) const {
+  [[nodiscard]] bool is_like(const LoggedError& other) const {
     if (row != &own_exception) return row->meaning == other.row->meaning;
-    return row == other.row && type_of(*statement) == type_of(*other.statement) &&
+    return row == other.row &&
+           exception_in(*statement).type == exception_in(*other.statement).type &&
            at_place(*statement) == at_place(*other.statement);
   }
 };
 
-std::vector<Weighed> errors_of(const LoggedJob& log) {
-  std::vector<Weighed> errors;
+std::vector<LoggedError> errors_of(const LoggedJob& log) {
+  std::vector<LoggedError> errors;
   for (const Statement& statement : log.statements) {
     const KnownMessage& row = row_of(statement);
-    if (row.weight > Weight::note && (log.has_failed || !statement.survived))
+    if (is_error(row.kind) && (log.has_failed || !statement.survived))
       errors.push_back({&statement, &row});
   }
   return errors;
@@ -134,17 +132,17 @@ void accuse_first_rank(Finding& finding, const Statements& alike) {
 // A warning that no table knows may be the reason for an error that gives none.
 void add_unknown_warning(Finding& finding, const LoggedJob& log) {
   const auto warning = std::ranges::find_if(log.statements, [](const Statement& one) {
-    return !one.survived && row_of(one).weight == Weight::note && holds(one.text, "NCCL WARN");
+    return !one.survived && row_of(one).kind == MessageKind::note && holds(one.text, "NCCL WARN");
   });
   if (warning != log.statements.end())
     finding.evidence.push_back(fmt::format("From {}: {}", who_made({&*warning}), quoted(*warning)));
 }
 
-void add_consequences(Finding& finding, std::span<const Weighed> errors, const Weighed& first,
-                      const Job& job) {
+void add_consequences(Finding& finding, std::span<const LoggedError> errors,
+                      const LoggedError& first, const Job& job) {
   Statements later;
-  for (const Weighed& error : errors) {
-    if (!error.is_like(first) && error.weight() > Weight::status &&
+  for (const LoggedError& error : errors) {
+    if (!error.is_like(first) && error.kind() != MessageKind::status &&
         !finding.culprits.contains(error.statement->rank) && error.statement->rank >= 0)
       later.push_back(error.statement);
   }
@@ -153,8 +151,8 @@ void add_consequences(Finding& finding, std::span<const Weighed> errors, const W
     if (member.ended_badly()) finding.victims.insert(member.rank);
   }
   finding.victims = finding.victims.without(finding.culprits);
-  const auto other = std::ranges::find_if(errors, [&](const Weighed& error) {
-    return error.weight() == Weight::fault && !error.is_like(first);
+  const auto other = std::ranges::find_if(errors, [&](const LoggedError& error) {
+    return error.kind() == MessageKind::fault && !error.is_like(first);
   });
   if (other != errors.end()) {
     finding.evidence.push_back(
@@ -162,21 +160,40 @@ void add_consequences(Finding& finding, std::span<const Weighed> errors, const W
   }
 }
 
+Fact placed_fact(Finding finding, const LoggedError& error, const LoggedJob& log) {
+  const Strength strength = strength_of(error.kind());
+  // A rank's state tells why it is missing, and so comes first.
+  const bool is_state =
+      error.kind() == MessageKind::odd_state && finding.cause != Cause::rank_absent;
+  Fact fact = logged_wait(std::move(finding), strength, is_state ? point::now : point::end);
+  if (!error.row->is_wait) fact.verdict = Verdict::failed;
+  if (is_failure(error.kind())) fact.effect = Effect::holds;
+  if (strength != Strength::stated) return fact;
+  // One that accuses nobody may come of any rank's calls.
+  const RankSet& culprits = fact.finding.culprits;
+  fact.when = culprits.empty() ? at(point::after_calls, log.job.ranks())
+                               : before_waits(log.facts, culprits);
+  fact.line = error.statement - log.statements.data();
+  return fact;
+}
+
 }  // namespace
 
-Weight weight_of(const Statement& statement) { return row_of(statement).weight; }
+MessageKind kind_of(const Statement& statement) { return row_of(statement).kind; }
 
-std::optional<Claim> claim_of_errors(const LoggedJob& log) {
-  const std::vector<Weighed> errors = errors_of(log);
+std::optional<Fact> fact_of_errors(const LoggedJob& log) {
+  const std::vector<LoggedError> errors = errors_of(log);
   if (errors.empty()) return std::nullopt;
   // A known error that the job got over still says more than an exit status does.
-  const Weighed first = *std::ranges::max_element(errors, {}, [](const Weighed& error) {
-    return std::pair{error.weight(), error.row->weight};
-  });
+  const LoggedError first =
+      *std::ranges::min_element(errors, [](const auto& one, const auto& other) {
+        return one.kind() == other.kind() ? explains_more(one.row->kind, other.row->kind)
+                                          : explains_more(one.kind(), other.kind());
+      });
   const KnownMessage& row = *first.row;
   Statements alike;
-  for (const Weighed& error : errors) {
-    if (error.is_like(first) && error.weight() == first.weight()) alike.push_back(error.statement);
+  for (const LoggedError& error : errors) {
+    if (error.is_like(first) && error.kind() == first.kind()) alike.push_back(error.statement);
   }
   const Statement& told = *alike.front();
   const auto with_stack = std::ranges::find_if(
@@ -192,9 +209,9 @@ std::optional<Claim> claim_of_errors(const LoggedJob& log) {
     who = finding.culprits.empty() ? "a rank" : finding.culprits.text();
     finding.hosts.clear();
   }
-  finding.summary = &row == &own_exception
-                        ? fmt::format("{} raised {}{}.", who, type_of(told), at_place(told))
-                        : meaning_for(row.meaning, who);
+  finding.summary = &row == &own_exception ? fmt::format("{} raised {}{}.", who,
+                                                         exception_in(told).type, at_place(told))
+                                           : meaning_for(row.meaning, who);
   finding.evidence.push_back(&row == &own_exception || told.text.starts_with("ncclras: ")
                                  ? quoted(told)
                                  : "The log says: " + quoted(told));
@@ -212,9 +229,9 @@ std::optional<Claim> claim_of_errors(const LoggedJob& log) {
   }
   if (told.survived)
     finding.evidence.emplace_back("The job seems to have gone on after it, so it may be no cause.");
-  if (first.weight() <= Weight::vague) add_unknown_warning(finding, log);
+  if (strength_of(first.kind()) <= Strength::echo) add_unknown_warning(finding, log);
   add_consequences(finding, errors, first, log.job);
-  return Claim{finding, first.weight(), row.is_wait ? Verdict::stalled : Verdict::failed};
+  return placed_fact(std::move(finding), first, log);
 }
 
 }  // namespace ddpdiag

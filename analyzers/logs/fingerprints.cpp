@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
-#include "analyzers/logs/claim.h"
+#include "analyzers/logs/extractors.h"
 #include "analyzers/logs/sources.h"
+#include "analyzers/model/sides.h"
 #include "analyzers/model/words.h"
 
 namespace ddpdiag {
@@ -17,13 +19,17 @@ struct Caller {
   const Statement* own_error = nullptr;
 };
 
+bool is_mismatch(const Statement& statement) {
+  return holds(statement.text, "Detected mismatch between collectives");
+}
+
 // By rank. An error counts in its group's ranks, which are the job's unless a label shows
 // otherwise.
 std::map<Rank, Caller> callers_of(const LoggedJob& log) {
   std::vector<std::pair<const Statement*, std::vector<Fingerprint>>> errors;
   bool is_subgroup = false;
   for (const Statement& statement : log.statements) {
-    if (!holds(statement.text, "Detected mismatch between collectives")) continue;
+    if (!is_mismatch(statement)) continue;
     std::vector<Fingerprint> prints = fingerprints_in(statement.text);
     if (prints.empty()) continue;
     is_subgroup |=
@@ -51,7 +57,7 @@ std::map<Rank, Caller> callers_of(const LoggedJob& log) {
 
 }  // namespace
 
-std::optional<Claim> claim_of_fingerprints(const LoggedJob& log) {
+std::optional<Fact> fact_of_fingerprints(const LoggedJob& log) {
   const std::map<Rank, Caller> callers = callers_of(log);
   std::map<std::pair<std::string, std::string>, RankSet> sides;
   for (const auto& [rank, caller] : callers)
@@ -63,9 +69,11 @@ std::optional<Claim> claim_of_fingerprints(const LoggedJob& log) {
   std::ranges::stable_sort(finding.rows, {}, [](const Row& row) { return row.ranks.size(); });
   const Row& odd = finding.rows.front();
   const Row& usual = finding.rows.back();
-  const bool is_tie = finding.rows.end()[-2].ranks.size() == usual.ranks.size();
+  const auto all_sides = std::views::values(sides);
+  const auto [minority, is_tie] = minority_of(std::vector(all_sides.begin(), all_sides.end()));
+  finding.culprits = minority;
   for (Row& row : finding.rows) {
-    (is_tie || &row != &usual ? finding.culprits : finding.victims).insert(row.ranks);
+    finding.victims.insert(row.ranks.without(minority));
     for (const Rank rank : row.ranks) {
       if (callers.at(rank).own_error == nullptr || row.location) continue;
       Statement error = *callers.at(rank).own_error;
@@ -88,7 +96,12 @@ std::optional<Claim> claim_of_fingerprints(const LoggedJob& log) {
                       "short batch, or exchange the sizes first."
                     : "make every rank call the same collectives in the same order: look for a "
                       "branch, or a number of steps, that differs between ranks.";
-  return Claim{finding, Weight::fault};
+  return Fact{.finding = finding,
+              .strength = Strength::stated,
+              .when = at(point::after_calls, minority),
+              .is_comparison = true,
+              .line = std::ranges::find_if(log.statements, is_mismatch) - log.statements.begin(),
+              .verdict = Verdict::failed};
 }
 
 }  // namespace ddpdiag

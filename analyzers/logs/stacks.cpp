@@ -6,7 +6,7 @@
 #include "analyzers/libraries/c10d_frames.h"
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/spots.h"
-#include "analyzers/logs/claim.h"
+#include "analyzers/logs/extractors.h"
 #include "analyzers/logs/sources.h"
 #include "analyzers/model/words.h"
 
@@ -69,7 +69,7 @@ Statements odd_ones(const std::vector<Statements>& sides) {
 
 }  // namespace
 
-std::optional<Claim> claim_of_stacks(const LoggedJob& log) {
+std::optional<Fact> fact_of_stacks(const LoggedJob& log) {
   constexpr std::size_t max_told = 4;
   const std::vector<Statements> sides = sides_of(log);
   const Statements odd = sides.size() < 2 ? Statements{} : odd_ones(sides);
@@ -108,7 +108,7 @@ std::optional<Claim> claim_of_stacks(const LoggedJob& log) {
         "find what holds it at that line. `ddpdiag attach` on the live job shows what it waits "
         "for, and whether it moves.";
   }
-  return Claim{finding, Weight::odd_state, Verdict::stalled};
+  return logged_wait(finding, Strength::hint, point::now);
 }
 
 std::optional<std::string> note_on_stacks(const LoggedJob& log) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "analyzers/logs/claim.h"
+#include "analyzers/logs/extractors.h"
 #include "analyzers/logs/sources.h"
 #include "analyzers/model/words.h"
 
@@ -55,7 +55,7 @@ void blame_transport(Finding& finding, const Job& job, const std::string& call) 
 
 }  // namespace
 
-std::optional<Claim> claim_of_timeouts(const LoggedJob& log) {
+std::optional<Fact> fact_of_timeouts(const LoggedJob& log) {
   Statements all;
   std::map<std::string, Statements> by_call;
   for (const Statement& statement : log.statements) {
@@ -106,8 +106,8 @@ std::optional<Claim> claim_of_timeouts(const LoggedJob& log) {
         "add the other ranks' logs or the job's Flight Recorder dumps, or run the job under "
         "`ddpdiag run`.";
   }
-  const Weight weight = finding.culprits.empty() ? Weight::vague : Weight::names_peer;
-  return Claim{finding, weight, Verdict::stalled};
+  return logged_wait(finding, finding.culprits.empty() ? Strength::hint : Strength::majority,
+                     point::end);
 }
 
 }  // namespace ddpdiag

@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "analyzers/explain/hosts.h"
-#include "analyzers/logs/claim.h"
+#include "analyzers/logs/extractors.h"
+#include "analyzers/model/sides.h"
 
 namespace ddpdiag {
 
-std::optional<Claim> claim_of_unfinished_init(const LoggedJob& log) {
+std::optional<Fact> fact_of_unfinished_init(const LoggedJob& log) {
   const auto group = std::ranges::find_if(log.job.groups, [](const Group& one) {
     return std::ranges::all_of(one.ends, [](const GroupEndpoint& end) {
       return end.member->trace().source == TraceSource::log &&
@@ -23,7 +24,7 @@ std::optional<Claim> claim_of_unfinished_init(const LoggedJob& log) {
       fmt::format("{} began to make an NCCL communicator of {} ranks, and none completed it.",
                   finding.victims.text(), group->size);
   // Half of a job is more likely a host whose log was left out.
-  if (missing.size() == 1 || missing.size() < finding.victims.size()) finding.culprits = missing;
+  if (missing.size() == 1 || is_outnumbered(missing, finding.victims)) finding.culprits = missing;
   if (missing.empty() && std::ssize(group->ends) == group->size) {
     finding.hosts = hosts_of(log.job, finding.victims);
     finding.evidence.emplace_back("Every member began, so they do not reach each other.");
@@ -39,8 +40,8 @@ std::optional<Claim> claim_of_unfinished_init(const LoggedJob& log) {
         "were never started. If they are in another file, give that too.";
   }
   finding.evidence.emplace_back("A log that was saved during start-up looks the same.");
-  return Claim{finding, finding.culprits.empty() ? Weight::echo : Weight::odd_state,
-               Verdict::stalled};
+  return logged_wait(finding, finding.culprits.empty() ? Strength::echo : Strength::hint,
+                     point::start);
 }
 
 }  // namespace ddpdiag

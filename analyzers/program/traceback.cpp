@@ -120,6 +120,12 @@ Printed read_printed(std::string_view stderr_text) {
   return printed;
 }
 
+PythonException exception_in(const Statement& statement) {
+  const std::string& text = statement.text;
+  const auto colon = text.find(": ");
+  return {text.substr(0, colon), colon == npos ? "" : text.substr(colon + 2), statement.stack};
+}
+
 std::optional<PythonException> last_exception(const Printed& printed) {
   std::optional<PythonException> last;
   for (const PrintedException& one : printed.exceptions) {

@@ -11,6 +11,9 @@ namespace ddpdiag {
 // Of the exceptions, only those from the last that the rank raised by itself.
 Printed read_printed(std::string_view stderr_text);
 
+// Of a statement whose kind is `exception`.
+PythonException exception_in(const Statement& statement);
+
 // The last Python traceback. When a communication error came up while another exception was being
 // handled, it is that other one.
 std::optional<PythonException> last_exception(const Printed& printed);

@@ -1,7 +1,5 @@
 #include "tool/import/imported_job.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <csignal>
 #include <iterator>
@@ -70,9 +68,7 @@ std::vector<Snapshot> snapshots_of(ImportedJob job, int number) {
   std::map<std::string, Snapshot> by_host;
   for (auto& [rank, imported] : job.ranks) {
     Process& process = imported.process;
-    process.environment = {{"RANK", std::to_string(rank)},
-                           {"TORCHELASTIC_RUN_ID", fmt::format("imported-{}", number)}};
-    if (job.world_size > 0) process.environment["WORLD_SIZE"] = std::to_string(job.world_size);
+    process.imported = {number, rank, job.world_size};
     for (Communicator& communicator : process.trace.communicators) {
       if (communicator.is_world) communicator.size = job.world_size;
     }

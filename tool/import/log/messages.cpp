@@ -54,13 +54,13 @@ bool MessageReader::read(const LogLine& line, Statement source, StatementList& s
           fmt::format(" Last error: {}", trimmed(text.substr(std::min(column, text.size()), 300)));
     return true;
   }
-  if (row->weight == Weight::harmless || is_pytorch_warning(text)) return true;
+  if (row->kind == MessageKind::harmless || is_pytorch_warning(text)) return true;
 
   // NCCL's own lines come without their head, and begin with the place in its source.
   source.text = source.pid > 0 ? text : quote_of(text, *row);
   source.rank = line.rank.value_or(rank_in_words(text, has_labels_).value_or(-1));
   if (is_last_error && raised != nullptr) source.stack = raised->stack;
-  const bool is_final = row->weight == Weight::ending || row->weight == Weight::status ||
+  const bool is_final = row->kind == MessageKind::ending || row->kind == MessageKind::status ||
                         holds(text, "terminated with exception") || holds(text, "what():") ||
                         holds(text, "Fatal Python error") || row->cause == Cause::rank_killed ||
                         (is_last_error && line.rank);

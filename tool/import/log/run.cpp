@@ -1,7 +1,5 @@
 #include "tool/import/log/run.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <csignal>
 
@@ -81,9 +79,9 @@ bool is_own_error(const Statement& statement) {
       statement.kind == StatementKind::stack)
     return false;
   const KnownMessage* row = find_message(statement.text);
-  if (row != nullptr) return row->weight >= Weight::error && row->accused == Accused::writer;
-  return !is_secondary(
-      {std::string{up_to_any(statement.text, ":")}, statement.text, statement.stack});
+  if (row != nullptr)
+    return strength_of(row->kind) == Strength::stated && row->accused == Accused::writer;
+  return !is_secondary(exception_in(statement));
 }
 
 // An error without a label is of the ranks that failed without a word. Where others may only have
@@ -97,7 +95,7 @@ void match_by_ending(ImportedJob& job) {
     if (statement.rank >= 0 && !statement.survived && (is_last_word || is_own_error(statement)))
       spoke.insert(statement.rank);
     const KnownMessage* row = find_message(statement.text);
-    has_followers |= statement.rank < 0 && (row != nullptr ? row->weight == Weight::echo
+    has_followers |= statement.rank < 0 && (row != nullptr ? row->kind == MessageKind::echo
                                                            : is_last_word && !statement.survived &&
                                                                  !is_own_error(statement));
   }
@@ -120,13 +118,6 @@ void match_by_ending(ImportedJob& job) {
   job.statements.insert(job.statements.erase(first), copies.begin(), copies.end());
 }
 
-std::string traceback_of(const Statement& exception) {
-  std::string text = fmt::format("{}\n", traceback_start);
-  for (const Frame& frame : std::vector(exception.stack.rbegin(), exception.stack.rend()))
-    text += fmt::format("  File \"{}\", line {}, in {}\n", frame.file, frame.line, frame.function);
-  return text + exception.text + '\n';
-}
-
 // Gives each statement its rank's host, and each rank its statements' host and exception.
 void share_with_ranks(ImportedJob& job) {
   for (Statement& statement : job.statements) {
@@ -139,7 +130,7 @@ void share_with_ranks(ImportedJob& job) {
     if (statement.kind != StatementKind::exception || statement.survived ||
         !process.printed.exceptions.empty())
       continue;
-    process.printed = read_printed(traceback_of(statement));
+    process.printed.exceptions = {{exception_in(statement)}};
     if (!process.ending) process.ending = {.exit_code = 1, .time = job.taken_at};
   }
 }

@@ -60,9 +60,9 @@ void RunIdentity::add_statement(const Statement& statement) {
   if (is_exception && statement.rank >= 0 && ranks_[statement.rank].last_words == 0)
     ranks_[statement.rank].last_words = std::hash<std::string>{}(statement.text);
   const KnownMessage* row = find_message(statement.text);
-  has_errors_ |= row == nullptr || row->weight > Weight::note;
+  has_errors_ |= row == nullptr || is_error(row->kind);
   if (!fault_.empty()) return;
-  if (row != nullptr && row->weight >= Weight::ending) fault_ = row->meaning;
+  if (row != nullptr && is_failure(row->kind)) fault_ = row->meaning;
   if (row == nullptr && !holds(statement.text, "Dist")) fault_ = up_to_any(statement.text, ":");
 }
 

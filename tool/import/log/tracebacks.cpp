@@ -157,9 +157,10 @@ void TracebackReader::raise(Open& open, std::string_view text, StatementList& st
           open.is_chained ? statements.latest_of(open.rank, raised.kind) : nullptr) {
     const KnownMessage* earlier = find_message(before->text);
     const bool follows = is_secondary({type, raised.text, raised.stack}) ||
-                         (row != nullptr && row->weight < Weight::vague) ||
-                         (earlier != nullptr && earlier->weight > Weight::status);
-    if (!follows || (row != nullptr && earlier != nullptr && row->weight > earlier->weight))
+                         (row != nullptr && explains_more(MessageKind::vague, row->kind)) ||
+                         (earlier != nullptr && explains_more(earlier->kind, MessageKind::status));
+    if (!follows ||
+        (row != nullptr && earlier != nullptr && explains_more(row->kind, earlier->kind)))
       *before = std::move(raised);
     return;
   }

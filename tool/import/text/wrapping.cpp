@@ -87,7 +87,9 @@ int wholeness(std::string_view text) {
       {"Rank ", " -- GPU ", " managed by process ", " on node "},
       {"Group  ", " Status ", " Errors"}};
   const KnownMessage* message = find_message(text);
-  int parts = message != nullptr ? static_cast<int>(message->weight) : 0;
+  int parts = message == nullptr || message->kind == MessageKind::harmless ? 0
+              : is_error(message->kind) ? 3 + static_cast<int>(strength_of(message->kind))
+                                        : 2;
   for (const auto& kind : kinds) {
     if (!holds(text, kind[0])) continue;
     for (const std::string_view part : std::span{kind}.subspan(1))
