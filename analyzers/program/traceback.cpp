@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
-#include <utility>
 
 #include "analyzers/model/words.h"
+#include "analyzers/program/traceback_parser.h"
 
 namespace ddpdiag {
 namespace {
@@ -38,46 +38,19 @@ int leading_number(std::string_view text) {
   return number;
 }
 
-// `  File "train.py", line 12, in main`
-std::optional<Frame> frame_of(std::string_view line) {
-  constexpr std::string_view opening = "  File \"";
-  constexpr std::string_view middle = "\", line ";
-  const auto path_end = line.rfind(middle);
-  if (!line.starts_with(opening) || path_end == npos || path_end < opening.size())
-    return std::nullopt;
-  const auto function = line.find(", in ", path_end);
-  return Frame{std::string{line.substr(opening.size(), path_end - opening.size())},
-               leading_number(line.substr(path_end + middle.size())),
-               function == npos ? "" : std::string{line.substr(function + 5)}};
-}
-
-PythonException exception_of(std::string_view line, Stack frames) {
-  std::ranges::reverse(frames.edit());
-  const auto colon = line.find(": ");
-  return {std::string{line.substr(0, colon)},
-          colon == npos ? "" : std::string{line.substr(colon + 2)}, std::move(frames)};
+PythonException split_exception(const std::string& text, const Stack& stack) {
+  const auto colon = text.find(": ");
+  return {text.substr(0, colon), colon == npos ? "" : text.substr(colon + 2), stack};
 }
 
 std::vector<PrintedException> printed_exceptions(std::string_view stderr_text) {
   std::vector<PrintedException> printed;
-  PrintedException next;
-  Stack frames;
-  bool inside = false;
+  TracebackParser parser;
   for (const std::string& line : plain_lines(stderr_text)) {
-    if (holds(line, "Traceback (most recent call last):")) {
-      inside = true;
-      frames.clear();
-    } else if (line.starts_with("During handling of the above exception")) {
-      next.is_chained = true;
-    } else if (holds(line, "Exception in thread ")) {
-      next.ended_thread = true;
-    } else if (const auto frame = inside ? frame_of(line) : std::nullopt) {
-      frames.push_back(*frame);
-    } else if (inside && !line.empty() && line.front() != ' ') {
-      next.exception = exception_of(line, frames);
-      next.ended_thread |= next.is_chained && !printed.empty() && printed.back().ended_thread;
-      printed.push_back(std::exchange(next, {}));
-      inside = false;
+    parser.read(line);
+    if (const auto one = parser.take()) {
+      printed.push_back({split_exception(one->text, one->stack), one->is_chained,
+                         one->fate == Fate::ended_thread});
     }
   }
   return printed;
@@ -121,9 +94,7 @@ Printed read_printed(std::string_view stderr_text) {
 }
 
 PythonException exception_in(const Statement& statement) {
-  const std::string& text = statement.text;
-  const auto colon = text.find(": ");
-  return {text.substr(0, colon), colon == npos ? "" : text.substr(colon + 2), statement.stack};
+  return split_exception(statement.text, statement.stack);
 }
 
 std::optional<PythonException> last_exception(const Printed& printed) {

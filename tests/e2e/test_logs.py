@@ -131,7 +131,7 @@ def test_lines_that_were_broken_at_spaces():
 
 @pytest.mark.parametrize("kind", ["text", "json", "html", "markdown", "junit", "perfetto"])
 def test_a_finding_without_ranks_has_every_format(kind):
-    log = warning(1, "Bootstrap : no socket interface found") + mismatch(1, 4, 0, 8)
+    log = mismatch(1, 4, 0, 8) + warning(1, "Bootstrap : no socket interface found")
     result = report("--format", kind, "-", input=log.encode())
 
     assert result.returncode == 1

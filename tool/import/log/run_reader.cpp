@@ -62,7 +62,10 @@ void RunReader::read(const LogLine& line) {
   add_ras(ras_text_.read(text));
   if (torchrun_.read(line, tracebacks_) || stack_dumps_.read(line, statements_)) return;
   const bool is_timeout = watchdog_.read(line);
-  if (tracebacks_.read(line, statements_)) return;
+  if (tracebacks_.read(text, line.rank)) {
+    if (auto traceback = tracebacks_.take()) add_traceback(std::move(*traceback), statements_);
+    return;
+  }
   const bool is_known = messages_.read(line, {}, statements_) || is_timeout;
   if (is_known || (line.rank && text.starts_with("[E"))) return read_time(text);
   if (!statements_.empty() && is_sign_of_life(text)) statements_.see_sign_of_life(text);

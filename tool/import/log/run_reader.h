@@ -29,7 +29,7 @@ class RunReader {
   NcclDebugReader nccl_;
   TorchrunReader torchrun_;
   WatchdogReader watchdog_;
-  TracebackReader tracebacks_;
+  TracebackParser tracebacks_{writer_of};
   StackDumpReader stack_dumps_;
   MessageReader messages_;
   RasTextReader ras_text_;

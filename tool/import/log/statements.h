@@ -7,11 +7,9 @@
 #include <vector>
 
 #include "analyzers/model/statement.h"
+#include "analyzers/program/traceback_parser.h"
 
 namespace ddpdiag {
-
-inline constexpr std::size_t max_frames = 256;
-inline constexpr std::size_t max_path = 1024;
 
 // How sure it is that what a statement reports ended its process.
 enum class Fatality : std::uint8_t {

@@ -77,7 +77,7 @@ void add_local_ranks(ImportedJob& job, const Endings& endings) {
   for (Rank rank = 0; is_one_host && has_timeout && rank < local_count; ++rank) job.ranks[rank];
 }
 
-bool TorchrunReader::read(const LogLine& line, TracebackReader& tracebacks) {
+bool TorchrunReader::read(const LogLine& line, TracebackParser& tracebacks) {
   const std::string_view text = line.text;
   if (line.rank) {
     Process& process = endings_.job.ranks[*line.rank].process;
@@ -112,7 +112,7 @@ TorchrunReader::Entry& TorchrunReader::entry_for(std::string_view prefix, bool s
   return entry;
 }
 
-bool TorchrunReader::read_summary(std::string_view text, TracebackReader& tracebacks) {
+bool TorchrunReader::read_summary(std::string_view text, TracebackParser& tracebacks) {
   if (!holds(text, " : ")) return false;
   if (const auto host = summary_field(text, "host")) {
     const auto end = std::ranges::find_if_not(host->value, is_host_character);

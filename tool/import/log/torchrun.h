@@ -6,6 +6,7 @@
 #include <string>
 
 #include "tool/import/imported_job.h"
+#include "tool/import/log/lines.h"
 #include "tool/import/log/tracebacks.h"
 
 namespace ddpdiag {
@@ -30,7 +31,7 @@ void add_local_ranks(ImportedJob& job, const Endings& endings);
 class TorchrunReader {
  public:
   // Whether the line is a field of the summary.
-  bool read(const LogLine& line, TracebackReader& tracebacks);
+  bool read(const LogLine& line, TracebackParser& tracebacks);
   [[nodiscard]] const Endings& endings() const { return endings_; }
   // Some host's summary has named a rank, and not yet its exit code.
   [[nodiscard]] bool is_in_entry() const { return open_entries_ > 0; }
@@ -43,7 +44,7 @@ class TorchrunReader {
     std::optional<Rank> rank;
   };
 
-  bool read_summary(std::string_view text, TracebackReader& tracebacks);
+  bool read_summary(std::string_view text, TracebackParser& tracebacks);
   void read_exit(Rank rank, std::string_view value);
   Entry& entry_for(std::string_view prefix, bool starts);
 
