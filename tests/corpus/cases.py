@@ -62,6 +62,8 @@ class Case:
 def sample_cases():
     special = {
         "device_error": {"on_device": True},
+        # A forked child has none of Gloo's threads, so its call never times out.
+        "fork_after_init": {"ways": ("run", "attach")},
         # Another interpreter's start-up must not pass for the stall.
         "killed_and_restarted": {
             "world_size": 2,
@@ -78,7 +80,9 @@ def sample_cases():
         yield case
         if name in ALSO_ON_NCCL:
             script = f"{case.script} --backend nccl"
-            yield replace(case, name=f"{name}_nccl", script=script, on_device=True, stall=8)
+            case = replace(case, name=f"{name}_nccl", script=script, on_device=True, stall=8)
+            # NCCL connects its first transfer with no timeout.
+            yield replace(case, ways=("run", "attach")) if name == "order_cycle" else case
     yield Case("slow_rank", "slow_rank.py", "slow-rank", [2], ways=("run",))
 
 
@@ -87,8 +91,8 @@ def reported_cases():
     for _, name, cause, culprit in reported.HANGS:
         lines = tuple(source[n - 1].split("#")[0].strip() for n in reported.blamed_lines(name))
         case = Case(name, f"hangs.py {name}", cause, [culprit], lines)
-        # No rank is left in a call, so nothing times out.
-        yield replace(case, ways=("run", "attach")) if name == "cache_lock_polled_at_exit" else case
+        # No rank is left in a call, so nothing times out, and attach sees no hang.
+        yield replace(case, ways=("run",)) if name == "cache_lock_polled_at_exit" else case
     for name, cause, culprits, says, never in reported.STORIES:
         yield Case(name, f"stories.py {name}", cause, culprits, says=(says,), never=(never,))
 

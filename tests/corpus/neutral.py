@@ -18,7 +18,7 @@ JOB = Path("/srv/job")
 ENVIRONMENT = {
     "PATH": "/usr/bin:/bin",
     "PYTHONPATH": "/opt/site-packages",
-    "LD_LIBRARY_PATH": "/opt/python/lib:/opt/device/lib",  # Before the build's own run paths.
+    "LD_LIBRARY_PATH": "/opt/python/lib",
     "OMP_NUM_THREADS": "1",
     "GLOO_SOCKET_IFNAME": "lo",
     "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
@@ -45,4 +45,6 @@ def move_to_neutral_paths(more_places, scripts):
     shutil.copytree(SAMPLES, JOB, ignore=shutil.ignore_patterns("__pycache__"))
     for script in (ROOT / "tests/e2e/fork_ranks.py", ROOT / "tests/e2e/harness.py", *scripts):
         shutil.copy(script, JOB)
-    (JOB / "on-device.sh").write_text(on_device)
+    # Otherwise the device's libraries find each other by the run paths that they were built with.
+    search = 'export LD_LIBRARY_PATH="$LD_LIBRARY_PATH:/opt/device/lib"\n'
+    (JOB / "on-device.sh").write_text(search + on_device)

@@ -71,7 +71,7 @@ def diagnosis(path):
 def contradictions(path, whole, missing=()):
     found = diagnosis(path)
     seen = {one["rank"] for one in found["ranks"]} - set(missing)
-    answers = [answer(one) for one in whole["findings"]]
+    answers = [answer(one) for job in (whole, *whole["other_jobs"]) for one in job["findings"]]
     wrong = [
         less
         for less in map(answer, found["findings"])

@@ -109,7 +109,7 @@ def record_attach(job, folder):
 def record_log(job, folder):
     (folder / "dumps.tar.zst").unlink(missing_ok=True)
     launcher = start(timed_out.launch, job, OUT)
-    launcher.join(PATIENCE)
+    launcher.join(PATIENCE / 2)
     if launcher.is_alive():
         raise TimeoutError("the job did not end")
     keep("log.txt", folder, "log.txt")
