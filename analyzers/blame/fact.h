@@ -1,8 +1,8 @@
 // One thing that went wrong, with all that is needed to rank it among the others.
 #pragma once
 
+#include <compare>
 #include <cstdint>
-#include <limits>
 #include <map>
 
 #include "analyzers/model/diagnosis.h"
@@ -11,19 +11,23 @@
 namespace ddpdiag {
 
 // A place on one rank's way. The points of different ranks are never compared.
-using Point = std::uint64_t;
+struct Point {
+  std::uint64_t call = 0;  // By Call::order.
+  int step = 0;            // Among the points at that call.
+
+  auto operator<=>(const Point&) const = default;
+};
 
 namespace point {
-inline constexpr Point before_job = 0;
-inline constexpr Point start = 1;
-// By Call::order.
-constexpr Point before_call(std::uint64_t order) { return 2 * order + 2; }
-constexpr Point at_call(std::uint64_t order) { return 2 * order + 3; }
-inline constexpr Point end = std::numeric_limits<Point>::max();
-inline constexpr Point in_wait =
-    end - 1;  // What happens here may come of the ranks that it awaits.
-inline constexpr Point now = end - 2;
-inline constexpr Point after_calls = end - 3;
+inline constexpr Point before_job{0, 0};
+inline constexpr Point start{0, 1};
+constexpr Point before_call(std::uint64_t order) { return {order, 2}; }
+constexpr Point at_call(std::uint64_t order) { return {order, 3}; }
+inline constexpr Point after_calls{UINT64_MAX, 4};
+inline constexpr Point now{UINT64_MAX, 5};
+// From here on, what happens may come of the ranks that it waits for.
+inline constexpr Point in_wait{UINT64_MAX, 6};
+inline constexpr Point end{UINT64_MAX, 7};
 }  // namespace point
 
 // A fact's position: where it lies on the way of each rank that takes part in it.

@@ -5,8 +5,12 @@
 #include "analyzers/explain/awaited_rank.h"
 #include "analyzers/explain/hosts.h"
 #include "analyzers/job/startup.h"
+#include "analyzers/libraries/c10d_frames.h"
+#include "analyzers/libraries/cuda.h"
+#include "analyzers/libraries/spots.h"
 #include "analyzers/model/sides.h"
 #include "analyzers/program/traceback.h"
+#include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {
@@ -143,6 +147,49 @@ Explanation absent_at_timeout(const JobFacts& facts) {
   return absence(finding, facts);
 }
 
+// On a GPU a rank runs on past its call, and stops where it needs a result or closes the group.
+bool may_be_in_unrecorded_call(const JobFacts& facts, const Member& member) {
+  const Thread* thread = leading_thread(member);
+  if (member.has_history() || member.is_stopped() || thread == nullptr) return false;
+  const bool closes = is_at(thread->python, Spot::destroys_group);
+  if (awaits_work(*thread) ||
+      (is_in_communication(thread->python) && is_asleep(*thread) && !closes))
+    return true;
+  return facts.graph.needs.empty() && member.world() != nullptr &&
+         member.world()->backend == "nccl" && (closes || is_in_cuda(*thread));
+}
+
+// With stacks alone, a call shows neither its number nor its size, and `work.wait()` not even its
+// group. Ranks in such calls are not late, and need not be in the same call.
+Explanation waits_in_unrecorded_calls(const JobFacts& facts) {
+  std::vector<const Member*> waiters;
+  for (const Member* member : facts.awaited_ranks) {
+    if (may_be_in_unrecorded_call(facts, *member)) waiters.push_back(member);
+  }
+  const auto is_unexplained = [](const WaitEdge& need) {
+    return need.call != nullptr && need.awaited.empty() && !need.mismatch &&
+           !need.member->has_history() && !need.member->is_imported() &&
+           (need.member->trace().source == TraceSource::none || !is_transfer(need.call->op.kind));
+  };
+  if (const auto& needs = facts.graph.needs; waiters.empty()) {
+    if (needs.empty() || !std::ranges::all_of(needs, is_unexplained)) return std::nullopt;
+    for (const WaitEdge& need : needs) waiters.push_back(need.member);
+  }
+  const RankSet ranks = ranks_like_first(waiters, [](const Member*) { return true; });
+  Finding finding{Cause::rank_absent};
+  finding.summary =
+      fmt::format("{} {} in PyTorch or CUDA, and nothing shows what holds {} up.", ranks.text(),
+                  ranks.verb("waits", "wait"), ranks.verb("it", "them"));
+  if (const Thread* thread = leading_thread(*waiters.front()))
+    add_lines(finding, *waiters.front(), thread->python);
+  add_waiters(finding, facts);
+  finding.evidence.emplace_back(
+      "Only stacks were seen, and they show neither the number nor the size of a call. The ranks' "
+      "calls may differ, or the network may be at fault.");
+  finding.fix = "run the job under `ddpdiag run`, which compares the ranks' calls.";
+  return Fact{finding, Strength::hint, at(point::after_calls, ranks), Effect::symptom};
+}
+
 void blame_silent_hosts(Finding& finding, const Job& job) {
   finding.hosts = names_of(job.silent_hosts);
   finding.summary =
@@ -156,8 +203,11 @@ void blame_silent_hosts(Finding& finding, const Job& job) {
 }  // namespace
 
 Explanation rank_absent(const JobFacts& facts) {
-  if (facts.graph.needs.empty()) return absent_at_timeout(facts);
-  if (facts.graph.roots.empty()) return absent_member_of_no_rank(facts);
+  if (facts.graph.roots.empty()) {
+    Explanation fact =
+        facts.graph.needs.empty() ? absent_at_timeout(facts) : absent_member_of_no_rank(facts);
+    return fact ? fact : waits_in_unrecorded_calls(facts);
+  }
   Finding finding{Cause::rank_absent};
   RankSet unseen;
   for (const Rank rank : facts.graph.roots) {
@@ -169,7 +219,8 @@ Explanation rank_absent(const JobFacts& facts) {
   }
   // A rank that was seen not to arrive is evidence. One that was not seen may be waiting too.
   const bool none_seen = finding.culprits.empty();
-  if (none_seen && (unseen.empty() || unseen != facts.graph.roots)) return std::nullopt;
+  if (none_seen && (unseen.empty() || unseen != facts.graph.roots))
+    return waits_in_unrecorded_calls(facts);
   if (none_seen) {
     finding.culprits = unseen;
     finding.summary = fmt::format("{} {} not seen{}.", unseen.text(), unseen.verb("was", "were"),

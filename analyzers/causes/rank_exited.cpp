@@ -76,11 +76,20 @@ Explanation explain_return(const JobFacts& facts) {
   return Fact{finding, Strength::recorded, at(point::end, finding.culprits)};
 }
 
+// Its side of a disagreement is in the clean-up, and the other is elsewhere.
+bool stands_apart(const JobFacts& facts, const CleanUp& clean_up) {
+  if (!facts.divergence) return false;
+  return std::ranges::any_of(facts.divergence->sides, [&](const RankClass& side) {
+    return side.ranks.contains(clean_up.member->rank) &&
+           !same_place(facts.divergence->other_than(side).site(), clean_up.site);
+  });
+}
+
 Fact explain_clean_ups(const JobFacts& facts, const std::vector<CleanUp>& all) {
   const auto key = [](const CleanUp& one) {
     return one.exception.type + place_key(one.exception.raised_at);
   };
-  const auto& [member, exception, site, first_call, is_at_exit] = all.front();
+  const auto& [member, exception, site, first_call, is_at_exit, may_be_planned] = all.front();
   const RankSet ranks = ranks_like_first(all, key);
   Finding finding{Cause::rank_exited, ranks};
   finding.summary = fmt::format(
@@ -88,12 +97,12 @@ Fact explain_clean_ups(const JobFacts& facts, const std::vector<CleanUp>& all) {
       place_of(exception.raised_at),
       member->is_gone() ? "then made a call in" : ranks.verb("is stuck in", "are stuck in"),
       place_of(site));
-  finding.evidence = {describe(exception)};
-  if (!member->is_gone()) {
+  if (!exception.message.empty()) finding.evidence = {describe(exception)};
+  if (!member->is_gone() && !may_be_planned) {
     finding.evidence.emplace_back(
         is_at_exit
             ? "The process ends only after that call returns, so the launcher has not noticed."
-            : "The exception is printed only after that call returns.");
+            : "Python prints the exception only after that call returns.");
   }
   add_lines(finding, *member, exception.raised_at);
   add_lines(finding, *member, site);
@@ -102,6 +111,13 @@ Fact explain_clean_ups(const JobFacts& facts, const std::vector<CleanUp>& all) {
       "fix that exception, and do not make the call at {} after one: the other ranks are not "
       "there.",
       place_of(site));
+  if (may_be_planned) {
+    finding.fix = fmt::format(
+        "if that exception is meant, let the ranks agree on it with an all_reduce first, so that "
+        "all "
+        "come to {} in the same step. Otherwise fix it.",
+        place_of(site));
+  }
   Fact fact{finding, Strength::recorded};
   for (const CleanUp& one : all) fact.when[one.member->rank] = point::before_call(one.first_call);
   return fact;
@@ -143,7 +159,7 @@ Explanation rank_exited(const JobFacts& facts) {
   // A rank may leave in good order, and wait for a slow one in its `finally`.
   std::erase_if(clean_ups, [&](const CleanUp& one) {
     return !facts.graph.holds(one.member->rank) ||
-           (one.exception.type == "SystemExit" && !facts.divergence);
+           (one.may_be_planned && !stands_apart(facts, one));
   });
   if (!clean_ups.empty()) return explain_clean_ups(facts, clean_ups);
   if (Explanation handled = explain_handler(facts)) return handled;

@@ -44,6 +44,21 @@ bool was_raised_before(const Stack& raised_at, const Stack& site) {
          raised->function == called->function && raised->line < called->line;
 }
 
+// The site is in a handler around the whole of the training, and the data did not just run out:
+//
+//   try:
+//       train()
+//   except Exception:
+//       dist.barrier()
+bool has_left_every_loop(const Sources& sources, const PythonException& exception,
+                         const Stack& site) {
+  const auto is_in_loop = [&](const Stack& stack) {
+    return !compare_sites(sources, {}, stack).loops.empty();
+  };
+  return exception.type != "StopIteration" && handler_around(sources, site) && !is_in_loop(site) &&
+         is_in_loop(exception.raised_at);
+}
+
 // The latest first.
 std::vector<const Call*> latest_calls(const Member& member) {
   constexpr std::ptrdiff_t most = 16;
@@ -69,10 +84,16 @@ std::optional<CleanUp> clean_up_of_living(const Member& member) {
   } else if (is_at_exit) {
     exception = uncaught_exception(member);
   }
-  if (!exception || is_secondary(*exception) || exception->type == "GeneratorExit" ||
-      !(is_at_exit || is_cleaning_up(member.snapshot->sources, thread->python)))
+  if (!exception || is_secondary(*exception) || exception->type == "GeneratorExit")
     return std::nullopt;
-  return CleanUp{&member, *exception, thread->python, 0, is_at_exit};
+  const Sources& sources = member.snapshot->sources;
+  const bool goes_out = is_at_exit || is_cleaning_up(sources, thread->python);
+  if (!goes_out && !has_left_every_loop(sources, *exception, thread->python)) return std::nullopt;
+  return CleanUp{.member = &member,
+                 .exception = *exception,
+                 .site = thread->python,
+                 .is_at_exit = is_at_exit,
+                 .may_be_planned = !goes_out || exception->type == "SystemExit"};
 }
 
 std::optional<CleanUp> clean_up_of_gone(const Member& member) {

@@ -14,14 +14,14 @@ bool is_secondary(const PythonException& exception) {
       "Connection closed by peer", "Connection reset by peer",
       "Timed out waiting",         "Broken pipe",
       "connectFullMesh failed",    "NCCL communicator was aborted",
-      "remote process exited",     "operation timeout",
-      "Application timeout"};
+      "remote process exited",     "operation timeout"};
   const auto in = [](std::string_view text) {
     return [text](auto part) { return holds(text, part); };
   };
   const bool from_torch = holds(exception.message, "gloo") || holds(exception.message, "NCCL") ||
                           find_frame(exception.raised_at, "/torch/distributed/") != nullptr;
   return std::ranges::any_of(types, in(exception.type)) ||
+         holds(exception.message, "Application timeout caused pair closure") ||
          (from_torch && std::ranges::any_of(phrases, in(exception.message)));
 }
 

@@ -15,7 +15,8 @@ std::span<const KnownMessage> pytorch_messages() {
   constexpr std::string_view name_odd_rank =
       "give the tensor one shape on every rank, and make the same calls in the same order. "
       "TORCH_DISTRIBUTED_DEBUG=DETAIL names the rank that differs.";
-  constexpr std::string_view other_models = "the ranks built different models, as {} reports.";
+  constexpr std::string_view other_models =
+      "DDP's constructor got other answers from the ranks than it expects, as {} reports.";
   constexpr std::string_view same_models =
       "build the same model on every rank. If you do, one rank was in another collective: look for "
       "a call or a slow step that only it makes before DDP's constructor.";
@@ -115,6 +116,7 @@ std::span<const KnownMessage> pytorch_messages() {
        "{} lost its connection to the store, whose process had probably ended.", find_peer},
       {"successfully reached monitoredBarrier", echo, rank_absent, nobody, gave_up, find_late},
       {"Timed out waiting ", echo, rank_absent, nobody, gave_up, find_late, "ms for "},
+      {"Application timeout caused pair closure", echo, rank_absent, nobody, gave_up, find_late},
       {"wait timeout after ", echo, rank_absent, nobody, gave_up, find_late},
       {"Error: Socket Timeout", echo, rank_absent, nobody, gave_up, find_late},
   };

@@ -8,6 +8,7 @@
 #include "analyzers/libraries/spots.h"
 #include "analyzers/logs/extractors.h"
 #include "analyzers/logs/sources.h"
+#include "analyzers/model/sides.h"
 #include "analyzers/model/words.h"
 
 namespace ddpdiag {
@@ -52,19 +53,26 @@ std::string where_is(const Statements& side) {
 // On a GPU, ranks that wait stop at different lines. So a few that are outside communication stand
 // out, however many places the others are in.
 Statements odd_ones(const std::vector<Statements>& sides) {
-  Statements outside;
-  Statements smaller;
-  std::size_t count = 0;
+  // A process's rank may be unknown, so each stands as its place in `all`.
+  Statements all;
+  std::vector<RankSet> sets;
+  RankSet inside;
+  RankSet outside;
   for (const Statements& side : sides) {
-    count += side.size();
-    if (!may_wait_for_peers(side[0]->stack))
-      outside.insert(outside.end(), side.begin(), side.end());
-    if (&side != &sides.back()) smaller.insert(smaller.end(), side.begin(), side.end());
+    RankSet& set = sets.emplace_back();
+    for (const Statement* one : side) {
+      set.insert(static_cast<Rank>(all.size()));
+      all.push_back(one);
+    }
+    (may_wait_for_peers(side[0]->stack) ? inside : outside).insert(set);
   }
-  if (!outside.empty() && 2 * outside.size() <= count) return outside;
-  if (sides.back().size() > smaller.size()) return smaller;
-  if (outside.empty()) smaller.insert(smaller.end(), sides.back().begin(), sides.back().end());
-  return outside.empty() ? smaller : Statements{};
+  RankSet odd = outside;
+  if (outside.empty() || is_outnumbered(inside, outside)) odd = minority_of(sets).ranks;
+  // Ranks that work are at all sorts of lines.
+  if (is_outnumbered(inside, outside) && !is_outnumbered(odd, sets.back())) return {};
+  Statements found;
+  for (const Rank place : odd) found.push_back(all[place]);
+  return found;
 }
 
 }  // namespace

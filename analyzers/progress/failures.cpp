@@ -19,8 +19,11 @@ Seconds end_time(const Member& member) {
 // After one rank has failed, a launcher signals the rest.
 bool was_cleared_away(const Job& job, const Member& member) {
   const Process& process = *member.process;
-  if (member.is_imported()) return process.ending && process.ending->signal == termination_signal;
   const auto& sent = process.sent_signal;
+  if (member.is_imported()) {
+    const std::optional<int> signal = process.ending.value_or(Ending{}).signal;
+    return signal == termination_signal || (sent && signal == sent->signal);
+  }
   if (!sent || sent->sender_pid == process.pid || sent->time > end_time(member)) return false;
   const bool other_hosts =
       std::ssize(job.members) < job.world_size ||
@@ -34,11 +37,10 @@ bool was_cleared_away(const Job& job, const Member& member) {
 
 bool lost_its_peers(const Member& member, const WaitGraph& graph, const Failure& failure) {
   const WaitEdge* need = graph.need_of(member.rank);
-  if (failure.exception) {
-    const bool call_failed =
-        need != nullptr && need->call != nullptr && need->call->state == CallState::failed;
-    return is_secondary(*failure.exception) || (call_failed && !need->awaited.empty());
-  }
+  const bool call_failed =
+      need != nullptr && need->call != nullptr && need->call->state == CallState::failed;
+  if (call_failed && !need->awaited.empty() && (failure.exception || !failure.signal)) return true;
+  if (failure.exception) return is_secondary(*failure.exception);
   const auto& error = member.trace().device_error;
   if (error && is_peers_error(*error)) return true;
   // NCCL's watchdog aborts a rank whose call has timed out.

@@ -285,12 +285,12 @@ WaitGraph build_wait_graph(const Job& job) {
 WaitGraph cut_down(const Job& job, const WaitGraph& graph, const RankSet& part,
                    const RankSet& end) {
   WaitGraph cut{.roots = end.without(end.without(graph.roots)), .part = part};
-  // A rank that also waits for another part could owe its proof to that one.
+  // A rank that only waits for the end may also wait for another part, and owe its proof to that.
   std::vector<WaitEdge> own;
   for (const WaitEdge& need : graph.needs) {
     if (!part.contains(need.member->rank)) continue;
     cut.needs.push_back(need);
-    if (end.contains(need.member->rank) || need.awaited.without(end).empty()) own.push_back(need);
+    if (graph.proof && end.contains(need.member->rank)) own.push_back(need);
   }
   if (graph.proof) cut.proof = sound_proof(job, WaitModel{job}, own);
   cut.cycle = cycle_without_weak_waits(cut.needs);

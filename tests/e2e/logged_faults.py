@@ -39,7 +39,15 @@ NCCL_ERROR = (
 )
 ALL_REDUCE = ["all_reduce (torch/distributed/distributed_c10d.py:99)", "<module> (train.py:20)"]
 LOADER = ["_try_get_data (torch/utils/data/dataloader.py:1243)", "<module> (train.py:17)"]
+TIMED_OUT = "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:78] Timed out waiting 9ms for recv"
 RAS_JSON = (LOGS / "ncclras.json").read_text()
+
+
+def other_model(rank, count, other, other_count):
+    return traceback(
+        f"RuntimeError: DDP expects same model across all ranks, but Rank {rank} has {count} "
+        f"params, while rank {other} has inconsistent {other_count} params."
+    )
 
 
 def ras_json(change):
@@ -113,6 +121,33 @@ FAULTS = {
         "  what():  [enforce fail at pair.cc:446] op.preamble.length <= op.nbytes. 32 vs 24\n"
         + summary(1, -6, [0]),
         ("collective-mismatch", [], "32 vs 24"),
+    ),
+    "an exception before the mismatch that its clean-up makes": (
+        labelled(1, traceback("KeyError: 'label'")) + labelled(0, mismatch(0, 8, 2, 6)),
+        ("rank-exited", [1], "KeyError"),
+    ),
+    "models that differ": (
+        labelled(0, other_model(0, 4, 2, 6))
+        + labelled(1, other_model(1, 4, 2, 6))
+        + labelled(2, other_model(2, 6, 0, 4)),
+        ("group-creation-mismatch", [2], "another model"),
+    ),
+    "a DDP constructor that met another call": (
+        labelled(1, other_model(1, 4, 0, 0)) + labelled(0, traceback(LOST_PEER)),
+        ("group-creation-mismatch", [], "another collective"),
+    ),
+    "a call that another thread's timeout cut off": (
+        labelled(2, traceback("RuntimeError: Application timeout caused pair closure")),
+        ("rank-absent", [], "gave up waiting"),
+    ),
+    "a rank that the launcher had to kill": (
+        labelled(0, traceback(TIMED_OUT))
+        + labelled(2, traceback(TIMED_OUT))
+        + f"Sending process {pid(1)} closing signal SIGTERM\n"
+        + f"Unable to shutdown process {pid(1)} via 15, forcefully exiting via 9\n"
+        + summary(0, 1)
+        + f"  host : gpu0\n  rank : 1 (local_rank: 1)\n  exitcode : -9 (pid: {pid(1)})\n",
+        ("rank-absent", [1], "only rank 1"),
     ),
     "a monitored barrier": (
         labelled(0, traceback("RuntimeError: [Rank 0]: Ranks 1, 3 failed to pass monitoredBarrier"))

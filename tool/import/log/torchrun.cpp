@@ -89,6 +89,9 @@ bool TorchrunReader::read(const LogLine& line, TracebackParser& tracebacks) {
       endings_.closing_signals[leading_int(after(text, "Sending process "))] =
           holds(text, "SIGINT") ? SIGINT : SIGTERM;
     }
+  } else if (holds(text, "forcefully exiting via")) {
+    const auto sent = endings_.closing_signals.find(leading_int(after(text, "shutdown process ")));
+    if (sent != endings_.closing_signals.end()) sent->second = SIGKILL;
   } else if (holds(text, "death signal, shutting down workers")) {
     endings_.job.interrupted = true;
   } else if (const std::string_view rest = after(text, "failed (exitcode:"); !rest.empty()) {
