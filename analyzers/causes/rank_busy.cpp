@@ -1,6 +1,8 @@
 // A rank computes or spins while the others wait.
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/awaited_rank.h"
+#include "analyzers/explain/loop_words.h"
+#include "analyzers/program/control_flow.h"
 
 namespace ddpdiag {
 
@@ -23,6 +25,12 @@ Explanation rank_busy(const JobFacts& facts) {
   finding.fix =
       "if that code can loop for ever, bound it. If it is only slow, share the work between the "
       "ranks, or raise --stall and the group's timeout.";
+  if (const auto loop = find_polling_loop(member, link); loop && loop->is_while) {
+    add_polling_loop(finding, member, *loop);
+    finding.fix = what_ends(member, *loop) +
+                  ". Bound it, or if it is only slow, raise --stall and the group's timeout.";
+  }
+  add_sample(finding, awaited_ranks.front());
   return Fact{finding, Strength::recorded, at(point::now, finding.culprits), Effect::symptom};
 }
 

@@ -52,7 +52,12 @@ void add_fork(Finding& finding, const Parting& parting) {
   for (const ForkLine& line : shown) {
     places += (places.empty() ? "" : ", or at ") + place_of_line(line);
     if (!line.location.source.empty()) places += fmt::format(" `{}`", line.location.source);
-    std::ranges::copy(line.values, std::back_inserter(finding.values));
+    // One name may mean another variable at each line.
+    const std::vector<RankValue> earlier = finding.values;
+    std::ranges::copy_if(line.values, std::back_inserter(finding.values),
+                         [&](const RankValue& one) {
+                           return std::ranges::count(earlier, one.name, &RankValue::name) == 0;
+                         });
   }
   if (all.size() > shown.size())
     places += ", or at " + counted(all.size() - shown.size(), "other line");

@@ -82,7 +82,7 @@ void add_ways_out(Finding& finding, const JobFacts& facts) {
   const Condition& condition = facts.condition;
   add_recoveries(finding, condition.recoveries);
   if (condition.verdict != Verdict::stalled) return;
-  if (condition.may_be_idle) {
+  if (condition.may_be_idle && facts.graph.needs.empty()) {
     finding.evidence.emplace_back(
         "The job may only be idle, waiting for its next request. For a server, use "
         "`--allow-idle`.");

@@ -98,7 +98,10 @@ std::optional<std::vector<const SourceStatement*>> run_since(const Outline& outl
   const auto not_run =
       gate != nullptr ? blocks_not_run(outline, *gate, now) : std::vector<const SourceStatement*>{};
   const int last_of_loop = loop != nullptr ? (loop + outline.inside(*loop).size())->last : 0;
-  for (const SourceStatement& one : outline.body_at(line)) {
+  const SourceStatement* function =
+      own->block == BlockKind::function ? own : outline.function_at(line);
+  for (const SourceStatement& one :
+       function != nullptr ? outline.inside(*function) : outline.statements()) {
     // A line that calls assigns its result afterwards, and a header does so before its block.
     const bool is_after = one.first > own->first || (&one == own && gate == nullptr);
     const bool is_before_now = !now || one.last < *now;
@@ -109,7 +112,7 @@ std::optional<std::vector<const SourceStatement*>> run_since(const Outline& outl
           return is_after && outline.spans(*block, one.first);
         }))
       continue;
-    if (outline.function_at(one.first) == outline.function_at(line)) run.push_back(&one);
+    if (outline.function_at(one.first) == function) run.push_back(&one);
   }
   return run;
 }

@@ -144,6 +144,13 @@ std::vector<Gate> gates_of(const Outline& outline, int line) {
   return gates;
 }
 
+int line_within_while(const Outline& outline, int line) {
+  const SourceStatement* own = outline.at(line);
+  if (own == nullptr || split_statement(outline.text_of(*own)).keyword != "while") return line;
+  const auto body = outline.inside(*own);
+  return body.empty() ? line : body.front().first;
+}
+
 std::string counter_of(const Outline& outline, const SourceStatement& loop) {
   const StatementParts parts = split_statement(outline.text_of(loop));
   const std::vector<std::string_view> targets = split_python(parts.target);

@@ -42,6 +42,9 @@ struct Gate {
 // are left out.
 std::vector<Gate> gates_of(const Outline& outline, int line);
 
+// A thread that goes round a `while` is now and then seen in its condition, which counts as inside.
+int line_within_while(const Outline& outline, int line);
+
 // `step` for `for step in range(9)` and `for step, batch in enumerate(loader)`. Else empty.
 std::string counter_of(const Outline& outline, const SourceStatement& loop);
 

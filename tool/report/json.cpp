@@ -5,6 +5,7 @@
 
 #include "analyzers/model/words.h"
 #include "tool/report/attempts.h"
+#include "tool/report/fork_phrases.h"
 #include "tool/report/origin.h"
 #include "tool/report/pace_phrases.h"
 #include "tool/report/process_stacks.h"
@@ -33,13 +34,19 @@ Json location_json(const Location& location) {
   return json;
 }
 
+Json value_json(const RankValue& value) {
+  return {{"name", value.name}, {"ranks", ranks_json(value.ranks)}, {"value", value.value}};
+}
+
 // The table is evidence too, for readers that know only the contract's fields.
 Json evidence_json(const Finding& finding) {
   constexpr std::size_t max_rows = 64;
   Json evidence = Json::array();
   for (const Row& row : std::span{finding.rows}.first(std::min(max_rows, finding.rows.size()))) {
-    std::string line = (finding.heading.empty() ? "" : finding.heading + ": ") + row.ranks.text() +
-                       ": " + row.action;
+    std::string line = (finding.heading.empty() ? "" : finding.heading + ": ") + row.ranks.text();
+    if (const std::string values = values_beside(finding, row); !values.empty())
+      line += ", with " + values;
+    line += ": " + row.action;
     if (!row.arguments.empty()) line += ", " + row.arguments;
     if (row.location) line += ", at " + short_place(Frame{row.location->file, row.location->line});
     evidence.push_back(line);
@@ -55,8 +62,10 @@ Json finding_json(const Finding& finding) {
             {"hosts", finding.hosts},
             {"summary", finding.summary},
             {"locations", array_of(finding.locations, location_json)},
+            {"values", array_of(finding.values, value_json)},
             {"evidence", evidence_json(finding)},
             {"fix", finding.fix}};
+  if (finding.fork) json["fork"] = location_json(*finding.fork);
   if (const auto& at = finding.divergence)
     json["divergence"] = {{"group", at->group}, {"collective", at->seq}};
   return json;

@@ -5,6 +5,7 @@
 #include "analyzers/model/words.h"
 #include "tool/report/attempts.h"
 #include "tool/report/escape.h"
+#include "tool/report/fork_phrases.h"
 #include "tool/report/origin.h"
 #include "tool/report/pace_phrases.h"
 #include "tool/report/phrases.h"
@@ -26,11 +27,16 @@ std::string bullets(const std::vector<std::string>& sentences) {
 std::string finding_section(std::string_view cause, const Finding& finding) {
   std::string out = fmt::format("**{}**: {}\n\n", cause, escape_markdown(finding.summary));
   if (!finding.heading.empty()) out += escape_markdown(finding.heading) + "\n\n";
+  if (finding.fork)
+    out +=
+        fmt::format("{} {}\n\n", escape_markdown(parted_at(finding)), code(finding.fork->source));
   if (!finding.rows.empty()) {
     out += "| Ranks | Doing | With | Where |\n|---|---|---|---|\n";
     for (const Row& row : finding.rows) {
-      out += fmt::format("| {} | {} | {} | {} |\n", row.ranks.ranges(), escape_markdown(row.action),
-                         escape_markdown(row.arguments),
+      const std::string values = values_beside(finding, row);
+      out += fmt::format("| {}{} | {} | {} | {} |\n", row.ranks.ranges(),
+                         values.empty() ? "" : ", with " + code(values),
+                         escape_markdown(row.action), escape_markdown(row.arguments),
                          row.location ? code(short_place(*row.location)) : "");
     }
     out += '\n';

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "analyzers/model/words.h"
+#include "tool/report/fork_phrases.h"
 
 namespace ddpdiag {
 
@@ -58,8 +59,12 @@ std::string owner_of(const Location& location) {
 std::vector<std::string> finding_lines(const Finding& finding) {
   std::vector<std::string> lines{fmt::format("{}: {}", name_of(finding.cause), finding.summary)};
   if (!finding.heading.empty()) lines.push_back(finding.heading);
+  if (finding.fork) lines.push_back(parted_at(finding) + "  " + finding.fork->source);
   for (const Row& row : finding.rows) {
-    std::string line = fmt::format("  {}  {}", row.ranks.text(), row.action);
+    std::string line = "  " + row.ranks.text();
+    if (const std::string values = values_beside(finding, row); !values.empty())
+      line += "  " + values;
+    line += "  " + row.action;
     if (!row.arguments.empty()) line += "  " + row.arguments;
     if (row.location) line += "  " + short_place(*row.location);
     lines.push_back(line);

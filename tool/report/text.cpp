@@ -11,6 +11,7 @@
 #include "analyzers/model/words.h"
 #include "tool/report/attempts.h"
 #include "tool/report/escape.h"
+#include "tool/report/fork_phrases.h"
 #include "tool/report/origin.h"
 #include "tool/report/pace_phrases.h"
 #include "tool/report/phrases.h"
@@ -37,12 +38,16 @@ std::string clipped(std::string_view text) {
              : printable(text.substr(0, max_source_length - 3)) + "...";
 }
 
-using Cells = std::array<std::string, 5>;
+using Cells = std::array<std::string, 6>;
 
-Cells cells_of(const Row& row) {
+Cells cells_of(const Finding& finding, const Row& row) {
   const Location place = row.location.value_or(Location{});
-  return {row.ranks.text(), printable(row.action), printable(row.arguments),
-          row.location ? printable(short_place(place)) : "", clipped(place.source)};
+  return {row.ranks.text(),
+          printable(values_beside(finding, row)),
+          printable(row.action),
+          printable(row.arguments),
+          row.location ? printable(short_place(place)) : "",
+          clipped(place.source)};
 }
 
 std::string line_of(std::string_view indent, std::span<const std::string> cells,
@@ -55,24 +60,25 @@ std::string line_of(std::string_view indent, std::span<const std::string> cells,
   return line.erase(line.find_last_not_of(' ') + 1);
 }
 
-std::vector<std::string> side_by_side(const std::vector<const Row*>& rows) {
+std::vector<std::string> side_by_side(const Finding& finding, const std::vector<const Row*>& rows) {
   std::array<std::size_t, std::tuple_size_v<Cells>> widths{};
   for (const Row* row : rows) {
     std::ranges::transform(
-        cells_of(*row), widths, widths.begin(),
+        cells_of(finding, *row), widths, widths.begin(),
         [](const std::string& cell, std::size_t width) { return std::max(cell.size(), width); });
   }
   std::vector<std::string> lines;
   lines.reserve(rows.size());
-  for (const Row* row : rows) lines.push_back(line_of("    ", cells_of(*row), widths));
+  for (const Row* row : rows) lines.push_back(line_of("    ", cells_of(finding, *row), widths));
   return lines;
 }
 
-std::vector<std::string> one_above_the_other(const std::vector<const Row*>& rows) {
+std::vector<std::string> one_above_the_other(const Finding& finding,
+                                             const std::vector<const Row*>& rows) {
   std::vector<std::string> lines;
   for (const Row* row : rows) {
-    const Cells cells = cells_of(*row);
-    lines.push_back(line_of("    ", std::span{cells}.first(3)));
+    const Cells cells = cells_of(finding, *row);
+    lines.push_back(line_of("    ", std::span{cells}.first(4)));
     if (row->location) lines.push_back(line_of("        ", std::span{cells}.last(2)));
   }
   return lines;
@@ -209,17 +215,22 @@ class Page {
   // Returns the lines that it showed. Rows that are too wide take two lines each.
   std::vector<Location> table(const Finding& finding) {
     std::vector<const Row*> rows = rows_to_show(finding, max_rows);
-    std::vector<std::string> lines = side_by_side(rows);
+    std::vector<std::string> lines = side_by_side(finding, rows);
     if (std::ranges::any_of(lines, [](const auto& line) { return line.size() > table_width; })) {
       rows = rows_to_show(finding, max_rows / 2);
-      lines = one_above_the_other(rows);
+      lines = one_above_the_other(finding, rows);
     }
-    if (!rows.empty()) text_ += '\n';
+    if (!rows.empty() || finding.fork) text_ += '\n';
     if (!finding.heading.empty()) paragraph(finding.heading, "  ");
+    if (finding.fork)
+      text_ +=
+          line_of("  ", std::array{printable(parted_at(finding)), clipped(finding.fork->source)}) +
+          '\n';
     for (const std::string& line : lines) text_ += line + '\n';
     more(finding.rows.size() - rows.size(), "row");
     std::vector<Location> quoted;
-    quoted.reserve(rows.size());
+    quoted.reserve(rows.size() + 1);
+    if (finding.fork) quoted.push_back(*finding.fork);
     for (const Row* row : rows) quoted.push_back(row->location.value_or(Location{}));
     return quoted;
   }
@@ -232,7 +243,7 @@ class Page {
       return other.file == first.file && other.line == first.line;
     };
     if (std::ranges::any_of(quoted, same)) return;
-    Cells cells = cells_of({.location = first});
+    Cells cells = cells_of(finding, {.location = first});
     cells.front() = printable(owner_of(first));
     text_ += '\n' + line_of("    ", cells) + '\n';
   }

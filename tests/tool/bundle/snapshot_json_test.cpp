@@ -74,6 +74,15 @@ TEST_CASE("a snapshot comes back as it was written") {
   CHECK(read.trace.communicators.at(0).checkpoints.at(0).hash == UINT64_MAX);
 }
 
+TEST_CASE("a document without outlines gets them from its text, and a false outline is refused") {
+  Snapshot snapshot;
+  snapshot.sources.lines["a.py"] = {{3, "if a:"}, {9, "    b()"}};
+  CHECK(snapshots_from_json(snapshot_to_json(snapshot))[0].sources.outlines["a.py"][1].parent == 3);
+
+  snapshot.sources.outlines["a.py"] = {{.first = 3, .last = 3, .parent = 3, .head = 3}};
+  CHECK_THROWS(snapshots_from_json(snapshot_to_json(snapshot)));
+}
+
 TEST_CASE("any history comes back as it was written") {
   std::mt19937_64 random{1};
   for (int round = 0; round < 50; ++round) {

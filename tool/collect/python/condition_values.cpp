@@ -176,7 +176,9 @@ class ConditionReader {
       ReadProgram* program = program_of_(path[depth]);
       if (program == nullptr) continue;
       const auto [gates, is_new] = program->gates.try_emplace(path[depth].line);
-      if (is_new) gates->second = gates_of(program->outline, path[depth].line);
+      if (is_new)
+        gates->second =
+            gates_of(program->outline, line_within_while(program->outline, path[depth].line));
       for (const Gate& gate : gates->second)
         add(finder, place_on(path, depth, gate.line()), gate.variables(), &gate);
       // Which sample a dataset is working on.
@@ -184,10 +186,9 @@ class ConditionReader {
       if (path[depth].function != "__getitem__" || function == nullptr || depth > *live_depth)
         continue;
       const Signature signature = signature_of(program->outline, *function);
-      if (signature.parameters.size() == 2 && !program->outline.inside(*function).empty()) {
-        add(finder, place_on(path, depth, program->outline.inside(*function).front().first),
+      if (signature.parameters.size() == 2)
+        add(finder, place_on(path, depth, function->first),
             {parse_expression(signature.parameters[1])}, nullptr);
-      }
     }
   }
 
@@ -199,16 +200,15 @@ class ConditionReader {
  private:
   void add(const VariableFinder& finder, const Stack& place, std::vector<Expression> variables,
            const Gate* gate) {
-    auto known = std::ranges::find(read_, place, &ConditionValues::place);
-    if (known != read_.end() ? gate != nullptr
-                             : variables.empty() || read_.size() == max_conditions)
+    if (variables.empty() || read_.size() == max_conditions ||
+        std::ranges::count(read_, place, &ConditionValues::place) > 0)
       return;
-    if (known == read_.end()) known = read_.insert(known, {place});
+    ConditionValues& known = read_.emplace_back(ConditionValues{place});
     variables.resize(std::min(variables.size(), max_variables));
     for (const Expression& variable : variables) {
       attempt([&] {
         const Address object = finder.find(variable, place.size() - 1, place.front().line, gate);
-        if (object != 0) known->values.insert(plain_value_of(heap_, object, variable.text));
+        if (object != 0) known.values.insert(plain_value_of(heap_, object, variable.text));
         return true;
       });
     }

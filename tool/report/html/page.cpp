@@ -8,6 +8,7 @@
 #include "generated/report_css.h"
 #include "tool/report/attempts.h"
 #include "tool/report/escape.h"
+#include "tool/report/fork_phrases.h"
 #include "tool/report/html/sections.h"
 #include "tool/report/origin.h"
 #include "tool/report/pace_phrases.h"
@@ -64,14 +65,22 @@ std::string bullets(const std::vector<std::string>& sentences) {
 std::string finding_card(std::string_view cause, const Finding& finding) {
   const auto table_row = [&](const Row& row) {
     const bool guilty = !row.ranks.empty() && row.ranks.without(finding.culprits).empty();
+    const std::string values =
+        finding.values.empty()
+            ? ""
+            : fmt::format("<td><code>{}</code></td>", escape_markup(values_beside(finding, row)));
     return fmt::format(
-        "<tr{}><th>{}</th><td>{}</td><td>{}</td><td>{}</td><td><code>{}</code></td></tr>\n",
-        guilty ? " class=culprit" : "", row.ranks.text(), escape_markup(row.action),
+        "<tr{}><th>{}</th>{}<td>{}</td><td>{}</td><td>{}</td><td><code>{}</code></td></tr>\n",
+        guilty ? " class=culprit" : "", row.ranks.text(), values, escape_markup(row.action),
         escape_markup(row.arguments), row.location ? escape_markup(short_place(*row.location)) : "",
         row.location ? escape_markup(row.location->source) : "");
   };
   std::string out = fmt::format("<article><h3><span class=cause>{}</span> {}</h3>\n", cause,
                                 prose(finding.summary));
+  if (finding.fork) {
+    out += fmt::format("<p><b>{}</b> <code>{}</code></p>\n", escape_markup(parted_at(finding)),
+                       escape_markup(finding.fork->source));
+  }
   if (!finding.rows.empty()) {
     out += fmt::format("<div class=scroll><table><caption>{}</caption>{}</table></div>\n",
                        escape_markup(finding.heading), each(finding.rows, table_row));
