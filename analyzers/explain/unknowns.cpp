@@ -44,20 +44,36 @@ void add_gaps(std::vector<std::string>& unknowns, const Job& job) {
   }
 }
 
+// Two lists of ranks read as pairs only if the world keeps their order.
+std::string own_numbers_of(std::span<const Member* const> members) {
+  if (std::ranges::is_sorted(members, {}, &Member::own_rank)) {
+    RankSet here;
+    RankSet there;
+    for (const Member* member : members) {
+      here.insert(member->rank);
+      there.insert(member->own_rank);
+    }
+    return fmt::format("{} here {} {} in {} own.", capitalised(here.text()), here.verb("is", "are"),
+                       there.text(), here.verb("its", "their"));
+  }
+  constexpr std::size_t max_pairs = 8;
+  const std::size_t shown = std::min(max_pairs, members.size());
+  std::string text =
+      fmt::format("Rank {} here is rank {} in its own", members[0]->rank, members[0]->own_rank);
+  for (const Member* member : members.subspan(1, shown - 1))
+    text += fmt::format(", {} is {}", member->rank, member->own_rank);
+  if (shown < members.size()) text += fmt::format(", ... ({} in all)", members.size());
+  return text + '.';
+}
+
 // A rank's own log shows the number that it has in its latest world.
 void add_other_numbers(std::vector<std::string>& unknowns, const Job& job) {
-  std::map<int, std::pair<RankSet, RankSet>> by_world;
+  std::map<int, std::vector<const Member*>> by_world;
   for (const Member& member : job.members) {
-    if (member.rank == member.own_rank) continue;
-    by_world[member.world_id].first.insert(member.rank);
-    by_world[member.world_id].second.insert(member.own_rank);
+    if (member.rank != member.own_rank) by_world[member.world_id].push_back(&member);
   }
-  for (const auto& [world, numbers] : by_world) {
-    const auto& [here, there] = numbers;
-    unknowns.push_back(fmt::format("The job has several worlds. {} here {} {} in {} own.",
-                                   capitalised(here.text()), here.verb("is", "are"), there.text(),
-                                   here.verb("its", "their")));
-  }
+  for (const auto& [world, members] : by_world)
+    unknowns.push_back("The job has several worlds. " + own_numbers_of(members));
 }
 
 // PyTorch's recorder has no steps, models, forks or old calls.

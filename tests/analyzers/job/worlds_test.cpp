@@ -207,3 +207,24 @@ TEST_CASE("a rank's helpers lead a report only with trouble of their own") {
     CHECK_FALSE(is_about_ranks());
   }
 }
+
+TEST_CASE("a world with reversed ranks is given pair by pair") {
+  JobBuilder job{3};
+  job.all().barrier(10);
+  for (const Rank rank : {0, 1, 2}) {
+    Trace& trace = job.process(rank).trace;
+    Communicator next = trace.communicators.front();
+    trace.communicators.front().state = CommunicatorState::closed;
+    trace.communicators.front().venue = Venue{"node1", 29500};
+    next.ordinal = 1;
+    next.group_rank = 2 - rank;
+    next.created_at += 10;
+    next.venue = Venue{"node1", 29600};
+    trace.communicators.push_back(next);
+    trace.store = Store{"node1", 29600, rank == 2, true, 2 - rank, 3};
+  }
+  job.all().sleeping(30);
+
+  CHECK(job.diagnosis().unknowns.at(0) ==
+        "The job has several worlds. Rank 0 here is rank 2 in its own, 2 is 0.");
+}
