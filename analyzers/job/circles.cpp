@@ -2,24 +2,18 @@
 
 #include <algorithm>
 
+#include "analyzers/job/nccl_census.h"
 #include "analyzers/job/worlds.h"
 
 namespace ddpdiag {
 namespace {
 
-// The shim names a communicator that c10d did not make by a hash of NCCL's id.
-bool is_named_by_nccl(const GroupEndpoint& end) {
-  constexpr std::size_t shortest_hash = 12;
-  const Communicator& own = *end.communicator;
-  return own.backend == "nccl" && !own.venue && own.description.empty() &&
-         own.name.size() >= shortest_hash && end.member->trace().source == TraceSource::shim;
-}
-
 // Ends with equal keys are of one group, unless they met at different stores or times.
 auto key_of(const GroupEndpoint& end, bool by_world) {
   const Communicator& own = *end.communicator;
-  const bool is_default = own.is_world && !is_named_by_nccl(end);
-  const bool is_local = !own.venue && !is_named_by_nccl(end) && (by_world || is_default);
+  const bool is_bare = is_bare_nccl(end.member->trace(), own);
+  const bool is_default = own.is_world && !is_bare;
+  const bool is_local = !own.venue && !is_bare && (by_world || is_default);
   return std::tuple{
       std::string_view{own.name},
       std::string_view{own.backend},

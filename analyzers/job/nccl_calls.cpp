@@ -318,18 +318,15 @@ void adopt_nccl_world(Job& job) {
 // A communicator is ready only once all of its ranks have it. So one that has no end of it in its
 // ring makes its calls unseen, and may have made any.
 void doubt_waits_for_unrecorded_ends(Job& job) {
-  const auto is_bare = [](const Communicator& end) {
-    return end.backend == "nccl" && !end.is_world && end.members.empty() &&
-           end.state != CommunicatorState::creating;
-  };
   std::map<std::string_view, int> recorded;
   for (const Member& member : job.members) {
     for (const Communicator& end : member.process->trace.communicators) ++recorded[end.name];
   }
   for (Member& member : job.members) {
-    if (member.process->trace.source != TraceSource::shim) continue;
     for (const Communicator& end : member.process->trace.communicators) {
-      if (!is_bare(end) || recorded[end.name] >= end.size) continue;
+      if (!is_bare_nccl(member.process->trace, end) || end.is_world ||
+          end.state == CommunicatorState::creating || recorded[end.name] >= end.size)
+        continue;
       const auto is_its = [&](std::uint64_t order) {
         return std::ranges::count(end.collectives, order, &Call::order) > 0 ||
                std::ranges::count(end.transfers, order, &Call::order) > 0;

@@ -26,9 +26,8 @@ std::vector<const NcclEnd*> ends_in_memory(const Process& process) {
 std::vector<HeldEnd> held_ends(const Process& process) {
   std::vector<HeldEnd> ends;
   for (const Communicator& end : process.trace.communicators) {
-    const bool is_bare = process.trace.source == TraceSource::shim && end.backend == "nccl" &&
-                         !end.is_world && end.members.empty();
-    if (is_bare && is_possible(end.group_rank, end.size)) {
+    if (is_bare_nccl(process.trace, end) && !end.is_world &&
+        is_possible(end.group_rank, end.size)) {
       ends.push_back({end.name, end.group_rank, end.size, end.state != CommunicatorState::creating,
                       end.collective_count});
     }
@@ -59,6 +58,13 @@ std::vector<std::uint64_t> counts_of_all(std::span<const NcclEnd* const> ends) {
 }
 
 }  // namespace
+
+// The shim names it by a hash of NCCL's id. Rings without venues have only that to show it.
+bool is_bare_nccl(const Trace& trace, const Communicator& end) {
+  constexpr std::size_t shortest_hash = 12;
+  return trace.source == TraceSource::shim && end.backend == "nccl" && end.members.empty() &&
+         !end.venue && end.description.empty() && end.name.size() >= shortest_hash;
+}
 
 NcclCensus::NcclCensus(std::span<const Snapshot> snapshots) {
   for (const Snapshot& snapshot : snapshots) {
@@ -101,7 +107,7 @@ std::vector<const NcclEnd*> nccl_ends_of(const Member& member) {
     const auto is_twin = [&](const NcclEnd* other) {
       return other != end && other->name == end->name;
     };
-    return end->size == member.world_size && end->group_rank == member.rank &&
+    return end->size == member.world_size && end->group_rank == member.own_rank &&
            std::ranges::any_of(ends, is_twin);
   });
   if (own != ends.end())

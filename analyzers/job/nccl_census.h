@@ -9,6 +9,9 @@
 
 namespace ddpdiag {
 
+// The shim recorded it, and c10d did not make it.
+bool is_bare_nccl(const Trace& trace, const Communicator& end);
+
 // One end of it, from the shim or else from NCCL's memory.
 struct HeldEnd {
   std::string_view name;

@@ -1,5 +1,6 @@
 // Jobs that are known only from NCCL's memory, or from communicators that no c10d group accounts
 // for.
+#include "analyzers/job/nccl_census.h"
 #include "tests/analyzers/support/job_builder.h"
 
 namespace ddpdiag::testing {
@@ -175,6 +176,32 @@ TEST_CASE("a process that drives two GPUs is two ranks") {
   CHECK(job.root_cause().culprits == RankSet{1});
 }
 
+TEST_CASE("a rank's GPU is known by its number in its own world, not in the report") {
+  NcclEnd second = nccl_end("a", 1, 2, 4);
+  second.device = 1;
+  const Process process = native_rank(100, {nccl_end("a", 0, 2, 5), second});
+  const std::vector<const NcclEnd*> ends =
+      nccl_ends_of({.rank = 3, .world_size = 2, .process = &process, .own_rank = 1});
+  REQUIRE(ends.size() == 1);
+  CHECK(ends[0]->device == 1);
+}
+
+TEST_CASE("a group that c10d opened on a store of its own is no bare communicator") {
+  Process process{.pid = 100};
+  process.trace.source = TraceSource::shim;
+  Communicator end{.name = "00000000000000ab", .backend = "nccl", .size = 2, .group_rank = 0};
+  const auto holders = [&] {
+    process.trace.communicators = {end};
+    const Snapshot host = one_host({process});
+    return NcclCensus{{&host, 1}}.holders(end.name).size();
+  };
+  CHECK(holders() == 1);
+
+  end.name = "weight_updates";
+  end.venue = Venue{"node0", 29600};
+  CHECK(holders() == 0);
+}
+
 TEST_CASE("a twin is taken for the missing rank only if the numbers fit") {
   Snapshot host = one_host({native_rank(100, {nccl_end("a", 0, 3, 0)}), native_rank(101, {})});
   host.processes[0].nccl.value().ends[0].state =
@@ -227,8 +254,10 @@ TEST_CASE("recorded communicators that are no world give the ranks, by the wides
     Communicator& only = process.trace.communicators.front();
     only.name = "00000000000000ab";
     only.is_world = false;
-    Communicator own{
-        .name = std::to_string(process.pid), .backend = "nccl", .size = 1, .group_rank = 0};
+    Communicator own{.name = "0000000000000" + std::to_string(process.pid),
+                     .backend = "nccl",
+                     .size = 1,
+                     .group_rank = 0};
     process.trace.communicators.push_back(std::move(own));
   });
   CHECK(job.diagnosis().world_size == 3);
@@ -238,7 +267,11 @@ TEST_CASE("recorded communicators that are no world give the ranks, by the wides
 TEST_CASE("no proof rests on a rank whose end of a communicator is not recorded") {
   JobBuilder job{3, "nccl"};
   job.all().all_reduce(8, 10);
-  job.ranks({0, 1}).in_group("ab", {0, 1, 2}).all_reduce(8, 20).queued(1).waiting_for_stream(21);
+  job.ranks({0, 1})
+      .in_group("00000000000000ab", {0, 1, 2})
+      .all_reduce(8, 20)
+      .queued(1)
+      .waiting_for_stream(21);
   job.ranks({2}).barrier(30).waiting();
   REQUIRE(job.diagnosis().verdict == Verdict::deadlock);
 
