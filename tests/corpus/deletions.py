@@ -55,7 +55,7 @@ def rings(document):
 def stacks(document, pid=None):
     for process in processes(document):
         if pid in (None, process["pid"]):
-            drop(process, "python_stacks_read", "group_creations", "profile")
+            drop(process, "python_stacks_read", "group_creations", "profile", "values")
             for thread in process.get("threads", []):
                 drop(thread, "python", "native", "exception", "activity", "joins", "python_name")
 
@@ -68,12 +68,14 @@ def call_sites(document):
 
 def sources(document):
     for snapshot in document["snapshots"]:
-        drop(snapshot, "sources")
+        drop(snapshot, "sources", "outlines")
 
 
 def values(document):
     for frame in itertools.chain.from_iterable(document["stacks"]):
         drop(frame, "locals")
+    for process in processes(document):
+        drop(process, "values")
 
 
 def stderr(document):
