@@ -155,8 +155,8 @@ bool may_be_in_unrecorded_call(const JobFacts& facts, const Member& member) {
   if (awaits_work(*thread) ||
       (is_in_communication(thread->python) && is_asleep(*thread) && !closes))
     return true;
-  return facts.graph.needs.empty() && member.world() != nullptr &&
-         member.world()->backend == "nccl" && (closes || is_in_cuda(*thread));
+  return facts.graph.needs.empty() && (closes || is_in_cuda(*thread)) &&
+         std::ranges::count(facts.job.groups, "nccl", &Group::backend) > 0;
 }
 
 // With stacks alone, a call shows neither its number nor its size, and `work.wait()` not even its
