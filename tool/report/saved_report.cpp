@@ -65,6 +65,10 @@ Finding saved_finding(const Node& node) {
                   .locations = node["locations"].each(saved_location),
                   .fix = node["fix"].text(),
                   .hosts = node["hosts"].texts()};
+  if (node["fork"].is_set()) finding.fork = saved_location(node["fork"]);
+  finding.values = node["values"].each([](const Node& one) {
+    return RankValue{one["name"].text(), one["ranks"].ranks(), one["value"].text()};
+  });
   if (const Node at = node["divergence"]; at.is_set())
     finding.divergence = {at["group"].text(),
                           static_cast<std::uint64_t>(at["collective"].value.integer())};
