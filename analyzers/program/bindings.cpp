@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analyzers/program/conditions.h"
+
 namespace ddpdiag {
 namespace {
 
@@ -142,6 +144,27 @@ bool Assignments::changes(const SourceStatement& statement, const Expression& pa
   return std::ranges::any_of(effects_of(statement).changed, [&](const Expression& target) {
     return is_within(path.text, target.text, ".[") || is_within(target.text, path.text, "[");
   });
+}
+
+std::string Assignments::aliased_at(int line, const Expression& name) {
+  const auto body = outline_.body_at(line);
+  const auto changer_of = [&](const Expression& path) {
+    return [&](const SourceStatement& one) { return changes(one, path); };
+  };
+  const auto own = std::ranges::find_if(body, changer_of(name));
+  if (own == body.end() || own->first >= line || own->parent != body.front().parent ||
+      std::any_of(own + 1, body.end(), changer_of(name)))
+    return {};
+  const std::string text = outline_.text_of(*own);
+  const Expression value = parse_expression(split_statement(text).subject);
+  if (!text.starts_with(name.word + " = ")) return {};
+  const auto at_line = std::ranges::lower_bound(body, line, {}, &SourceStatement::first);
+  for (const Expression& path : variables_in(value)) {
+    const Expression root = parse_expression(path.root());
+    if (std::ranges::any_of(body, changer_of(root)) || std::any_of(own, at_line, changer_of(path)))
+      return {};
+  }
+  return value.text;
 }
 
 bool Assignments::calls_changer(const SourceStatement& statement, const Expression& path) {

@@ -36,6 +36,9 @@ class Assignments {
   bool changes(const SourceStatement& statement, const Expression& path);
   // It calls a function of this file that changes an attribute of that name.
   bool calls_changer(const SourceStatement& statement, const Expression& path);
+  // What a local stands for at a line of its function, if it is assigned once and on every way
+  // there, as in `count = len(self.rows)`, from parameters or globals. Else empty.
+  std::string aliased_at(int line, const Expression& name);
 
  private:
   struct Effects {

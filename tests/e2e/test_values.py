@@ -62,7 +62,7 @@ def test_a_rank_that_has_left_the_function_is_read_through_the_calling_line(pyth
     with parked(python, "2", tmp_path) as inside, parked(python, "3", tmp_path, 1) as left:
         processes = collect(inside, left)["processes"]
 
-    alike = {"scene": "not None", "step": "2", "len(self.writes)": "0", "limit": "2", "LIMIT": "12"}
+    alike = {"scene": "not None", "step": "2", "count": "0", "limit": "2", "LIMIT": "12"}
     assert values_of(processes[inside]) == {**alike, "self.config.every": "2"}
     assert values_of(processes[left]) == {**alike, "self.config.every": "3"}
 

@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "analyzers/program/expression.h"
 #include "inject/shared/environment.h"
 #include "tool/bundle/arguments.h"
 #include "tool/bundle/random_text.h"
@@ -118,6 +119,18 @@ class Redactor {
     }
   }
 
+  // A name may hold a key of a dict, and a number may be some variable's value.
+  [[nodiscard]] bool may_be_secret(const std::string& name, const std::string& value) const {
+    std::string text = name + ' ' + value;
+    secrets_.mask_certain(text);
+    for (const std::string_view word : split_python(name)) {
+      std::string key{word};
+      if (key.starts_with('"') || key.starts_with('\'')) clean(key);
+      if (key != word) return true;
+    }
+    return is_secret_name(name) || text != name + ' ' + value;
+  }
+
   void clean(Process& process) {
     for (std::string& word : process.command) secrets_.mask_certain(word);
     std::erase_if(process.environment,
@@ -135,7 +148,8 @@ class Redactor {
       if (thread.exception) clean(*thread.exception);
     }
     for (ConditionValues& condition : process.values)
-      std::erase_if(condition.values, [](const auto& one) { return is_secret_name(one.first); });
+      std::erase_if(condition.values,
+                    [&](const auto& one) { return may_be_secret(one.first, one.second); });
     if (process.profile) {
       for (Stack& stack : process.profile->stacks) clean(stack);
     }

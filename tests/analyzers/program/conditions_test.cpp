@@ -96,6 +96,17 @@ TEST_CASE("a parameter stands for its argument, by position or by name") {
   CHECK(passed("m.log(*all, x)", "a").empty());
 }
 
+TEST_CASE("a local stands for what it was assigned only while that is unchanged") {
+  const WholeFile file{"def f(self):",         "    a = len(self.rows)",
+                       "    b = self.queue",   "    self.queue = []",
+                       "    if x: c = self.n", "    if a or b or c: return"};
+  Assignments assignments{file.outline()};
+
+  CHECK(assignments.aliased_at(6, parse_expression("a")) == "len(self.rows)");
+  CHECK(assignments.aliased_at(6, parse_expression("b")).empty());
+  CHECK(assignments.aliased_at(6, parse_expression("c")).empty());
+}
+
 TEST_CASE("a variable is stale if a statement that may have run since its test changes it") {
   const WholeFile file{"def reset(self): ", "    self.n = 0", "for a, b in rows:", "    c: int = 1",
                        "    early()",       "    if test:",  // 6

@@ -37,7 +37,8 @@ class Metrics:
         self.config, self.writes = config, []
 
     def log(self, step, limit=0):
-        if step % self.config.every != 0 or len(self.writes) > limit or LIMIT < 0:
+        count = len(self.writes)
+        if step % self.config.every != 0 or count > limit or LIMIT < 0:
             return
         park()
 

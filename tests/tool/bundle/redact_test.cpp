@@ -177,6 +177,16 @@ TEST_CASE("strings and comments stay only where a report may quote them") {
                                 {"a.cu", {{1, "#if A"}, {2, "f(/*****/ \"***\");"}}}});
 }
 
+TEST_CASE("a condition's value is left out if its name or its key may be a secret") {
+  const Process process{.values = {{.values = {{"tokens", "7"},
+                                               {"loss", "0.123456789012345678"},
+                                               {"self.api_token", "1234"},
+                                               {"seen['x7Kq92mPz41aB8cD3eF5gH']", "1"}}}}};
+
+  CHECK(cleaned({.processes = {process}}).processes[0].values[0].values ==
+        std::map<std::string, std::string>{{"tokens", "7"}, {"loss", "0.123456789012345678"}});
+}
+
 TEST_CASE("of a command line stay the programs, the options' names and short numbers") {
   const std::pair<Words, Words> cases[] = {
       {{"accelerate", "launch", "--nnodes=2:4", "t.py", "abc", "--lr", "3e-4", "--name", "abc",

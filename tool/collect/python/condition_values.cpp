@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "analyzers/program/conditions.h"
 #include "tool/collect/python/plain_values.h"
 #include "tool/collect/python/python_objects.h"
 
@@ -24,6 +25,11 @@ std::optional<std::size_t> deepest_live(const CallPath& path, const CallPath& li
   return deepest;
 }
 
+struct FoundObject {
+  Address object = 0;
+  bool stands_for_length = false;  // The variable holds what len() gave for it.
+};
+
 // Finds what a variable of one of a path's functions stands for, in one thread.
 class VariableFinder {
  public:
@@ -35,58 +41,66 @@ class VariableFinder {
         live_depth_{live_depth},
         program_of_{program_of} {}
 
-  // As it was at `line` of the function at `depth`, or 0.
-  [[nodiscard]] Address find(const Expression& variable, std::size_t depth, int line,
-                             const Gate* gate) const {
+  // As it was at `line` of the function at `depth`.
+  [[nodiscard]] FoundObject find(const Expression& variable, std::size_t depth, int line,
+                                 const Gate* gate) const {
+    if (variable.kind == Expression::Kind::call && variable.parts.size() == 2 &&
+        variable.parts[0].is(Expression::Kind::name, "len"))
+      return {find(variable.parts[1], depth, line, gate).object, true};
     ReadProgram* program = program_of_(path_[depth]);
-    if (program == nullptr || !variable.is_path()) return 0;
+    if (program == nullptr || !variable.is_path()) return {};
     const bool is_live = depth <= live_depth_;
     const auto since = run_since(program->outline, line, gate,
                                  is_live ? std::optional{thread_.path[depth].line} : std::nullopt);
-    if (!since) return 0;
+    if (!since) return {};
     // A number that was passed to a function which has returned stays as it was passed.
     const bool is_copy = !is_live && variable.parts.empty();
     if (!is_copy && std::ranges::any_of(*since, [&](const SourceStatement* one) {
           return program->assignments.changes(*one, variable) ||
                  (one->first != line && program->assignments.calls_changer(*one, variable));
         }))
-      return 0;
-    if (!is_live) return find_in_caller(variable, depth, *program);
+      return {};
+    if (!is_live) return find_in_caller(variable, depth, line, gate, *program);
     const cpython::CodeFrame& frame = thread_.frames[depth];
     require(heap_.code_of(frame.address) == frame.code);  // Or it has returned since.
-    return follow_path(heap_, variable_in(heap_, frame, variable.root()), variable);
+    return {follow_path(heap_, variable_in(heap_, frame, variable.root()), variable)};
   }
 
  private:
-  [[nodiscard]] Address find_in_caller(const Expression& variable, std::size_t depth,
-                                       ReadProgram& program) const {
+  [[nodiscard]] FoundObject find_in_caller(const Expression& variable, std::size_t depth, int line,
+                                           const Gate* gate, ReadProgram& program) const {
     const Outline& outline = program.outline;
     const SourceStatement* function = outline.function_at(path_[depth].line);
-    if (function == nullptr) return 0;
+    if (function == nullptr) return {};
     const Expression root = parse_expression(variable.root());
-    if (std::ranges::any_of(outline.inside(*function), [&](const SourceStatement& one) {
-          return program.assignments.changes(one, root);
-        }))
-      return 0;
+    const std::string rest = variable.text.substr(root.word.size());
+    const auto changes_root = [&](const SourceStatement& one) {
+      return program.assignments.changes(one, root);
+    };
+    if (std::ranges::any_of(outline.inside(*function), changes_root)) {
+      const std::string aliased = program.assignments.aliased_at(line, root);
+      return aliased.empty() ? FoundObject{}
+                             : find(parse_expression(aliased + rest), depth, line, gate);
+    }
     const Signature signature = signature_of(outline, *function);
-    if (signature.name != path_[depth].function) return 0;
+    if (signature.name != path_[depth].function) return {};
     if (std::ranges::count(signature.parameters, root.word) == 0) {
       const bool is_nested =
           outline.function_at(function->first) != nullptr &&
           !outline.text_of(*outline.function_at(function->first)).starts_with("class");
-      return is_nested ? 0 : find_global(variable, path_[depth].file);
+      return {is_nested ? 0 : find_global(variable, path_[depth].file)};
     }
     const auto call = call_of(signature, function->first, depth);
-    if (!call) return 0;
+    if (!call) return {};
     const std::string passed =
         root.word == "self"
             ? call->object
             : argument_for(signature, call->call, root.word).value_or(Expression{}).text;
-    if (!parse_expression(passed).is_path()) return 0;
-    return find_at_call(passed + variable.text.substr(root.word.size()), depth);
+    if (passed.empty()) return {};
+    return find_at_call(passed + rest, depth);
   }
 
-  [[nodiscard]] Address find_at_call(const std::string& variable, std::size_t depth) const {
+  [[nodiscard]] FoundObject find_at_call(const std::string& variable, std::size_t depth) const {
     return find(parse_expression(variable), depth - 1, path_[depth - 1].line, nullptr);
   }
 
@@ -136,7 +150,7 @@ class VariableFinder {
     constexpr int max_wrappers = 3;
     constexpr int max_decorators = 2;
     for (int wrappers = 0; wrappers <= max_wrappers; ++wrappers) {
-      const Address object = find_at_call(callee, depth);
+      const Address object = find_at_call(callee, depth).object;
       if (object == 0) break;
       const auto at = definition_of(heap_, class_member(heap_, object, method));
       if (at && path_[depth].file.ends_with(at->file) &&
@@ -207,8 +221,13 @@ class ConditionReader {
     variables.resize(std::min(variables.size(), max_variables));
     for (const Expression& variable : variables) {
       attempt([&] {
-        const Address object = finder.find(variable, place.size() - 1, place.front().line, gate);
-        if (object != 0) known.values.insert(plain_value_of(heap_, object, variable.text));
+        const auto [object, stands_for_length] =
+            finder.find(variable, place.size() - 1, place.front().line, gate);
+        if (object == 0) return false;
+        const auto entry = plain_value_of(heap_, object, variable.text);
+        if (!stands_for_length) known.values.insert(entry);
+        if (stands_for_length && entry.first == length_name(variable.text))
+          known.values.emplace(variable.text, entry.second);
         return true;
       });
     }
