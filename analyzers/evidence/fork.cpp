@@ -179,8 +179,11 @@ class ForkFinder {
   }
 
   [[nodiscard]] Location location_at(const Frame& frame) const {
+    const Outline outline{sources_, frame.file};
+    const SourceStatement* own = outline.at(frame.line);
+    const bool is_broken = own != nullptr && own->first == frame.line && own->last > own->first;
     return {lacker_.member->rank, frame.file, frame.line,
-            source_line(sources_, frame.file, frame.line)};
+            is_broken ? outline.text_of(*own) : source_line(sources_, frame.file, frame.line)};
   }
 
   [[nodiscard]] std::optional<ForkLine> raising_line(const Way& way) const {
@@ -235,7 +238,7 @@ class ForkFinder {
         std::ranges::count(headers, BlockKind::loop, &SourceStatement::block) > 0;
     return {gate.kind,
             location_at({frame.file, test.line}),
-            test.condition,
+            parse_expression(test.condition).text,  // Without brackets around it.
             gate.jump,
             gate.kind == GateKind::loop ||
                 (is_in_loop && gate.jump != Jump::none && gate.jump != Jump::next_turn),

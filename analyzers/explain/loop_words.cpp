@@ -28,8 +28,9 @@ void add_polling_loop(Finding& finding, const Member& member, const PollingLoop&
   if (const std::string values = add_own_values(finding, member, loop.values); !values.empty())
     finding.evidence.push_back(fmt::format("In that loop, rank {} has {}.", member.rank, values));
 
+  if (!loop.has_condition && exits.empty()) return add_lines(finding, member, {loop.header});
   const std::vector<Location> others = std::exchange(finding.locations, {});
-  if (loop.has_condition || exits.empty()) add_lines(finding, member, {loop.header});
+  if (loop.has_condition) add_lines(finding, member, {loop.header});
   for (const Frame& exit : exits) add_lines(finding, member, {exit});
   for (Location& own : finding.locations) own.owner = others.empty() ? "" : others.front().owner;
   std::ranges::copy_if(others, std::back_inserter(finding.locations), [&](const Location& other) {

@@ -53,38 +53,8 @@ std::vector<const SourceStatement*> blocks_not_run(const Outline& outline, const
   return blocks;
 }
 
-}  // namespace
-
-Signature signature_of(const Outline& outline, const SourceStatement& function) {
-  const StatementParts header = split_statement(outline.text_of(function));
-  const std::vector<Expression> calls = calls_in(header.subject);
-  if (header.keyword != "def" || calls.empty()) return {};
-  Signature signature{calls[0].parts[0].word};
-  bool is_positional = true;
-  for (const Expression& item : std::span{calls[0].parts}.subspan(1)) {
-    const std::vector<std::string_view> words = split_python(item.text);
-    if (words.empty() || words[0] == "/") continue;
-    is_positional &= !words[0].starts_with('*');
-    if (words[0].starts_with('*')) continue;
-    signature.parameters.emplace_back(words[0]);
-    signature.positional += is_positional ? 1 : 0;
-  }
-  return signature;
-}
-
-std::optional<Expression> argument_for(const Signature& signature, const Expression& call,
-                                       const std::string& parameter) {
-  const auto& names = signature.parameters;
-  const bool is_method = !names.empty() && (names[0] == "self" || names[0] == "cls");
-  std::size_t position = is_method ? 1 : 0;
-  for (const Expression& argument : std::span{call.parts}.subspan(1)) {
-    if (argument.is(Expression::Kind::keyword, parameter)) return argument.parts[0];
-    if (argument.kind == Expression::Kind::keyword) position = signature.positional;
-    if (position < signature.positional && names[position++] == parameter) return argument;
-  }
-  return std::nullopt;
-}
-
+// The statements that a rank may have run. Nothing if it cannot have come by the line in this call
+// of the function.
 std::optional<std::vector<const SourceStatement*>> run_since(const Outline& outline, int line,
                                                              const Gate* gate,
                                                              std::optional<int> now) {
@@ -119,6 +89,38 @@ std::optional<std::vector<const SourceStatement*>> run_since(const Outline& outl
   return run;
 }
 
+}  // namespace
+
+Signature signature_of(const Outline& outline, const SourceStatement& function) {
+  const StatementParts header = split_statement(outline.text_of(function));
+  const std::vector<Expression> calls = calls_in(header.subject);
+  if (header.keyword != "def" || calls.empty()) return {};
+  Signature signature{calls[0].parts[0].word};
+  bool is_positional = true;
+  for (const Expression& item : std::span{calls[0].parts}.subspan(1)) {
+    const std::vector<std::string_view> words = split_python(item.text);
+    if (words.empty() || words[0] == "/") continue;
+    is_positional &= !words[0].starts_with('*');
+    if (words[0].starts_with('*')) continue;
+    signature.parameters.emplace_back(words[0]);
+    signature.positional += is_positional ? 1 : 0;
+  }
+  return signature;
+}
+
+std::optional<Expression> argument_for(const Signature& signature, const Expression& call,
+                                       const std::string& parameter) {
+  const auto& names = signature.parameters;
+  const bool is_method = !names.empty() && (names[0] == "self" || names[0] == "cls");
+  std::size_t position = is_method ? 1 : 0;
+  for (const Expression& argument : std::span{call.parts}.subspan(1)) {
+    if (argument.is(Expression::Kind::keyword, parameter)) return argument.parts[0];
+    if (argument.kind == Expression::Kind::keyword) position = signature.positional;
+    if (position < signature.positional && names[position++] == parameter) return argument;
+  }
+  return std::nullopt;
+}
+
 const Assignments::Effects& Assignments::effects_of(const SourceStatement& statement) {
   const auto [entry, is_new] = effects_.try_emplace(&statement);
   Effects& effects = entry->second;
@@ -144,6 +146,19 @@ bool Assignments::changes(const SourceStatement& statement, const Expression& pa
   return std::ranges::any_of(effects_of(statement).changed, [&](const Expression& target) {
     return is_within(path.text, target.text, ".[") || is_within(target.text, path.text, "[");
   });
+}
+
+bool Assignments::may_have_changed(const Expression& path, int line, const Gate* gate,
+                                   std::optional<int> now) {
+  constexpr std::size_t max_answers = 4096;
+  if (answers_.size() == max_answers) answers_.clear();
+  const auto [answer, is_new] =
+      answers_.try_emplace({path.text, line, gate != nullptr ? gate->statement : nullptr, now});
+  if (!is_new) return answer->second;
+  const auto since = run_since(outline_, line, gate, now);
+  return answer->second = !since || std::ranges::any_of(*since, [&](const SourceStatement* one) {
+           return changes(*one, path) || (one->first != line && calls_changer(*one, path));
+         });
 }
 
 std::string Assignments::aliased_at(int line, const Expression& name) {

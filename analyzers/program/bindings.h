@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <tuple>
 
 #include "analyzers/program/gates.h"
 
@@ -20,13 +21,6 @@ Signature signature_of(const Outline& outline, const SourceStatement& function);
 std::optional<Expression> argument_for(const Signature& signature, const Expression& call,
                                        const std::string& parameter);
 
-// The statements that a rank may have run since it came by `line`, if it is at `now` in the same
-// function, or has left that. With a gate on that line, one that is not behind it was turned away.
-// Nothing if it cannot have come by the line in this call of the function.
-std::optional<std::vector<const SourceStatement*>> run_since(const Outline& outline, int line,
-                                                             const Gate* gate,
-                                                             std::optional<int> now);
-
 // The assignments of one file, which are parsed as they are asked for.
 class Assignments {
  public:
@@ -34,8 +28,9 @@ class Assignments {
 
   // It assigns to the path or to what holds it, or adds or removes items.
   bool changes(const SourceStatement& statement, const Expression& path);
-  // It calls a function of this file that changes an attribute of that name.
-  bool calls_changer(const SourceStatement& statement, const Expression& path);
+  // Since a rank came by `line`, if it is at `now` in the same function, or has left that. With a
+  // gate on that line, a rank that is not behind it was turned away.
+  bool may_have_changed(const Expression& path, int line, const Gate* gate, std::optional<int> now);
   // What a local stands for at a line of its function, if it is assigned once and on every way
   // there, as in `count = len(self.rows)`, from parameters or globals. Else empty.
   std::string aliased_at(int line, const Expression& name);
@@ -46,10 +41,14 @@ class Assignments {
     std::vector<std::string> called;
   };
   const Effects& effects_of(const SourceStatement& statement);
+  // It calls a function of this file that changes an attribute of that name.
+  bool calls_changer(const SourceStatement& statement, const Expression& path);
 
   Outline outline_;
   std::map<const SourceStatement*, Effects> effects_;
   std::multimap<std::string, const SourceStatement*> functions_;
+  // Ranks, and looks at them, ask the same.
+  std::map<std::tuple<std::string, int, const SourceStatement*, std::optional<int>>, bool> answers_;
 };
 
 }  // namespace ddpdiag

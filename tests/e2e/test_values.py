@@ -67,13 +67,16 @@ def test_a_rank_that_has_left_the_function_is_read_through_the_calling_line(pyth
     assert values_of(processes[left]) == {**alike, "self.config.every": "3"}
 
 
-def test_a_tensor_gives_its_shape(tmp_path):
+def test_a_tensor_gives_its_shape_and_a_loader_its_length(tmp_path):
     with parked(sys.executable, "tensors", tmp_path) as pid:
         process = collect(pid)["processes"][pid]
 
     assert values_of(process) == {
         "scene": "not None",
-        "isinstance(loader, DataLoader)": "True",
+        **{f"isinstance({name}, DataLoader)": "True" for name in ("loader", "shard", "whole")},
+        "len(loader)": "4",
+        "len(shard)": "2",
+        "len(whole)": "10",
         "boxes.shape": "[0, 4]",
         "self.width": "3",
         "self.training": "True",

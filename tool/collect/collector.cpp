@@ -59,8 +59,8 @@ class Round {
     if (request_.native_stacks) add_native_stacks();
     if (!request_.is_glance) {
       add_nccl_state();
-      add_bystanders();
       add_values();
+      add_bystanders();
     }
     remember();
     return assemble();

@@ -93,6 +93,7 @@ PythonReader::PythonReader() : cache_{std::make_unique<Cache>()} {}
 PythonReader::~PythonReader() = default;
 
 StackRereader PythonReader::read(Process& process) {
+  cache_->unasked.erase(process.pid);
   const std::optional<std::string> maps = read_maps(process.pid);
   // Some capabilities open the maps, and nothing else of the process.
   if (!maps || access(proc_path(process.pid, "root").c_str(), F_OK) != 0) {

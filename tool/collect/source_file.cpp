@@ -114,6 +114,12 @@ void SourceFile::add_handlers(int number, SourceLines& into) const {
 
 void SourceFile::excerpt(int number, SourceLines& into) const {
   if (!lines_.contains(number)) return;
+  const auto [known, is_new] = excerpts_.try_emplace(number);
+  if (is_new) add_excerpt(number, known->second);
+  into.insert(known->second.begin(), known->second.end());
+}
+
+void SourceFile::add_excerpt(int number, SourceLines& into) const {
   const SourceStatement* own = outline_.at(number);
   // A part of a statement, such as the end of a long string, could be misread as code.
   for (int near = number - neighbours; near <= number + neighbours; ++near) {

@@ -21,6 +21,7 @@ class SourceFile {
   void excerpt(int number, SourceLines& into) const;
 
  private:
+  void add_excerpt(int number, SourceLines& into) const;
   void add_lines(int first, int last, SourceLines& into) const;
   void add_statement(const SourceStatement& statement, SourceLines& into) const;
   void add_with_headers(const SourceStatement& statement, SourceLines& into) const;
@@ -32,6 +33,7 @@ class SourceFile {
   SharedList<SourceStatement> statements_;
   Outline outline_{lines_, statements_.items()};
   std::vector<int> aborts_;
+  mutable std::map<int, SourceLines> excerpts_;  // Each look asks for the same ones.
 };
 
 }  // namespace ddpdiag

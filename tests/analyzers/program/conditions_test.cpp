@@ -3,7 +3,6 @@
 
 #include <doctest/doctest.h>
 
-#include <algorithm>
 #include <random>
 
 #include "analyzers/program/bindings.h"
@@ -116,13 +115,8 @@ TEST_CASE("a variable is stale if a statement that may have run since its test c
   Assignments assignments{outline};
   const auto stale_at = [&](int now) {
     std::string names;
-    const auto since = run_since(outline, 6, &gate, now).value();
-    for (const char* name : {"b", "c", "d", "e", "self.n", "self.m"}) {
-      const Expression path = parse_expression(name);
-      if (std::ranges::any_of(since, [&](const SourceStatement* one) {
-            return assignments.changes(*one, path) || assignments.calls_changer(*one, path);
-          }))
-        names += path.text + ' ';
+    for (const std::string name : {"b", "c", "d", "e", "self.n", "self.m"}) {
+      if (assignments.may_have_changed(parse_expression(name), 6, &gate, now)) names += name + ' ';
     }
     return names;
   };

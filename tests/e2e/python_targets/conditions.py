@@ -92,8 +92,12 @@ def tensors():
             if boxes.numel() == 0 and self.width and self.training and self.mask.dim():
                 park()
 
-    loader = torch.utils.data.DataLoader([1])
-    for _ in loader:
+    data = torch.utils.data
+    rows = data.TensorDataset(torch.ones(10))
+    loader = data.DataLoader(data.Subset(rows, range(7)), batch_size=2, shuffle=True)
+    shard = data.DataLoader(rows, 2, sampler=data.DistributedSampler(rows, 2, 0), drop_last=True)
+    whole = data.DataLoader(rows, batch_size=None)
+    for _ in zip(loader, shard, whole, strict=False):
         Net()(torch.empty(0, 4))
 
 

@@ -50,16 +50,10 @@ class VariableFinder {
     ReadProgram* program = program_of_(path_[depth]);
     if (program == nullptr || !variable.is_path()) return {};
     const bool is_live = depth <= live_depth_;
-    const auto since = run_since(program->outline, line, gate,
-                                 is_live ? std::optional{thread_.path[depth].line} : std::nullopt);
-    if (!since) return {};
-    // A number that was passed to a function which has returned stays as it was passed.
-    const bool is_copy = !is_live && variable.parts.empty();
-    if (!is_copy && std::ranges::any_of(*since, [&](const SourceStatement* one) {
-          return program->assignments.changes(*one, variable) ||
-                 (one->first != line && program->assignments.calls_changer(*one, variable));
-        }))
-      return {};
+    // What was passed to a function that has returned is found in its caller.
+    const bool is_passed = !is_live && variable.parts.empty();
+    const auto now = is_live ? std::optional{thread_.path[depth].line} : std::nullopt;
+    if (!is_passed && program->assignments.may_have_changed(variable, line, gate, now)) return {};
     if (!is_live) return find_in_caller(variable, depth, line, gate, *program);
     const cpython::CodeFrame& frame = thread_.frames[depth];
     require(heap_.code_of(frame.address) == frame.code);  // Or it has returned since.
@@ -224,10 +218,11 @@ class ConditionReader {
         const auto [object, stands_for_length] =
             finder.find(variable, place.size() - 1, place.front().line, gate);
         if (object == 0) return false;
-        const auto entry = plain_value_of(heap_, object, variable.text);
-        if (!stands_for_length) known.values.insert(entry);
-        if (stands_for_length && entry.first == length_name(variable.text))
-          known.values.emplace(variable.text, entry.second);
+        for (const auto& [name, value] : plain_values_of(heap_, object, variable.text)) {
+          if (!stands_for_length) known.values.emplace(name, value);
+          if (stands_for_length && name == length_name(variable.text))
+            known.values.emplace(variable.text, value);
+        }
         return true;
       });
     }

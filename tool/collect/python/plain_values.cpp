@@ -82,17 +82,53 @@ std::optional<std::vector<std::int64_t>> shape_of(const PythonHeap& heap, Addres
   return std::nullopt;
 }
 
+// Of PyTorch's own samplers and datasets, whose __len__ is known.
+std::optional<std::int64_t> items_in(const PythonHeap& heap, Address object, int depth = 0) {
+  constexpr int max_depth = 6;
+  if (object == 0 || depth == max_depth) return std::nullopt;
+  if (const auto length = length_of(heap, object)) return length;
+  if (const auto shape = shape_of(heap, object); shape && !shape->empty()) return shape->front();
+  const auto defined = definition_of(heap, class_member(heap, object, "__len__"));
+  if (!defined || defined->file.find("/torch/utils/data/") == std::string::npos)
+    return std::nullopt;
+  const auto own = [&](const char* name) { return attribute_of(heap, object, name); };
+  const auto items_of = [&](const char* name) { return items_in(heap, own(name), depth + 1); };
+  if (heap.has_type(object, "DataLoader")) {
+    if (heap.integer(own("_dataset_kind")) != 0) return std::nullopt;  // It is iterable.
+    return items_of(heap.has_type(own("batch_sampler"), "NoneType") ? "sampler" : "batch_sampler");
+  }
+  if (heap.has_type(object, "BatchSampler")) {
+    const auto samples = items_of("sampler");
+    const std::int64_t size = heap.integer(own("batch_size")).value_or(0);
+    if (!samples || *samples < 0 || size <= 0) return std::nullopt;
+    return *samples / size + (*samples % size > 0 && heap.integer(own("drop_last")) == 0 ? 1 : 0);
+  }
+  if (heap.has_type(object, "DistributedSampler")) return heap.integer(own("num_samples"));
+  if (heap.has_type(object, "RandomSampler") && !heap.has_type(own("_num_samples"), "NoneType"))
+    return heap.integer(own("_num_samples"));
+  if (heap.has_type(object, "RandomSampler") || heap.has_type(object, "SequentialSampler"))
+    return items_of("data_source");
+  if (heap.has_type(object, "Subset")) return items_of("indices");
+  const auto tensors =
+      heap.has_type(object, "TensorDataset") ? heap.items(own("tensors")) : std::nullopt;
+  return tensors && tensors->length > 0 ? items_in(heap, heap.item(*tensors, 0), depth + 1)
+                                        : std::nullopt;
+}
+
 }  // namespace
 
-std::pair<std::string, std::string> plain_value_of(const PythonHeap& heap, Address object,
+std::map<std::string, std::string> plain_values_of(const PythonHeap& heap, Address object,
                                                    const std::string& path) {
-  if (const auto text = scalar_text(heap, object)) return {path, *text};
+  if (const auto text = scalar_text(heap, object)) return {{path, *text}};
   if (const auto length = length_of(heap, object))
-    return {length_name(path), std::to_string(*length)};
+    return {{length_name(path), std::to_string(*length)}};
   if (const auto shape = shape_of(heap, object))
-    return {shape_name(path), fmt::format("[{}]", fmt::join(*shape, ", "))};
-  if (is_instance(heap, object, "DataLoader")) return {loader_name(path), "True"};
-  return {path, not_none};
+    return {{shape_name(path), fmt::format("[{}]", fmt::join(*shape, ", "))}};
+  if (!is_instance(heap, object, "DataLoader")) return {{path, not_none}};
+  std::map<std::string, std::string> values{{loader_name(path), "True"}};
+  if (const auto batches = items_in(heap, object))
+    values[length_name(path)] = std::to_string(*batches);
+  return values;
 }
 
 }  // namespace ddpdiag

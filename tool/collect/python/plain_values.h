@@ -6,8 +6,8 @@
 
 namespace ddpdiag {
 
-// An entry for ConditionValues, of the object that `path` leads to. May throw BadMemory.
-std::pair<std::string, std::string> plain_value_of(const PythonHeap& heap, Address object,
+// Entries for ConditionValues, of the object that `path` leads to. May throw BadMemory.
+std::map<std::string, std::string> plain_values_of(const PythonHeap& heap, Address object,
                                                    const std::string& path);
 
 }  // namespace ddpdiag
