@@ -65,8 +65,8 @@ bool has_loader(const KnownValues& known) {
 // Such code passes a call on, and decides nothing.
 bool only_passes_on(const Frame& frame) {
   return frame.native || is_user_frame(frame) ||
-         holds_any(frame.file, {"/distributed_c10d.py", "/c10d_logger.py", "/nn/modules/",
-                                "contextlib.py", "/autocast_mode.py"});
+         holds_any(frame.file, {"/distributed_c10d.py", "/c10d_logger.py", "/nn/modules/module.py",
+                                "/nn/modules/container.py", "contextlib.py", "/autocast_mode.py"});
 }
 
 class ForkFinder {
@@ -146,7 +146,9 @@ class ForkFinder {
   void narrow_by_counters() {
     const auto loop = std::ranges::find_if(
         open_, [](const WeighedGate& one) { return one.gate.kind == GateKind::loop; });
-    const auto behind = loop != open_.end() ? turns_behind(*loop) : std::nullopt;
+    // With `range(start, end)` and two starts, equal counters are unequal turns.
+    if (loop == open_.end() || differ_tellingly(*loop)) return;
+    const auto behind = turns_behind(*loop);
     if (behind == 0) {
       const std::pair place{loop->depth, loop->gate.line()};
       open_.erase(loop);

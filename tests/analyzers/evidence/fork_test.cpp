@@ -165,6 +165,17 @@ TEST_CASE("a loop's counter tells a short loop from one that was left") {
   CHECK(ways.parting().candidates.at(0).leaves_loop);
 }
 
+TEST_CASE("counters that began at different numbers clear no loop") {
+  TwoWays ways{
+      {"for step in range(start, 9):", "    if done(): break", "    train()", "dist.barrier()"}};
+  ways.maker = ways.last_common = call_site(3);
+  ways.lacker = call_site(4);
+  ways.hold(0, 1, {{"step", "8"}, {"start", "0"}});
+  ways.hold(1, 1, {{"step", "8"}, {"start", "1"}});
+
+  CHECK(ways.fork() == 1);
+}
+
 TEST_CASE("an exception is a fork") {
   TwoWays ways{{"try:", "    load()", "    if a():", "        dist.all_reduce(x)",
                 "except OSError:", "    dist.barrier()", "dist.broadcast(x)"}};
