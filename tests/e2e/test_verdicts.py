@@ -68,8 +68,7 @@ def test_an_idle_server_is_a_stall_only_without_allow_idle(tmp_path):
         # This one starts later, so the first has been idle for longer when it is ended.
         with watched(tmp_path, hung("serve", 3), *flags) as plain:
             assert plain.wait() == 124
-            # Its peers wait in a call, as they do for a rank that will never come.
-            assert "allow-idle" not in " ".join(saved(tmp_path)["findings"][0]["evidence"])
+            assert "may only be idle" in " ".join(saved(tmp_path)["findings"][0]["evidence"])
         (tmp_path / "allowed/go").touch()
         assert (allowed.wait(), "ddpdiag:" in allowed.output()) == (0, False)
 
