@@ -5,8 +5,7 @@ namespace {
 
 // In a job that moves, only calls that were paired with each other can be wrong.
 bool is_mispairing(const Divergence& divergence) {
-  return divergence.seq != 0 && divergence.odd().call != nullptr &&
-         divergence.usual().call != nullptr && divergence.odd().member->has_history();
+  return divergence.are_paired && divergence.seq != 0 && divergence.odd().member->has_history();
 }
 
 }  // namespace
@@ -19,15 +18,12 @@ JobFacts::JobFacts(const Job& of, WaitGraph waits)
   // A part is cut out only of a job that hangs, perhaps before its own waits are old.
   if (!graph.part.empty() && !is_in_trouble()) condition.verdict = Verdict::stalled;
   if (divergence && !is_in_trouble() && !is_mispairing(*divergence)) divergence.reset();
-  if (divergence) {
-    reading = classify(*divergence, graph);
-    suspects = suspects_of(job, *divergence, reading);
-  }
+  if (divergence) edit = edit_of(job, *divergence);
   if (!is_in_trouble()) return;
   failures = own_failures(job, graph);
   std::erase_if(failures, [&](const Failure& one) { return !graph.holds(one.member->rank); });
   // DDP's complaint about a peer's model is false if that peer was in another call.
-  if (reading.kind != DivergenceKind::Kind::constructor || reading.side == nullptr)
+  if (edit.cause != Cause::group_creation_mismatch || edit.maker.phase() == edit.lacker.phase())
     refused_models = find_refused_models(job);
   stuck_gpus = find_stuck_gpus(job);
   network = read_network_state(job);

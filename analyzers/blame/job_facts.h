@@ -1,7 +1,8 @@
 // All that the analysis worked out about one job, before any cause is asked. It holds no sentence.
 #pragma once
 
-#include "analyzers/blame/suspects.h"
+#include "analyzers/edit/divergence.h"
+#include "analyzers/edit/edit.h"
 #include "analyzers/evidence/refused_models.h"
 #include "analyzers/evidence/stuck_gpus.h"
 #include "analyzers/evidence/stuck_links.h"
@@ -15,8 +16,7 @@ struct JobFacts {
   WaitGraph graph;
   Condition condition;
   std::optional<Divergence> divergence;
-  DivergenceKind reading;
-  Suspects suspects;
+  Edit edit;                      // Of the divergence, if there is one.
   std::vector<Failure> failures;  // The ranks that failed by themselves, the first one first.
   // The living ranks at the end of every wait; when nobody waits, those that stand still.
   std::vector<const Member*> awaited_ranks;

@@ -1,6 +1,7 @@
 // The positions of facts that rest on the ranks' calls.
 #pragma once
 
+#include "analyzers/blame/fact.h"
 #include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {

@@ -3,6 +3,7 @@
 // with no weights, so that it does not matter which cause was asked first.
 #pragma once
 
+#include "analyzers/blame/fact.h"
 #include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {

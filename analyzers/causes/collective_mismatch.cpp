@@ -118,31 +118,35 @@ Fact unequal_splits(const SplitMismatch& mismatch, const JobFacts& facts) {
 Explanation collective_mismatch(const JobFacts& facts) {
   if (const auto splits = find_split_mismatch(facts.job)) return unequal_splits(*splits, facts);
   if (!facts.divergence) return forgotten_mismatch(facts);
-  const Divergence& divergence = *facts.divergence;
-  const RankClass& odd = divergence.odd();
-  const RankClass& usual = divergence.usual();
-  if (facts.reading.kind != DivergenceKind::Kind::other_arguments) return std::nullopt;
-  const bool transfer = divergence.seq == 0 && facts.graph.cycle.empty();
-
+  const Edit& edit = facts.edit;
+  if (edit.cause != Cause::collective_mismatch) return std::nullopt;
+  const RankClass& odd = edit.culprit();
+  const RankClass& usual = edit.peer();
+  const bool transfer = odd.is_in_transfer();
   const auto [what, fix] = difference(*odd.call, *usual.call, transfer);
-  Finding finding = split_finding(Cause::collective_mismatch, facts);
+  const Parting parting = fork_of(facts);
+  Finding finding = edit_finding(facts, parting);
+  const bool is_swap = parting.is_swap || edit.kind == EditKind::swapped;
+  if (is_swap) {
+    if (finding.fix.empty()) finding.fix = "make these two calls in one order on every rank.";
+    return disagreement(finding, Strength::recorded, facts);
+  }
+  const std::string call =
+      fmt::format("{} at {}", name_of(odd.call->op.kind), place_of(odd.site()));
   if (transfer) {
     finding.summary =
         fmt::format("the send and the receive of {} differ in {}.", finding.culprits.text(), what);
-  } else if (divergence.is_tie()) {
-    finding.summary = fmt::format("{} each gave {} at {} another {}.", finding.culprits.text(),
-                                  name_of(odd.call->op.kind), place_of(odd.site()), what);
-  } else {
+  } else if (odd.call->op.kind == usual.call->op.kind) {
     finding.summary =
-        fmt::format("{} called {} at {} with another {} than {}.", finding.culprits.text(),
-                    name_of(odd.call->op.kind), place_of(odd.site()), what, usual.ranks.text());
+        edit.strays.reason == Reason::none
+            ? fmt::format("{} each gave {} another {}.", finding.culprits.text(), call, what)
+            : fmt::format("{} called {} with another {} than {}.", finding.culprits.text(), call,
+                          what, usual.ranks.text());
   }
-  if (odd.call->op.kind != usual.call->op.kind && !transfer) {
-    finding.summary = fmt::format("{} called {} at {} where {} called {}.", odd.ranks.text(),
-                                  name_of(odd.call->op.kind), place_of(odd.site()),
-                                  usual.ranks.text(), name_of(usual.call->op.kind));
-  }
-  finding.fix = fix;
+  finding.fix = parting.fork() == nullptr
+                    ? fix
+                    : fmt::format("the two arms of {} must make calls that match: {}",
+                                  short_place({finding.fork->file, finding.fork->line}), fix);
   return disagreement(finding, Strength::recorded, facts);
 }
 

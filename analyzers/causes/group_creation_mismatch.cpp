@@ -201,23 +201,27 @@ constexpr const char* fix_for_models =
     "rank.";
 
 Fact explain_constructor(const JobFacts& facts) {
-  Finding finding = split_finding(Cause::group_creation_mismatch, facts);
-  const RankClass& side = *facts.suspects.side;
-  const RankClass& other = facts.divergence->other_than(side);
-  finding.fix =
-      "DDP's constructor is a collective: call it on every rank of its group, in the same order.";
-  if (facts.reading.side == nullptr) {
+  const Edit& edit = facts.edit;
+  Finding finding = edit_finding(facts, fork_of(facts));
+  const RankClass& side = edit.culprit();
+  const RankClass& other = edit.peer();
+  if (side.phase() == other.phase()) {
     finding.summary = fmt::format("{} gave DDP another model at {} than {}.", side.ranks.text(),
                                   place_of(side.site()), other.ranks.text());
     finding.fix = fix_for_models;
-  } else if (facts.reading.side == &side) {
+    return disagreement(finding, edit.strays.strength(), facts);
+  }
+  if (side.phase() == Phase::constructor) {
     finding.summary = fmt::format("{} built a DDP model at {}, and {} did not.", side.ranks.text(),
                                   place_of(side.site()), other.ranks.text());
   } else {
     finding.summary = fmt::format("{} did not build the DDP model that {} built at {}.",
                                   side.ranks.text(), other.ranks.text(), place_of(other.site()));
   }
-  return disagreement(finding, facts.suspects.strength, facts);
+  add_advice(finding,
+             "DDP's constructor is a collective: call it on every rank of its group, in the same "
+             "order.");
+  return disagreement(finding, edit.strays.strength(), facts);
 }
 
 Fact explain_refusal(const JobFacts& facts, const RefusedModels& refused) {
@@ -278,7 +282,7 @@ Explanation group_with_other_members(const JobFacts& facts) {
 
 Explanation group_creation_mismatch(const JobFacts& facts) {
   if (facts.refused_models) return explain_refusal(facts, *facts.refused_models);
-  if (facts.reading.kind == DivergenceKind::Kind::constructor) return explain_constructor(facts);
+  if (facts.edit.cause == Cause::group_creation_mismatch) return explain_constructor(facts);
   // Ranks that disagree within a group have all made it.
   const auto& divergence = facts.divergence;
   if (divergence && divergence->seq != 0 && divergence->odd().end != nullptr &&

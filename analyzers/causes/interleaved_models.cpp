@@ -31,10 +31,10 @@ bool models_run_on_own_threads(const RankClass& side) {
 }  // namespace
 
 Explanation interleaved_models(const JobFacts& facts) {
-  if (facts.reading.kind != DivergenceKind::Kind::other_models) return std::nullopt;
-  const RankClass& odd = facts.divergence->odd();
-  const RankClass& usual = facts.divergence->usual();
-  Finding finding = split_finding(Cause::interleaved_models, facts);
+  if (facts.edit.cause != Cause::interleaved_models) return std::nullopt;
+  const RankClass& odd = facts.edit.culprit();
+  const RankClass& usual = facts.edit.peer();
+  Finding finding = edit_finding(facts, fork_of(facts));
   finding.summary = fmt::format("{} ran {} where {} ran {}, in the same group.", odd.ranks.text(),
                                 name_model(odd), usual.ranks.text(), name_model(usual));
   for (const RankClass* side : {&odd, &usual})

@@ -118,18 +118,30 @@ const WaitEdge* common_peer(const WaitGraph& graph, const Queue& queue) {
   return std::ranges::count_if(graph.cycle, waits_for_it) > 1 ? peer : nullptr;
 }
 
-Fact explain_other_group(const JobFacts& facts) {
-  const RankClass& side = facts.divergence->odd();
-  const WaitEdge& waiter = *waiter_in_other_group(side, facts.graph);
-  Finding finding = split_finding(Cause::order_cycle, facts);
-  finding.summary =
-      fmt::format("{} called {} at {} in {}, where rank {} called it in {}.", side.ranks.text(),
-                  name_of(side.call->op.kind), place_of(side.site()), side.group->label(),
-                  waiter.member->rank, waiter.group->label());
-  finding.fix =
-      "pass the same group to this call on every rank. If it is made for several groups in turn, "
-      "take them in one order.";
-  return disagreement(finding, facts.suspects.strength, facts);
+Fact explain_edit(const JobFacts& facts) {
+  const Edit& edit = facts.edit;
+  const Parting parting = edit.is_omission() ? Parting{} : fork_of(facts);
+  Finding finding = edit_finding(facts, parting);
+  const RankClass& side = edit.culprit();
+  const RankClass& peer = edit.peer();
+  if (edit.is_omission()) {
+    finding.summary = fmt::format("{} went on to {} at {} without answering the {} of {} at {}.",
+                                  edit.lacker.ranks.text(), name_of(edit.lacker.call->op.kind),
+                                  place_of(edit.lacker.site()), name_of(edit.operation),
+                                  edit.maker.ranks.text(), place_of(edit.site));
+    finding.fix = "let both ends of that transfer agree on whether it is made.";
+  } else if (same_place(side.site(), peer.site()) && edit.kind == EditKind::changed) {
+    finding.summary =
+        fmt::format("{} called {} at {} in {}, where rank {} called it in {}.", side.ranks.text(),
+                    name_of(side.call->op.kind), place_of(side.site()), side.group->label(),
+                    peer.member->rank, peer.group->label());
+    finding.fix =
+        "pass the same group to this call on every rank. If it is made for several groups in turn, "
+        "take them in one order.";
+  } else if (finding.fix.empty()) {
+    finding.fix = "use these two groups in one order on every rank.";
+  }
+  return disagreement(finding, edit.strays.strength(), facts);
 }
 
 const char* fix_for_cycle(const WaitGraph& graph, bool transfers) {
@@ -149,25 +161,18 @@ const char* fix_for_cycle(const WaitGraph& graph, bool transfers) {
 }  // namespace
 
 Explanation order_cycle(const JobFacts& facts) {
-  if (facts.reading.kind == DivergenceKind::Kind::other_group) return explain_other_group(facts);
+  if (facts.edit.cause == Cause::order_cycle) return explain_edit(facts);
   const WaitGraph& graph = facts.graph;
   if (graph.cycle.empty()) return std::nullopt;
-  const bool has_sides = facts.divergence && facts.divergence->seq == 0;
+  const bool has_sides =
+      facts.divergence && facts.divergence->seq == 0 && !facts.edit.strays.ranks.empty();
   const bool transfers = std::ranges::any_of(
       graph.cycle, [&](Rank rank) { return is_in_transfer(*graph.need_of(rank)); });
   const Queue queue = queue_behind_pairs(graph);
   // Either end of a transfer may be the one that is out of order, however many are like it.
-  Finding finding{Cause::order_cycle, has_sides && (!transfers || facts.divergence->odd_is_outlier)
-                                          ? facts.suspects.ranks
-                                          : graph.cycle.without(queue.ranks)};
+  Finding finding{Cause::order_cycle, has_sides && !transfers ? facts.edit.strays.ranks
+                                                              : graph.cycle.without(queue.ranks)};
   finding.summary = walk(graph) + ".";
-  if (has_sides && facts.divergence->odd_is_outlier) {
-    const RankClass& side = facts.divergence->odd();
-    finding.summary =
-        fmt::format("{} went on to {} at {} out of {} usual order, and {}.", side.ranks.text(),
-                    name_of(side.call->op.kind), place_of(side.site()),
-                    side.ranks.verb("its", "their"), walk(graph));
-  }
   if (const WaitEdge* peer = common_peer(graph, queue)) {
     finding.culprits = {peer->member->rank};
     finding.summary =

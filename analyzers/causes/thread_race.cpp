@@ -12,10 +12,10 @@ std::string name_thread(const std::string& role) {
 }  // namespace
 
 Explanation thread_race(const JobFacts& facts) {
-  if (facts.reading.kind != DivergenceKind::Kind::other_threads) return std::nullopt;
-  const RankClass& odd = facts.divergence->odd();
-  const RankClass& usual = facts.divergence->usual();
-  Finding finding = split_finding(Cause::thread_race, facts);
+  if (facts.edit.cause != Cause::thread_race) return std::nullopt;
+  const RankClass& odd = facts.edit.culprit();
+  const RankClass& usual = facts.edit.peer();
+  Finding finding = edit_finding(facts, fork_of(facts));
   finding.summary =
       fmt::format("two threads use {}: {} came first on {}, {} on {}.", odd.group->label(),
                   name_thread(thread_role(odd.site())), odd.ranks.text(),

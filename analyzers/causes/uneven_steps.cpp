@@ -8,49 +8,36 @@
 namespace ddpdiag {
 namespace {
 
-using Kind = DivergenceKind::Kind;
-
-std::string fix_for_loop(const RankClass& left, const RankClass& stepping) {
-  const bool sharded = std::ranges::any_of(
-      stepping.trace().sites, [](const Stack& site) { return is_at(site, Spot::fsdp); });
-  const bool trains = stepping.call->model != 0 || phase_of(stepping) != Phase::user;
-  const bool can_join = trains && !sharded && !is_join_shadow(left.site());
-  // A loop with no backward() may as well generate or evaluate.
-  const bool has_batches =
-      trains || !stepping.trace().models.empty() || stepping.trace().silent_backward.count > 0;
-  return fmt::format(
-      "{}, and let the ranks agree with an all_reduce before any of them leaves the loop{}.",
-      has_batches
-          ? "give every rank the same number of batches (DistributedSampler, drop_last=True)"
-          : "give every rank the same number of turns",
-      can_join ? ", or wrap the loop in `with model.join():`" : "");
+bool can_join(const Edit& edit) {
+  const auto is_sharded = [](const Stack& site) { return is_at(site, Spot::fsdp); };
+  const Trace& trace = edit.maker.trace();
+  return (edit.maker.call->model != 0 || edit.maker.phase() != Phase::user) &&
+         std::ranges::none_of(trace.sites, is_sharded) && !is_join_shadow(edit.lacker.site());
 }
 
-constexpr const char* fix_for_backward =
-    "run backward() on every rank in every step. To drop a bad batch, let the ranks agree with an "
-    "all_reduce and drop it everywhere, or call backward() on a zeroed loss.";
-
 // "rank 3 ran 127 training steps, ranks 0-2 are in step 128."
-std::string count_steps(const RankClass& left, const RankClass& stepping, bool left_is_culprit) {
-  const std::uint32_t step = stepping.call->step;
+std::string count_steps(const Edit& edit) {
+  const std::uint32_t step = edit.maker.call->step;
+  const RankSet& stepping = edit.maker.ranks;
   const std::string stopped =
-      step != 0 ? fmt::format("{} ran {}", left.ranks.text(), counted(step - 1, "training step"))
-                : fmt::format("{} left the {}", left.ranks.text(),
-                              phase_of(stepping) == Phase::user ? "loop" : "training loop");
+      fmt::format("{} ran {}", edit.lacker.ranks.text(), counted(step - 1, "training step"));
   const std::string goes_on =
-      fmt::format("{} {} {}", stepping.ranks.text(), stepping.ranks.verb("is", "are"),
-                  step != 0 ? "in step " + with_commas(step) : "still in the loop");
-  return left_is_culprit ? fmt::format("{}, {}.", stopped, goes_on)
-                         : fmt::format("{}, though {}.", goes_on, stopped);
+      fmt::format("{} {} step {}", stepping.text(),
+                  edit.has_drifted ? "began" : stepping.verb("is in", "are in"), with_commas(step));
+  return edit.blames(edit.lacker) ? fmt::format("{}, {}.", stopped, goes_on)
+                                  : fmt::format("{}, though {}.", goes_on, stopped);
 }
 
 // Its backward() ran as on the other side, and reached no parameter.
-bool add_cut_graph(Finding& finding, const RankClass& left, const RankClass& stepping) {
+bool has_cut_graph(const RankClass& left, const RankClass& stepping) {
   const Lapse& silent = left.trace().silent_backward;
-  const Stack& site = left.trace().site(silent.site);
-  if (silent.count <= stepping.trace().silent_backward.count ||
-      phase_of(stepping) != Phase::backward || !same_place(site, stepping.site()))
-    return false;
+  return silent.count > stepping.trace().silent_backward.count &&
+         stepping.phase() == Phase::backward &&
+         same_place(left.trace().site(silent.site), stepping.site());
+}
+
+void add_cut_graph(Finding& finding, const RankClass& left) {
+  const Stack& site = left.trace().site(left.trace().silent_backward.site);
   finding.evidence.insert(
       finding.evidence.begin(),
       fmt::format("Rank {} ran the backward() at {}, and it reduced nothing: its graph was cut off "
@@ -60,7 +47,6 @@ bool add_cut_graph(Finding& finding, const RankClass& left, const RankClass& ste
   finding.fix =
       "keep the loss attached to the model on every rank: in place of a new or detached tensor, "
       "use the model's output times 0.";
-  return true;
 }
 
 // A forward whose backward never came leaves its rank one step short for good.
@@ -84,46 +70,58 @@ bool add_skipped_backwards(Finding& finding, const RankClass& left, const RankCl
   return true;
 }
 
-void explain_steps(Finding& finding, const JobFacts& facts) {
-  const RankClass& left = *facts.reading.side;
-  const RankClass& stepping = facts.divergence->other_than(left);
-  const bool left_is_culprit = finding.culprits.contains(left.member->rank);
-  const bool has_left = facts.reading.kind == Kind::left_loop;
-  if (!add_cut_graph(finding, left, stepping))
-    finding.fix = add_skipped_backwards(finding, left, stepping) || !has_left
-                      ? fix_for_backward
-                      : fix_for_loop(left, stepping);
-  const std::string place = place_of(stepping.site());
-  if (has_left) {
-    finding.summary = count_steps(left, stepping, left_is_culprit);
-    add_loop(finding, left, stepping);
-  } else if (left_is_culprit) {
-    finding.summary =
-        fmt::format("{} went on without the {} that {} made at {} in this step.", left.ranks.text(),
-                    name_of(stepping.call->op.kind), stepping.ranks.text(), place);
-  } else {
-    finding.summary = fmt::format("{} took a step at {} that {} did not.", stepping.ranks.text(),
-                                  place, left.ranks.text());
+void explain_turns(Finding& finding, const Edit& edit, const Parting& parting) {
+  if (edit.maker.call->step != 0) finding.summary = count_steps(edit);
+  if (finding.fix.empty()) {
+    finding.fix = fmt::format(
+        "let every rank run {} equally often: agree with an all_reduce before any of them skips a "
+        "step or leaves the loop.",
+        place_of(edit.site));
   }
-  if (is_join_shadow(left.site()))
+  if (const ForkLine* fork = parting.fork(); fork != nullptr && fork->is_over_loader)
+    add_advice(finding, "DistributedSampler gives each rank's loader the same length.");
+  if (can_join(edit)) add_advice(finding, "Or wrap the loop in `with model.join():`.");
+  if (is_join_shadow(edit.lacker.site()))
     finding.evidence.emplace_back(
         "join() stands in only for DDP's own calls, not for a collective that the model makes.");
+}
+
+void explain_step(Finding& finding, const Edit& edit) {
+  const std::string place = place_of(edit.site);
+  if (edit.kind == EditKind::added) {
+    finding.summary = fmt::format("{} took {} at {} that {} did not.", edit.maker.ranks.text(),
+                                  edit.surplus > 1 && edit.earlier == 0 ? "steps" : "a step", place,
+                                  edit.lacker.ranks.text());
+  }
+  if (finding.fix.empty())
+    finding.fix = fmt::format("run the step at {} on every rank, or on none.", place);
+  const bool is_ddps = edit.maker.call->model != 0;
+  if (is_ddps && edit.kind == EditKind::added && edit.earlier == 0)
+    add_advice(finding, "If it is meant for one rank, run its forward on `model.module`.");
 }
 
 }  // namespace
 
 Explanation uneven_steps(const JobFacts& facts) {
-  if (!facts.reading.in_training) return std::nullopt;
-  Finding finding = split_finding(Cause::uneven_steps, facts);
-  if (const auto& drift = facts.reading.drift) {
-    finding.summary = drift_summary(facts, "ran backward() at " + place_of(*drift->site));
-    finding.fix =
-        "run that backward() on every rank. If it is meant for one rank only, run its forward "
-        "under `model.no_sync()` or on `model.module`.";
+  const Edit& edit = facts.edit;
+  if (edit.cause != Cause::uneven_steps) return std::nullopt;
+  // A rank whose backward() reduced nothing came by the same lines as the others.
+  const bool is_cut = has_cut_graph(edit.lacker, edit.maker);
+  const Parting parting = is_cut ? Parting{} : fork_of(facts);
+  Finding finding = edit_finding(facts, parting);
+  if (edit.kind == EditKind::turns) {
+    explain_turns(finding, edit, parting);
   } else {
-    explain_steps(finding, facts);
+    explain_step(finding, edit);
   }
-  return disagreement(finding, facts.suspects.strength, facts);
+  if (is_cut) {
+    add_cut_graph(finding, edit.lacker);
+  } else if (add_skipped_backwards(finding, edit.lacker, edit.maker) && parting.fork() == nullptr) {
+    finding.fix =
+        "run backward() on every rank in every step. To drop a bad batch, let the ranks agree with "
+        "an all_reduce and drop it everywhere, or call backward() on a zeroed loss.";
+  }
+  return disagreement(finding, edit.strays.strength(), facts);
 }
 
 }  // namespace ddpdiag

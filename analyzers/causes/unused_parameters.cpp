@@ -44,7 +44,7 @@ bool explains_trouble(const JobFacts& facts, const RankSet& ranks) {
   });
   const bool in_split =
       facts.divergence && std::ranges::any_of(facts.divergence->sides, [&](const RankClass& side) {
-        return side.call != nullptr && phase_of(side) == Phase::backward &&
+        return side.call != nullptr && side.phase() == Phase::backward &&
                !ranks.contains(side.member->rank);
       });
   return refused || in_split;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzers/explain/fork_words.h"
 #include "analyzers/job/alignment.h"
 #include "analyzers/progress/activity.h"
 
@@ -53,27 +54,6 @@ void add_history(Finding& finding, const Divergence& divergence) {
                   saw_all ? "" : fmt::format(", of the calls from #{} on", oldest)));
 }
 
-void add_guards(Finding& finding, const RankClass& side, const RankClass& other) {
-  // Threads start at different places, so neither is in the other's branches.
-  const auto is_in_thread = [](const RankClass& one) {
-    return find_frame(one.surroundings(), "/threading.py", "_bootstrap") != nullptr;
-  };
-  if (side.call == nullptr || is_in_thread(side) != is_in_thread(other)) return;
-  const std::string who = capitalised(side.ranks.text());
-  const char* are = side.ranks.verb("is", "are");
-  for (const auto& [condition, way] :
-       guards_of(sources_of(side, other), side.surroundings(), other.surroundings(),
-                 other.trace().sites.items())) {
-    std::string what = fmt::format("{} in a branch that {} {} not", are, other.ranks.text(),
-                                   other.ranks.verb("is", "are"));
-    if (way == Guard::Way::took_else) what = fmt::format("{} in the `else` of", are);
-    if (way == Guard::Way::got_past)
-      what = fmt::format("got past an early exit that {} may have taken", other.ranks.text());
-    finding.evidence.push_back(fmt::format("{} {}: {}", who, what, quote(*side.member, condition)));
-    add_lines(finding, *side.member, {condition});
-  }
-}
-
 std::map<std::string, std::string> counters_of(const Member& member) {
   std::map<std::string, std::string> counters;
   const Thread* thread = leading_thread(member);
@@ -121,29 +101,10 @@ void add_run_ahead(Finding& finding, const JobFacts& facts, const RankClass& sid
                 : ""));
 }
 
-// The arguments matched until the split, but the calls that were paired did not belong together.
-void add_drift(Finding& finding, const Drift& drift, const RankClass& other) {
-  const Member& member = *drift.side->member;
-  add_lines(finding, member, *drift.site, 3);
-  std::string sentence =
-      fmt::format("{} made {} from {} than {}", capitalised(drift.side->ranks.text()),
-                  counted(drift.extra, fmt::format("more {} call", name_of(drift.kind))),
-                  place_of(*drift.site), other.ranks.text());
-  if (drift.first_seq != 0) sentence += fmt::format(", the first at #{}", drift.first_seq);
-  finding.evidence.push_back(
-      sentence +
-      ". Since then calls have been paired with the wrong ones, which had the same arguments.");
-  for (const Guard& guard :
-       guards_of(member.snapshot->sources, *drift.site, drift.side->site(), {})) {
-    finding.evidence.push_back("That line depends on " + quote(member, guard.condition));
-    add_lines(finding, member, {guard.condition});
-  }
-}
-
 // The program has run past the backward() that made the call, so no stack shows its line.
 void add_forward_before(Finding& finding, const RankClass& side) {
   const Stack* forward = side.forward_before();
-  if (forward == nullptr || phase_of(side) != Phase::backward) return;
+  if (forward == nullptr || side.phase() != Phase::backward) return;
   const auto lines = user_frames(*forward);
   if (lines.empty()) return;
   finding.evidence.push_back(
@@ -163,84 +124,54 @@ void add_latecomers(Finding& finding, const Divergence& divergence) {
                   capitalised(absent.text()), absent.verb("was", "were")));
 }
 
+void add_table(Finding& finding, const Divergence& divergence) {
+  const RankClass& first = divergence.usual();
+  const bool one_group = std::ranges::all_of(
+      divergence.sides, [&](const RankClass& side) { return side.group == first.group; });
+  if (one_group) finding.heading = first.group->title();
+  if (divergence.seq != 0) {
+    if (first.member->has_history())
+      finding.heading += fmt::format(", collective #{}", divergence.seq);
+    finding.divergence = Position{first.group->name, divergence.seq};
+  }
+  for (const RankClass& side : divergence.sides) finding.rows.push_back(row_of(side, !one_group));
+}
+
 }  // namespace
 
-Finding split_finding(Cause cause, const JobFacts& facts) {
+Finding edit_finding(const JobFacts& facts, const Parting& parting) {
   const Divergence& divergence = *facts.divergence;
-  const RankClass& subject = *facts.suspects.side;
-  const RankClass& other = divergence.other_than(subject);
-  Finding finding{cause, facts.suspects.ranks};
-  finding.victims = facts.graph.waiting.without(finding.culprits);
-
-  const bool one_group = std::ranges::all_of(
-      divergence.sides, [&](const RankClass& side) { return side.group == subject.group; });
-  if (one_group) finding.heading = subject.group->title();
-  if (divergence.seq != 0 && subject.member->has_history())
-    finding.heading += fmt::format(", collective #{}", divergence.seq);
-  for (const RankClass& side : divergence.sides) finding.rows.push_back(row_of(side, !one_group));
-
-  const auto& drift = facts.reading.drift;
-  if (drift) add_drift(finding, *drift, divergence.other_than(*drift->side));
+  Edit edit = facts.edit;
+  if (parting.is_swap && edit.kind == EditKind::changed) edit.kind = EditKind::swapped;
+  const RankClass& subject = divergence.side_of(edit.culprit());
+  const RankClass& other = divergence.side_of(edit.peer());
+  Finding finding{.cause = edit.cause.value_or(Cause::order_cycle),
+                  .culprits = edit.strays.ranks,
+                  .victims = facts.graph.waiting.without(edit.strays.ranks),
+                  .summary = edit_summary(edit),
+                  .fix = fix_at_fork(parting).value_or("")};
+  add_table(finding, divergence);
+  if (edit.has_drifted) {
+    add_lines(finding, *edit.maker.member, edit.site, 3);
+    add_drift(finding, edit);
+  }
   add_lines(finding, *subject.member, subject.site(), 3);
   add_lines(finding, *other.member, other.site(), 2);
+  add_lines(finding, *edit.maker.member, edit.site, 2);
+  add_fork(finding, parting);
   add_forward_before(finding, subject);
   add_forward_before(finding, other);
-  if (divergence.seq != 0) finding.divergence = Position{subject.group->name, divergence.seq};
-  if (!drift) add_history(finding, divergence);
+  if (!edit.has_drifted) add_history(finding, divergence);
   add_latecomers(finding, divergence);
-  if (divergence.odd_is_outlier) {
-    finding.evidence.push_back(
-        fmt::format("The other ranks wait at several lines, but only {} left the order of calls "
-                    "that the job had kept to.",
-                    divergence.odd().ranks.text()));
-  }
-  if (const RankSet& voters = facts.suspects.voters; !voters.empty())
-    finding.evidence.push_back(
-        fmt::format("In other groups, {} did as {} did.", voters.text(), other.ranks.text()));
-  if (facts.suspects.is_tie)
-    finding.evidence.emplace_back(
-        "As many ranks are on one side as on another, so nothing shows which is right.");
-  if (!drift && facts.reading.kind != DivergenceKind::Kind::left_loop) {
-    add_guards(finding, subject, other);
-    add_guards(finding, other, subject);
-  }
-  add_differing_locals(finding, subject, other);
+  add_reason(finding, edit);
+  if (finding.values.empty()) add_differing_locals(finding, subject, other);
   add_exception(finding, *subject.member, other.member);
   add_run_ahead(finding, facts, subject);
   return finding;
 }
 
-std::string drift_summary(const JobFacts& facts, std::string_view what) {
-  const RankClass& side = *facts.suspects.side;
-  const bool made_more = &side == facts.reading.side;
-  return fmt::format("{} {} {} often than {}, and {}.", side.ranks.text(), what,
-                     made_more ? "more" : "less", facts.divergence->other_than(side).ranks.text(),
-                     made_more ? "fell behind" : "got ahead");
-}
-
-void add_loop(Finding& finding, const RankClass& left, const RankClass& looping) {
-  constexpr std::size_t max_loops = 3;
-  const Comparison comparison = compare_sides(left, looping);
-  const std::span loops =
-      std::span{comparison.loops}.first(std::min(comparison.loops.size(), max_loops));
-  for (const Frame& loop : loops) {
-    const char* opening = loops.size() == 1         ? "The loop is "
-                          : &loop == &loops.front() ? "The loop that ended early is "
-                                                    : "Or it is the one inside that, ";
-    finding.evidence.push_back(opening + quote(*looping.member, loop));
-    add_lines(finding, *looping.member, {loop});
-  }
-  for (const Frame& way :
-       ways_out(sources_of(left, looping), left.surroundings(), looping.surroundings())) {
-    finding.evidence.push_back("A rank can skip steps or stop early at " +
-                               quote(*looping.member, way));
-    add_lines(finding, *looping.member, {way});
-  }
-  if (!comparison.skip) return;
-  finding.evidence.push_back(
-      "The call is in a branch, so the ranks may instead have taken that unequally often: " +
-      quote(*looping.member, *comparison.skip));
-  add_lines(finding, *looping.member, {*comparison.skip});
+void add_advice(Finding& finding, const std::string& advice) {
+  finding.fix += finding.fix.empty() ? advice : " " + capitalised(advice);
 }
 
 const Model* same_model(const RankClass& side, const RankClass& like) {

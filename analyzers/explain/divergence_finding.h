@@ -1,20 +1,15 @@
-// What every finding about a split shows: the table of sides, their lines, and what set them apart.
+// What every finding about an edit shows: the table of sides, their lines, and where they parted.
 #pragma once
 
-#include "analyzers/explain/finding_parts.h"
+#include "analyzers/explain/edit_words.h"
 
 namespace ddpdiag {
 
-// With the suspects as its culprits, and their lines first. The caller adds the summary and the
-// fix.
-Finding split_finding(Cause cause, const JobFacts& facts);
+// With the edit's cause, culprits and summary. It has a fix only if the fork is certain.
+Finding edit_finding(const JobFacts& facts, const Parting& parting);
 
-// "rank 0 WHAT more often than ranks 1-2, and fell behind", or the reverse if those are the
-// culprits.
-std::string drift_summary(const JobFacts& facts, std::string_view what);
-
-// Shows the loops that `looping` is in and `left` is not.
-void add_loop(Finding& finding, const RankClass& left, const RankClass& looping);
+// Adds a sentence to the fix.
+void add_advice(Finding& finding, const std::string& advice);
 
 // The DDP instance that made the side's call, or null.
 const Model* model_of(const RankClass& side);

@@ -5,6 +5,7 @@
 
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
+#include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
 

@@ -44,7 +44,7 @@ void add_fork(Finding& finding, const Parting& parting) {
     finding.values = fork->values;
     return;
   }
-  constexpr std::size_t max_candidates = 3;
+  constexpr std::size_t max_candidates = 4;
   const auto& all = parting.candidates;
   if (all.empty()) return;
   const std::span shown = std::span{all}.first(std::min(all.size(), max_candidates));

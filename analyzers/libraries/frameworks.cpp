@@ -78,9 +78,11 @@ constexpr Advice advice[] = {
      "For "
      "one file, pass `StateDictOptions(full_state_dict=True, cpu_offload=True)` and save on rank "
      "0."},
+    {skipped, "/torch/distributed/tensor/", "full_tensor",
+     "`full_tensor()` communicates: call it on every rank of the mesh, and use the result on one. "
+     "`to_local()` needs no other rank."},
     {skipped, "/torch/distributed/tensor/", "",
-     "`full_tensor()`, `redistribute()` and many DTensor operations communicate: run them on every "
-     "rank of the mesh, and use the result on one. `to_local()` needs no other rank."},
+     "that line redistributes a DTensor, which takes every rank of its mesh."},
     {skipped, "/fsdp/", "",
      "FSDP gathers the parameters in every forward and `state_dict()`: run them on every rank, "
      "also "

@@ -80,62 +80,6 @@ bool leads_out_of(const Block& branch, const Block& loop) {
   return (jump == Jump::leaves_loop || jump == Jump::returns) && branch.frame == loop.frame;
 }
 
-std::vector<Frame> conditions_of_jumps(const Sources& sources, const Stack& site,
-                                       const Stack& other, std::initializer_list<Jump> wanted) {
-  Program program{sources};
-  const std::vector<Block> shared = program.blocks_around(frames_since_fork(site));
-  std::vector<Frame> ways;
-  for (const Block& loop : program.blocks_around(frames_since_fork(other))) {
-    if (!loop.is_loop() || std::ranges::count(shared, loop) > 0) continue;
-    for (const SourceStatement& statement : loop.outline->inside(*loop.header)) {
-      const Jump jump = statement.jump;
-      if (ways.size() == max_shown) return ways;
-      if (std::ranges::count(wanted, jump) == 0 ||
-          (jump == Jump::next_turn && statement.first > loop.frame.line))
-        continue;
-      const std::vector<Block> blocks = program.blocks_around({loop.at(statement.first)});
-      const auto own_loop = std::ranges::find_if(blocks, &Block::is_loop);
-      if (own_loop == blocks.begin() || own_loop == blocks.end()) continue;
-      const bool ends_inner_loop =
-          *own_loop != loop && (jump == Jump::leaves_loop || jump == Jump::next_turn);
-      if (!ends_inner_loop && std::ranges::count(ways, blocks.front().place()) == 0)
-        ways.push_back(blocks.front().place());
-    }
-  }
-  return ways;
-}
-
-// The tests above the frame's line that return, or skip the rest of a loop around it.
-void add_early_exits(Program& program, const Frame& frame, int from_line,
-                     std::vector<Guard>& guards) {
-  const Outline& outline = program.outline_of(frame.file);
-  const std::vector<const SourceStatement*> own = outline.around(frame.line);
-  if (own.empty()) return;
-  for (const SourceStatement& statement : outline.inside(*own.back())) {
-    if (statement.first >= frame.line) break;
-    if (statement.first <= from_line ||
-        (statement.jump != Jump::returns && statement.jump != Jump::next_turn))
-      continue;
-    const SourceStatement* test =
-        statement.has_inline_body ? &statement : outline.at(statement.parent);
-    if (test->block == BlockKind::branch && std::ranges::count(own, test) == 0 &&
-        std::ranges::count(own, test->parent, &SourceStatement::first) > 0)
-      guards.push_back({{frame.file, test->first}, Guard::Way::got_past});
-  }
-}
-
-bool speaks_of_rank(const Sources& sources, const Frame& condition) {
-  constexpr std::string_view words[] = {"rank", "RANK", "main", "master", "zero", "primary"};
-  const std::string text = source_line(sources, condition.file, condition.line);
-  return !holds(text, "__main__") &&
-         std::ranges::any_of(words, [&](auto word) { return holds(text, word); });
-}
-
-// Keeps the guards that fit, unless none does.
-void prefer(std::vector<Guard>& guards, auto fits) {
-  if (std::ranges::any_of(guards, fits)) std::erase_if(guards, std::not_fn(fits));
-}
-
 auto parting_of(const Stack& one, const Stack& other) {
   return std::mismatch(
       one.rbegin(), one.rend(), other.rbegin(), other.rend(),
@@ -197,11 +141,10 @@ Comparison compare_sites(const Sources& sources, const Stack& site, const Stack&
   std::vector<Block> own = program.blocks_around(ours);
   std::vector<Block> foreign = program.blocks_around(theirs);
   const std::vector<Block> shared = take_shared(own, foreign);
-  Comparison result{.is_guarded = std::ranges::any_of(own, &Block::is_branch)};
+  Comparison result;
   for (auto block = foreign.rbegin(); block != foreign.rend(); ++block) {
     if (block->is_loop()) result.loops.push_back(block->place());
   }
-  if (!result.loops.empty() && foreign.front().is_branch()) result.skip = foreign.front().place();
   result.sibling_branches = !own.empty() && !foreign.empty() && own.back().is_branch() &&
                             own.back().outline == foreign.back().outline &&
                             own.back().header->head == foreign.back().header->head;
@@ -225,51 +168,20 @@ Comparison compare_sites(const Sources& sources, const Stack& site, const Stack&
   return result;
 }
 
-std::vector<Guard> guards_of(const Sources& sources, const Stack& site, const Stack& other,
-                             const std::vector<Stack>& others_sites) {
+std::vector<Frame> exits_around(const Sources& sources, const Stack& site) {
   Program program{sources};
-  const Stack ours = frames_since_fork(site);
-  const Stack theirs = frames_since_fork(other);
-  std::vector<Block> own = program.blocks_around(ours);
-  std::vector<Block> foreign = program.blocks_around(theirs);
-  take_shared(own, foreign);
-  std::vector<Guard> guards;
-  for (auto block = own.rbegin(); block != own.rend(); ++block) {
-    const bool is_else =
-        source_line(sources, block->frame.file, block->header->first).starts_with("else");
-    if (is_else && block->header->head != block->header->first) {
-      guards.push_back({block->at(block->header->head), Guard::Way::took_else});
-    } else if (block->is_branch()) {
-      guards.push_back({block->place()});
+  std::vector<Frame> ways;
+  for (const Block& loop : program.blocks_around(frames_since_fork(site))) {
+    if (!loop.is_loop()) continue;
+    for (const SourceStatement& statement : loop.outline->inside(*loop.header)) {
+      if (statement.jump != Jump::exits || ways.size() == max_shown) continue;
+      const std::vector<Block> blocks = program.blocks_around({loop.at(statement.first)});
+      if (!blocks.empty() && !blocks.front().is_loop() &&
+          std::ranges::count(ways, blocks.front().place()) == 0)
+        ways.push_back(blocks.front().place());
     }
   }
-  const auto [parting, their_parting] = parting_of(ours, theirs);
-  for (auto frame = parting; frame != ours.rend(); ++frame) {
-    // The other rank has passed what is above its own line in the same function.
-    const bool is_shared = frame == parting && their_parting != theirs.rend();
-    const int passed = is_shared && their_parting->line < frame->line ? their_parting->line : 0;
-    add_early_exits(program, *frame, passed, guards);
-  }
-  std::vector<Frame> entered;
-  for (const Stack& earlier : others_sites) {
-    for (const Block& block : program.blocks_around(frames_since_fork(earlier)))
-      entered.push_back(block.place());
-  }
-  prefer(guards, [&](const Guard& guard) { return speaks_of_rank(sources, guard.condition); });
-  prefer(guards,
-         [&](const Guard& guard) { return std::ranges::count(entered, guard.condition) == 0; });
-  prefer(guards, [](const Guard& guard) { return guard.way != Guard::Way::got_past; });
-  guards.resize(std::min(guards.size(), max_shown));
-  return guards;
-}
-
-std::vector<Frame> ways_out(const Sources& sources, const Stack& site, const Stack& other) {
-  return conditions_of_jumps(sources, site, other,
-                             {Jump::next_turn, Jump::leaves_loop, Jump::returns, Jump::exits});
-}
-
-std::vector<Frame> exits_around(const Sources& sources, const Stack& site) {
-  return conditions_of_jumps(sources, {}, site, {Jump::exits});
+  return ways;
 }
 
 std::optional<Frame> handler_around(const Sources& sources, const Stack& site) {

@@ -23,9 +23,7 @@ enum class Relation : std::uint8_t {
 
 struct Comparison {
   Relation relation = Relation::unknown;
-  bool is_guarded = false;        // This site is in a branch that the other is not.
   std::vector<Frame> loops;       // Those that only the other site stays in, outermost first.
-  std::optional<Frame> skip;      // A branch inside the innermost, which the other site is in.
   bool sibling_branches = false;  // The two are on different sides of one `if`.
   bool earlier = false;           // In the function where they part, this site comes first.
 };
@@ -38,22 +36,6 @@ std::vector<std::string> loop_variables(const Sources& sources, const Frame& fra
 // Which of two live stacks is in the later turn of the loops that they share, by those loops'
 // variables. Unordered if none was read.
 std::partial_ordering compare_turns(const Sources& sources, const Stack& one, const Stack& other);
-
-// A test that the way to one site passes, and the way to another does not.
-struct Guard {
-  enum class Way : std::uint8_t { entered, took_else, got_past };
-  Frame condition;
-  Way way = Way::entered;
-};
-
-// Those that may differ between a rank at `site` and one at `other`, outermost first. The other
-// rank has made calls from `others_sites`.
-std::vector<Guard> guards_of(const Sources& sources, const Stack& site, const Stack& other,
-                             const std::vector<Stack>& others_sites);
-
-// The conditions under which the loops around `other` that `site` is not in can be left early, or a
-// turn of them can end before it gets to `other`.
-std::vector<Frame> ways_out(const Sources& sources, const Stack& site, const Stack& other);
 
 // The conditions under which the loops around `site` end the process.
 std::vector<Frame> exits_around(const Sources& sources, const Stack& site);

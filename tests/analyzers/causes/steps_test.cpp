@@ -79,7 +79,7 @@ TEST_CASE("a guarded call inside the loop is an extra call, and its branch is sh
 
   CHECK(finding.cause == Cause::skipped_collective);
   CHECK(finding.culprits == RankSet{0});
-  CHECK(says(finding, "train.py:62 `if should_log():`"));
+  CHECK(finding.fork.value_or(Location{}).source == "if should_log():");
 }
 
 TEST_CASE("an unguarded call of every step, reached too soon, is a skipped backward") {
@@ -91,7 +91,7 @@ TEST_CASE("an unguarded call of every step, reached too soon, is a skipped backw
 
   CHECK(job.root_cause().cause == Cause::uneven_steps);
   CHECK(says(job.root_cause(),
-             "rank 1 went on without the all_reduce that ranks 0, 2 made at train.py:61"));
+             "rank 1 skipped the all_reduce at train.py:61 that ranks 0, 2 called"));
 }
 
 TEST_CASE("a guarded call after all loops means that the rank left them") {
@@ -114,7 +114,7 @@ TEST_CASE("a branch inside a loop that one rank left is offered as the other rea
     CHECK(job.root_cause().culprits == RankSet{1});
     CHECK(says(job.root_cause(), "rank 1 left the loop"));
     CHECK(shows_line(job.root_cause(), 59));
-    CHECK(says(job.root_cause(), "unequally often: train.py:62") == (line == 63));
+    CHECK(says(job.root_cause(), "train.py:62 `if should_log():`") == (line == 63));
   }
 }
 
@@ -134,8 +134,9 @@ TEST_CASE("the conditions that can cut the loop short are shown, and no others")
   job.ranks({1, 2}).train_steps(5).waiting();
 
   const Finding finding = job.root_cause();
-  CHECK(says(finding, "stop early at train.py:56"));
-  CHECK(says(finding, "stop early at train.py:64 `if converged():`"));
+  CHECK(says(finding, "may have parted at"));
+  CHECK(says(finding, "train.py:64 `if converged():`"));
+  CHECK(shows_line(finding, 56));
   CHECK_FALSE(shows_line(finding, 58));
   CHECK_FALSE(shows_line(finding, 62));
 }
@@ -238,7 +239,8 @@ TEST_CASE("a drift is traced to its line after the ring has wrapped") {
   CHECK(finding.cause == Cause::uneven_steps);
   CHECK(finding.culprits == RankSet{0});
   CHECK(finding.locations.front().line == 88);
-  CHECK(says(finding, "3 more all_reduce calls from train.py:88 than ranks 1-2, the first at #11"));
+  CHECK(says(finding, "3 more all_reduce calls from train.py:88 than ranks 1-2"));
+  CHECK(says(finding, "from #11 on"));
 }
 
 TEST_CASE("an extra barrier that paired with the next one is found behind the hang") {

@@ -1,5 +1,6 @@
 // Reading the program: its frames, blocks and tracebacks.
 #include "analyzers/program/control_flow.h"
+#include "analyzers/program/gates.h"
 #include "analyzers/program/traceback.h"
 #include "tests/analyzers/support/job_builder.h"
 
@@ -25,8 +26,9 @@ TEST_CASE("a call in an if's own condition is not under it, and one after its co
   job.source(1, {"if agree(x):", "    pass", "if first: dist.barrier()", "dist.barrier()"});
   const Sources& sources = job.snapshot.sources;
 
-  CHECK_FALSE(compare_sites(sources, call_site(1), call_site(4)).is_guarded);
-  CHECK(compare_sites(sources, call_site(3), call_site(4)).is_guarded);
+  const Outline outline{sources, script};
+  CHECK(outline.around(1).empty());
+  CHECK(outline.around(3).size() == 1);
 }
 
 TEST_CASE("a guard is found in the caller of a helper, past a header of several lines") {
@@ -36,27 +38,8 @@ TEST_CASE("a guard is found in the caller of a helper, past a header of several 
 
   const Stack site{user_frame(2, "mean"), user_frame(7)};
 
-  CHECK(guards_of(job.snapshot.sources, site, {user_frame(8)}, {}).at(0).condition.line == 4);
+  CHECK(gates_of(Outline{job.snapshot.sources, script}, 7).back().line() == 4);
   CHECK(compare_sites(job.snapshot.sources, site, {user_frame(8)}).relation == Relation::same_loop);
-}
-
-TEST_CASE("the test that differs between ranks is shown, and not one that all of them pass") {
-  JobBuilder job{1};
-  job.source(1, {"def mean(x):", "    if dist.is_initialized():", "        dist.all_reduce(x)",
-                 "def log(x):", "    if not is_logger:", "        return", "    mean(x)",  // 7
-                 "for x in data:", "    if wanted(x):", "        mean(x)", "    log(x)",
-                 "    mean(x)", "    step()"});
-  const auto shown = [&](const Stack& site, const std::vector<Stack>& others) {
-    std::vector<int> lines;
-    for (const Guard& guard : guards_of(job.snapshot.sources, site, {user_frame(13)}, others))
-      lines.push_back(guard.condition.line);
-    return lines;
-  };
-  const Stack routine{user_frame(3, "mean"), user_frame(12)};
-
-  CHECK(shown({user_frame(3, "mean"), user_frame(10)}, {routine}) == std::vector{9});
-  CHECK(shown({user_frame(3, "mean"), user_frame(7, "log"), user_frame(11)}, {routine}) ==
-        std::vector{5});
 }
 
 TEST_CASE("a traceback is read through rank prefixes and colours") {

@@ -1,5 +1,6 @@
 // Over random programs: no false alarm on any prefix, and an injected fault is found.
 #include <algorithm>
+#include <utility>
 
 #include "tests/analyzers/property/runtime.h"
 
@@ -15,14 +16,17 @@ int world_size_for(int seed, Random& random) {
   return seed % 10 == 0 ? pick(random, 17, 96) : pick(random, 2, 16);
 }
 
-// Each ring forgets another amount of what has finished.
+// Each ring forgets another number of its oldest calls, of those that have finished.
 void wrap_rings(JobBuilder& job, Random& random) {
   for (Process& process : job.snapshot.processes) {
+    const auto& starts = process.trace.starts;
+    const std::uint64_t last = starts.empty() ? 0 : starts.back().order;
+    const auto is_forgotten = [to = pick(random, 0, static_cast<int>(last))](const Call& call) {
+      return call.state == CallState::finished && std::cmp_less_equal(call.order, to);
+    };
     for (Communicator& communicator : process.trace.communicators) {
-      for (auto* calls : {&communicator.collectives.edit(), &communicator.transfers.edit()}) {
-        const auto finished = std::ranges::count(*calls, CallState::finished, &Call::state);
-        calls->erase(calls->begin(), calls->begin() + pick(random, 0, static_cast<int>(finished)));
-      }
+      std::erase_if(communicator.collectives.edit(), is_forgotten);
+      std::erase_if(communicator.transfers.edit(), is_forgotten);
     }
   }
 }
@@ -148,6 +152,7 @@ TEST_CASE("property: a wrong argument is found at its call") {
     const JobBuilder job = trial.run_until_stuck();
 
     const Finding finding = job.root_cause();
+    CAPTURE(finding.summary);
     REQUIRE(trial.is_called_deadlock(job));
     REQUIRE(finding.cause == Cause::collective_mismatch);
     REQUIRE(names_the_call(finding, instruction));
@@ -180,6 +185,7 @@ TEST_CASE("property: an extra or a skipped collective is a deadlock that names i
     const JobBuilder job = trial.run_until_stuck();
 
     const Finding finding = job.root_cause();
+    CAPTURE(finding.summary);
     REQUIRE(trial.is_called_deadlock(job));
     // In a pair, a skipped call looks like the other rank's extra one.
     if (trial.program.groups[group].size() == 2) continue;

@@ -1,22 +1,21 @@
-#include "analyzers/evidence/divergence.h"
+#include "analyzers/edit/divergence.h"
 
 #include <algorithm>
 #include <set>
 
-#include "analyzers/evidence/diverged_ranks.h"
-#include "analyzers/evidence/drift.h"
+#include "analyzers/edit/edit.h"
 #include "analyzers/job/alignment.h"
-#include "analyzers/libraries/call_site.h"
 #include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
-#include "analyzers/progress/wait_model.h"
 
 namespace ddpdiag {
 namespace {
 
 // Past this many, further ranks join the last side: a table of more would not be read.
 constexpr std::size_t max_sides = 64;
+// Each takes a pass through two ranks' calls.
+constexpr std::size_t max_standoffs = 256;
 
 template <typename Alike>
 void add_to_side(std::vector<RankClass>& sides, const RankClass& one, Alike alike) {
@@ -134,104 +133,128 @@ std::optional<Divergence> some_left(const Job& job, const WaitGraph& graph) {
   return std::nullopt;
 }
 
-// Ranks that fell behind in one group wait there, while its other members have gone on to another.
-std::optional<Divergence> behind_by_drift(const WaitGraph& graph) {
-  std::set<std::pair<const void*, const void*>> tried;
-  for (const Rank rank : graph.cycle) {
-    const WaitEdge& need = *graph.need_of(rank);
-    if (need.call == nullptr || is_transfer(need.call->op.kind) || need.awaited.empty()) continue;
-    const WaitEdge* ahead = graph.need_of(need.awaited.front());
-    if (ahead == nullptr || ahead->call == nullptr ||
-        !tried
-             .emplace(need.end->communicator->collectives.identity(),
-                      ahead->member->trace().sites.identity())
-             .second)
-      continue;
-    RankClass behind = side_of(need);
-    RankClass others = side_of(*ahead);
-    behind.ranks = need.group->members.without(others.ranks = need.awaited);
-    auto divergence = make_split({behind, others}, 0, true);
-    if (divergence && find_drift(*divergence)) return divergence;
+// The waiting ranks that came to one place in one way.
+struct Waiters {
+  std::vector<const WaitEdge*> needs;
+  RankSet awaited;
+};
+
+// Those of them that are among `ranks`, with `first` to speak for them.
+RankClass side_among(const Waiters& waiters, const RankSet& ranks, const WaitEdge& first) {
+  std::vector<Rank> found{first.member->rank};
+  for (const WaitEdge* need : waiters.needs) {
+    if (ranks.contains(need->member->rank)) found.push_back(need->member->rank);
   }
-  return std::nullopt;
+  RankClass side = side_of(first);
+  side.ranks = RankSet{std::move(found)};
+  return side;
 }
 
-std::optional<Divergence> sides_of_cycle(const WaitGraph& graph) {
-  std::vector<RankClass> ranks;
-  std::vector<RankClass> sides;
-  for (const Rank rank : graph.cycle) {
-    const WaitEdge& need = *graph.need_of(rank);
-    if (need.call == nullptr) return std::nullopt;
-    add_to_side(sides, ranks.emplace_back(side_of(need)),
-                [](const RankClass& a, const RankClass& b) {
-                  if (a.call->op.kind != b.call->op.kind) return false;
-                  // Each slice of a model-parallel job takes its step in a data-parallel group of
-                  // its own.
-                  return a.group == b.group ||
-                         (phase_of(a.site()) == Phase::backward && same_place(a.site(), b.site()));
-                });
-  }
-  const bool has_transfers = std::ranges::any_of(
-      sides, [](const RankClass& side) { return is_transfer(side.call->op.kind); });
-  if (sides.size() > 2 || has_transfers) {
-    if (auto divergence = split_at_outlier(ranks, graph)) return divergence;
-  }
-  // A stage that has joined the collective holds nobody up, and still has a vote.
-  for (RankClass& side : sides) {
-    if (!has_transfers || is_transfer(side.call->op.kind)) continue;
-    for (const GroupEndpoint& end : side.group->ends) {
-      const Call* call = end.collective(side.call->seq);
-      if (call != nullptr && same_place(end.member->trace().site(call->site), side.site()))
-        side.ranks.insert(end.rank());
+// Ranks that wait for each other in different calls. In a job with many groups most waiting ranks
+// are only behind, so each kind of wait is tried.
+class Standoffs {
+ public:
+  Standoffs(const Job& job, const WaitGraph& graph) : job_{job}, graph_{graph} {
+    std::set<std::pair<Way, const void*>> added;
+    for (const Rank rank : graph.cycle) {
+      const WaitEdge& need = *graph.need_of(rank);
+      if (need.call == nullptr) continue;
+      const Way way = way_of(need);
+      by_way_[way].needs.push_back(&need);
+      if (added.emplace(way, need.awaited.identity()).second)
+        by_way_[way].awaited.insert(need.awaited);
+      const Kind kind{&routines_.of(*need.member, ""), need.call->order};
+      kinds_[rank] = kind_numbers_.try_emplace(kind, kind_numbers_.size()).first->second;
     }
   }
-  return make_split(std::move(sides), 0, true);
-}
 
-bool lacks_caller(const Stack& site) { return site.empty() || is_autograd_hook(site); }
+  std::optional<Divergence> most_telling() {
+    std::set<std::pair<std::size_t, const void*>> asked;
+    std::set<std::pair<std::size_t, std::size_t>> tried;
+    for (const auto& [rank, kind] : kinds_) {
+      const WaitEdge& need = *graph_.need_of(rank);
+      if (!asked.emplace(kind, need.awaited.identity()).second) continue;
+      for (const Rank awaited : need.awaited) {
+        const auto theirs = kinds_.find(awaited);
+        if (theirs != kinds_.end() && tried.size() < max_standoffs &&
+            tried.emplace(kind, theirs->second).second)
+          consider(need, *graph_.need_of(awaited));
+      }
+    }
+    return best_ ? make_split(with_fellows(std::move(best_->sides)), 0, true) : std::nullopt;
+  }
+
+ private:
+  using Kind = std::pair<const Routine*, std::uint64_t>;
+  using Way = std::pair<PlaceId, PlaceId>;  // The call before, and the one that it waits in.
+  using Score = std::tuple<bool, bool, bool, bool>;
+
+  Way way_of(const WaitEdge& need) {
+    const Routine& routine = routines_.of(*need.member, thread_role(need.site()));
+    const std::size_t at = routine.index_of(need.call);
+    // A pipeline's stages come to a collective from transfers of their own.
+    const bool follows_transfer = at > 0 && is_transfer(routine.steps[at - 1].call->op.kind);
+    return {follows_transfer ? 0 : routine.place_at(at - 1), routines_.place_of(side_of(need))};
+  }
+
+  Divergence between(const WaitEdge& need, const WaitEdge& other) {
+    const Waiters& ours = by_way_.at(way_of(need));
+    const Waiters& theirs = by_way_.at(way_of(other));
+    std::vector<RankClass> sides;
+    if (&ours != &theirs && other.awaited.contains(need.member->rank)) {
+      sides = {side_among(ours, theirs.awaited, need), side_among(theirs, ours.awaited, other)};
+    } else {
+      const RankSet members = is_transfer(need.call->op.kind) ? RankSet{} : need.group->members;
+      sides = {side_among(ours, members.without(need.awaited), need),
+               side_among(theirs, need.awaited, other)};
+    }
+    return *make_split(std::move(sides), 0, true);
+  }
+
+  // A rank that has joined the edited call holds nobody up, and is on its side all the same.
+  std::vector<RankClass> with_fellows(std::vector<RankClass> sides) {
+    for (RankClass& side : sides) {
+      if (side.call != edited_ || side.is_in_transfer()) continue;
+      for (const GroupEndpoint& end : side.group->ends) {
+        const RankClass fellow{{}, end.member, side.group, &end, end.collective(side.call->seq)};
+        if (routines_.place_of(fellow) == routines_.place_of(side)) side.ranks.insert(end.rank());
+      }
+    }
+    return sides;
+  }
+
+  void consider(const WaitEdge& need, const WaitEdge& other) {
+    Divergence divergence = between(need, other);
+    const std::optional<Edit> edit = read_edit(job_, routines_, divergence);
+    if (!edit) return;
+    const Score score{edit->kind != EditKind::unknown, edit->has_drifted, edit->is_direct,
+                      !edit->maker.is_in_transfer()};
+    if (best_ && score <= best_score_) return;
+    best_ = std::move(divergence);
+    edited_ = edit->is_omission() && !edit->has_drifted ? edit->maker.call : nullptr;
+    best_score_ = score;
+  }
+
+  const Job& job_;
+  const WaitGraph& graph_;
+  Routines routines_;
+  std::map<Way, Waiters> by_way_;
+  // Ranks of one kind made the same calls, and wait in the same one of them.
+  std::map<Kind, std::size_t> kind_numbers_;
+  std::map<Rank, std::size_t> kinds_;
+  std::optional<Divergence> best_;
+  Score best_score_;
+  const Call* edited_ = nullptr;
+};
 
 }  // namespace
 
-const Stack& RankClass::site() const {
-  const Stack& recorded = trace().site(call != nullptr ? call->site : 0);
-  const Thread* main = member->main_thread();
-  if (!lacks_caller(recorded) || call == nullptr || main == nullptr) return recorded;
-  return phase_of(main->python) == Phase::backward ? main->python : recorded;
-}
-
-const Stack* RankClass::forward_before() const {
-  if (call == nullptr || !lacks_caller(site())) return nullptr;
-  const auto& calls = end->communicator->collectives;
-  const auto forward = std::find_if(calls.rbegin(), calls.rend(), [&](const Call& one) {
-    return one.order < call->order && phase_of(trace().site(one.site)) == Phase::forward;
-  });
-  return forward != calls.rend() ? &trace().site(forward->site) : nullptr;
-}
-
-const Stack& RankClass::surroundings() const {
-  if (call == nullptr || !lacks_caller(site())) return site();
-  if (const Stack* forward = forward_before()) return *forward;
-  const Thread* main = member->main_thread();
-  return main != nullptr ? main->python : site();
-}
-
-const RankClass& Divergence::other_than(const RankClass& side) const {
-  return &side == &usual() ? odd() : usual();
-}
-
-bool Divergence::gave_wrong_data() const {
-  if (unfinished || odd().call == nullptr || usual().call == nullptr) return false;
-  const Operation& one = odd().call->op;
-  const Operation& other = usual().call->op;
-  return one.kind != other.kind || hang_together(*odd().group, one, other);
-}
-
 std::optional<Divergence> find_divergence(const Job& job, const WaitGraph& graph) {
-  if (auto divergence = earliest_mismatch(job, graph)) return divergence;
-  if (auto divergence = mismatched_transfer(graph)) return divergence;
-  if (auto divergence = some_left(job, graph)) return divergence;
-  if (auto divergence = behind_by_drift(graph)) return divergence;
-  return sides_of_cycle(graph);
+  std::optional<Divergence> divergence = earliest_mismatch(job, graph);
+  if (!divergence) divergence = mismatched_transfer(graph);
+  if (divergence) divergence->are_paired = true;
+  if (!divergence) divergence = some_left(job, graph);
+  return divergence ? divergence : Standoffs{job, graph}.most_telling();
 }
 
 }  // namespace ddpdiag

@@ -1,7 +1,8 @@
-// The place where ranks parted ways, and the sides that they form there.
+// Calls that do not meet, and the sides that the ranks form there.
 #pragma once
 
-#include "analyzers/progress/wait_graph.h"
+#include "analyzers/job/job.h"
+#include "analyzers/libraries/call_site.h"
 
 namespace ddpdiag {
 
@@ -21,27 +22,30 @@ struct RankClass {
   // The site, or if it lacks those, another place that the rank passed in the same step.
   [[nodiscard]] const Stack& surroundings() const;
   [[nodiscard]] const Trace& trace() const { return member->trace(); }
+  [[nodiscard]] Phase phase() const;
+  [[nodiscard]] bool is_in_transfer() const {
+    return call != nullptr && is_transfer(call->op.kind);
+  }
+  // Its call cannot finish without that rank.
+  [[nodiscard]] bool needs(const RankClass& other) const;
 };
 
 struct Divergence {
-  std::vector<RankClass> sides;  // At least two, the largest first and an outlier last.
-  std::uint64_t seq = 0;    // 0 when the sides are in different groups, or in a send and a receive.
+  std::vector<RankClass> sides;  // At least two, the largest first.
+  std::uint64_t seq = 0;    // 0 when the sides are in different groups, or one is in a transfer.
   bool unfinished = false;  // Some side never got past it.
-  // Ranks that neither side lists have shown that the last side left the common path.
-  bool odd_is_outlier = false;
+  bool are_paired = false;  // The sides' calls were paired with each other, and disagree.
 
   [[nodiscard]] const RankClass& usual() const { return sides.front(); }
   [[nodiscard]] const RankClass& odd() const { return sides.back(); }
-  [[nodiscard]] bool is_tie() const {
-    return !odd_is_outlier && sides[0].ranks.size() == sides[1].ranks.size();
-  }
+  // The side that the rank is on.
+  [[nodiscard]] const RankClass& side_of(const RankClass& one) const;
   [[nodiscard]] const RankClass& other_than(const RankClass& side) const;
   // Calls of different sizes or kinds that returned all the same.
   [[nodiscard]] bool gave_wrong_data() const;
 };
 
-// The earliest mismatch of any group. Without one: ranks that left cleanly while others still
-// called, or the sides of a cycle.
-std::optional<Divergence> find_divergence(const Job& job, const WaitGraph& graph);
+// Each host collected only the lines that its own ranks point at.
+Sources sources_of(const RankClass& one, const RankClass& other);
 
 }  // namespace ddpdiag

@@ -1,0 +1,93 @@
+#include "analyzers/edit/strays.h"
+
+#include <algorithm>
+
+#include "analyzers/model/sides.h"
+
+namespace ddpdiag {
+namespace {
+
+// Where the rank went from the call that the move began at. 0 if it is not known to have got there.
+PlaceId answer_to(const Move& move, const Routine& routine) {
+  if (move.previous() == 0 || !move.routine->is_counted || !routine.is_counted) return 0;
+  return routine.place_after(move.previous(), move.routine->count(move.previous(), move.at - 1));
+}
+
+// The ranks outside the divergence that did as `move` did, and not as `other` did.
+RankSet witnesses_for(const Job& job, Routines& routines, const Divergence& divergence,
+                      const Move& move, const Move& other) {
+  if (move.place() == 0) return {};
+  const std::string role = thread_role(move.side.site());
+  std::map<const Routine*, bool> agrees;
+  std::vector<Rank> ranks;
+  for (const Member& member : job.members) {
+    const auto has_it = [&](const RankClass& side) { return side.ranks.contains(member.rank); };
+    if (std::ranges::any_of(divergence.sides, has_it)) continue;
+    const Routine& routine = routines.of(member, role);
+    const auto [entry, is_new] = agrees.try_emplace(&routine);
+    if (is_new && answer_to(move, routine) == move.place()) {
+      const PlaceId elsewhere = answer_to(other, routine);
+      entry->second = elsewhere != other.place() && (elsewhere != 0 || other.previous() == 0);
+    }
+    if (entry->second) ranks.push_back(member.rank);
+  }
+  return RankSet{std::move(ranks)};
+}
+
+std::optional<Strays> by_witnesses(const Job& job, Routines& routines, const Divergence& divergence,
+                                   const Move& one, const Move& other) {
+  // The two ends of a transfer are different places by design.
+  if (one.place() == other.place() || (one.side.is_in_transfer() && other.side.is_in_transfer()))
+    return std::nullopt;
+  const RankSet for_one = witnesses_for(job, routines, divergence, one, other);
+  const RankSet for_other = witnesses_for(job, routines, divergence, other, one);
+  const std::size_t ones = one.side.ranks.size() + for_one.size();
+  const std::size_t others = other.side.ranks.size() + for_other.size();
+  if (ones > others && !for_one.empty())
+    return Strays{other.side.ranks, Reason::witnesses, for_one};
+  if (others > ones && !for_other.empty())
+    return Strays{one.side.ranks, Reason::witnesses, for_other};
+  return std::nullopt;
+}
+
+Strays by_size(const Divergence& divergence) {
+  std::vector<RankSet> sides;
+  for (const RankClass& side : divergence.sides) sides.push_back(side.ranks);
+  const Minority minority = minority_of(sides);
+  return {minority.ranks, minority.is_tie ? Reason::none : Reason::majority};
+}
+
+bool is_alone_in_habit(const Move& move, const Move& other) {
+  return move.place() != 0 && move.due() == move.place() && other.due() != other.place() &&
+         (other.due() != 0 || other.routine->is_whole);
+}
+
+}  // namespace
+
+Strays find_strays(const Job& job, Routines& routines, const Divergence& divergence,
+                   const Account& account) {
+  const Move& maker = account.maker;
+  const Move& lacker = account.lacker;
+  const Edit& edit = account.edit;
+  Strays fewer = by_size(divergence);
+  if (divergence.sides.size() > 2) return fewer;
+  if (edit.kind != EditKind::unknown) {
+    if (auto strays = by_witnesses(job, routines, divergence, maker, lacker)) return *strays;
+  }
+  if (account.breaker != nullptr)
+    return {(account.breaker == maker.side.member ? maker : lacker).side.ranks, Reason::routine};
+  if (fewer.reason == Reason::majority || edit.kind == EditKind::unknown) return fewer;
+  const bool are_alike = maker.place() == lacker.place() || maker.side.is_in_transfer();
+  if (edit.kind == EditKind::changed && are_alike) return fewer;
+  if (is_alone_in_habit(maker, lacker)) return {lacker.side.ranks, Reason::habit};
+  if (is_alone_in_habit(lacker, maker)) return {maker.side.ranks, Reason::habit};
+  // A rank that was not seen could make either side the larger.
+  const Group& group = *maker.side.group;
+  if (std::ssize(group.ends) < group.size && !job.unseen_ranks().empty()) return fewer;
+  if (edit.kind == EditKind::turns) return {lacker.side.ranks, Reason::novelty};
+  if (edit.is_omission() && edit.earlier == 0)
+    return {(edit.is_step && !edit.has_drifted ? lacker : maker).side.ranks, Reason::novelty};
+  return fewer;
+}
+
+}  // namespace ddpdiag
