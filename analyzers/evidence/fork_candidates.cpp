@@ -101,12 +101,13 @@ class CandidateFinder {
       std::erase_if(gates_, [&](const PlacedGate& one) { return one.depth < lacker.depth; });
       return false;
     }
+    const int lackers_line = *lacker.line;
     // A rank that ends the process makes no further call from the same function.
     std::erase_if(gates_, [&](const PlacedGate& one) {
       return one.gate.jump == Jump::exits &&
              (one.depth != lacker.depth ||
               !outline_at(one.depth).spans(*outline_at(one.depth).at(one.gate.line()),
-                                           *lacker.line));
+                                           lackers_line));
     });
     const std::vector<PlacedLoop> loops = loops_shared_with(lacker);
     const auto turned =
@@ -114,18 +115,18 @@ class CandidateFinder {
     if (turned != loops.end()) {
       for (PlacedGate& one : gates_) {
         const int line = one.depth == lacker.depth ? one.gate.line() : maker_[lacker.depth].line;
-        one.is_passed_again = one.depth < lacker.depth || line <= *lacker.line;
+        one.is_passed_again = one.depth < lacker.depth || line <= lackers_line;
       }
       return keep_within(*turned);
     }
 
-    const std::vector<Gate> theirs = gates_at(lacker.depth, *lacker.line);
+    const std::vector<Gate> theirs = gates_at(lacker.depth, lackers_line);
     for (PlacedGate& one : gates_) {
       one.is_seen = one.depth == lacker.depth &&
                     std::ranges::any_of(
                         theirs, [&](const Gate& other) { return is_other_arm(one.gate, other); });
     }
-    if (*lacker.line <= maker_[lacker.depth].line &&
+    if (lackers_line <= maker_[lacker.depth].line &&
         std::ranges::none_of(gates_, &PlacedGate::is_seen))
       return !loops.empty() && keep_within(loops.back());
     std::erase_if(gates_, [&](const PlacedGate& one) {
