@@ -119,11 +119,12 @@ std::optional<Divergence> some_left(const Job& job, const WaitGraph& graph) {
   for (const WaitEdge& need : graph.needs) {
     if (need.call == nullptr || need.end->collective(need.call->seq) != need.call) continue;
     RankClass callers = side_of(need);
-    if (need.awaited.empty() || !left_cleanly(job.member(need.awaited.front()), callers)) continue;
+    const auto seen = std::ranges::find_if(need.awaited, [&](Rank one) { return job.member(one); });
+    if (seen == need.awaited.end() || !left_cleanly(job.member(*seen), callers)) continue;
     for (const GroupEndpoint& end : need.group->ends) {
       if (end.communicator->collective_count >= need.call->seq) callers.ranks.insert(end.rank());
     }
-    const Rank first = need.awaited.front();
+    const Rank first = *seen;
     RankClass leavers{{}, job.member(first), need.group, need.group->end_of(first)};
     for (const Rank rank : need.awaited) {
       if (left_cleanly(job.member(rank), callers)) leavers.ranks.insert(rank);

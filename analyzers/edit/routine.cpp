@@ -72,6 +72,7 @@ std::span<const Step> Routine::usual_path(std::size_t at) const {
   const auto back = [&](std::size_t distance) { return steps[at - 1 - distance].place; };
   std::vector<std::size_t> alike(at + 1);
   std::unordered_map<PlaceId, std::size_t> latest;  // How far back each place was last used.
+  std::tuple<std::size_t, bool> best_match;
   std::size_t best = 0;
   for (std::size_t period = 1, from = 0, to = 0; period < at; ++period) {
     std::size_t& length = alike[period];
@@ -79,7 +80,11 @@ std::span<const Step> Routine::usual_path(std::size_t at) const {
     while (period + length < at && back(length) == back(period + length)) ++length;
     if (period + length > to) std::tie(from, to) = std::pair{period, period + length};
     const std::size_t since = latest.try_emplace(back(period - 1), period).first->second;
-    if (length > alike[best] && (length >= since || period + length == at)) best = period;
+    // Of equal matches, one that takes in the due call's last use is the better.
+    const std::tuple match{length, length >= since || period + length == at};
+    if (length == 0 || match <= best_match) continue;
+    best_match = match;
+    best = length + 1 >= since || period + length == at ? period : 0;
   }
   return std::span{steps}.subspan(at - best, best);
 }

@@ -27,7 +27,7 @@ RankSet witnesses_for(const Job& job, Routines& routines, const Divergence& dive
     const auto [entry, is_new] = agrees.try_emplace(&routine);
     if (is_new && answer_to(move, routine) == move.place()) {
       const PlaceId elsewhere = answer_to(other, routine);
-      entry->second = elsewhere != other.place() && (elsewhere != 0 || other.previous() == 0);
+      entry->second = elsewhere != other.place() && (elsewhere != 0 || (other.at == 0 && other.routine->is_whole));
     }
     if (entry->second) ranks.push_back(member.rank);
   }
@@ -58,8 +58,16 @@ Strays by_size(const Divergence& divergence) {
 }
 
 bool is_alone_in_habit(const Move& move, const Move& other) {
-  return move.place() != 0 && move.due() == move.place() && other.due() != other.place() &&
-         (other.due() != 0 || other.routine->is_whole);
+  return move.place() != 0 && move.due() == move.place() && other.due() != other.place();
+}
+
+// A rank that was not seen could make either side the larger, and calls that were forgotten, or
+// whose lines are unknown, could have put either side behind.
+bool is_all_seen(const Job& job, const Move& maker, const Move& lacker) {
+  const Group& group = *maker.side.group;
+  const bool lacks_rank = std::ssize(group.ends) < group.size && !job.unseen_ranks().empty();
+  return !lacks_rank && maker.routine->is_counted && lacker.routine->is_counted &&
+         maker.side.trace().sites.size() > 1;
 }
 
 }  // namespace
@@ -79,11 +87,9 @@ Strays find_strays(const Job& job, Routines& routines, const Divergence& diverge
   if (fewer.reason == Reason::majority || edit.kind == EditKind::unknown) return fewer;
   const bool are_alike = maker.place() == lacker.place() || maker.side.is_in_transfer();
   if (edit.kind == EditKind::changed && are_alike) return fewer;
+  if (!is_all_seen(job, maker, lacker)) return fewer;
   if (is_alone_in_habit(maker, lacker)) return {lacker.side.ranks, Reason::habit};
   if (is_alone_in_habit(lacker, maker)) return {maker.side.ranks, Reason::habit};
-  // A rank that was not seen could make either side the larger.
-  const Group& group = *maker.side.group;
-  if (std::ssize(group.ends) < group.size && !job.unseen_ranks().empty()) return fewer;
   if (edit.kind == EditKind::turns) return {lacker.side.ranks, Reason::novelty};
   if (edit.is_omission() && edit.earlier == 0)
     return {(edit.is_step && !edit.has_drifted ? lacker : maker).side.ranks, Reason::novelty};
