@@ -18,6 +18,7 @@ RankSet witnesses_for(const Job& job, Routines& routines, const Divergence& dive
                       const Move& move, const Move& other) {
   if (move.place() == 0) return {};
   const std::string role = thread_role(move.side.site());
+  const bool is_used_to_it = move.earlier(other) > 0;
   std::map<const Routine*, bool> agrees;
   std::vector<Rank> ranks;
   for (const Member& member : job.members) {
@@ -25,9 +26,12 @@ RankSet witnesses_for(const Job& job, Routines& routines, const Divergence& dive
     if (std::ranges::any_of(divergence.sides, has_it)) continue;
     const Routine& routine = routines.of(member, role);
     const auto [entry, is_new] = agrees.try_emplace(&routine);
-    if (is_new && answer_to(move, routine) == move.place()) {
+    // A rank that lacks a call which both sides are used to has another job.
+    if (is_new && (!is_used_to_it || routine.count(other.place(), routine.steps.size()) > 0) &&
+        answer_to(move, routine) == move.place()) {
       const PlaceId elsewhere = answer_to(other, routine);
-      entry->second = elsewhere != other.place() && (elsewhere != 0 || (other.at == 0 && other.routine->is_whole));
+      entry->second = elsewhere != other.place() &&
+                      (elsewhere != 0 || (other.at == 0 && other.routine->is_whole));
     }
     if (entry->second) ranks.push_back(member.rank);
   }
