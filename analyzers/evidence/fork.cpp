@@ -62,6 +62,15 @@ bool has_loader(const KnownValues& known) {
                              [](const auto& one) { return is_loader_name(one.first); });
 }
 
+// A loader can end before its length, as when its dataset raises StopIteration.
+bool has_equal_turns(const WeighedGate& one) {
+  const GateTest& test = one.gate.tests.back();
+  if (one.gate.kind != GateKind::loop || test.leads_away || has_loader(one.maker)) return false;
+  const Expression items = parse_expression(test.condition);
+  const auto turns = turns_over(items, one.maker);
+  return turns && turns == turns_over(items, one.lacker);
+}
+
 // Such code passes a call on, and decides nothing.
 bool only_passes_on(const Frame& frame) {
   return frame.native || is_user_frame(frame) ||
@@ -92,7 +101,9 @@ class ForkFinder {
       return parting;
     }
     narrow_by_counters();
-    std::erase_if(open_, [](const WeighedGate& one) { return one.turns_lacker_away == false; });
+    std::erase_if(open_, [&](const WeighedGate& one) {
+      return one.turns_lacker_away == false || (is_current_ && has_equal_turns(one));
+    });
     for (const WeighedGate& one : open_) {
       if (one.turns_lacker_away == true) return certain(line_of(one));
     }

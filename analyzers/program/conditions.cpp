@@ -177,12 +177,30 @@ class Evaluator {
     return is_open ? Known{} : known_truth(false);
   }
 
+  // `(epoch, step) == (2, 3)`.
+  [[nodiscard]] Known equality_of_items(const Expression& one, const Expression& other) const {
+    if (one.parts.size() != other.parts.size() || one.text[0] != '(' || other.text[0] != '(')
+      return {};
+    bool is_open = false;
+    for (std::size_t index = 0; index < one.parts.size(); ++index) {
+      const std::optional<double> a = value(one.parts[index]).number;
+      const std::optional<double> b = value(other.parts[index]).number;
+      if (a && b && a != b) return known_truth(false);
+      is_open |= !a || !b;
+    }
+    return is_open ? Known{} : known_truth(true);
+  }
+
   [[nodiscard]] Known operation(const Expression& node) const {
     const std::string& word = node.word;
     Known a = value(node.parts[0]);
     if (node.parts.size() == 1) {
       if (word == "not") return negation_of(a);
       return word == "-" && a.number ? known_number(-*a.number) : Known{};
+    }
+    if (node.parts[0].kind == Node::sequence && node.parts[1].kind == Node::sequence) {
+      Known equal = equality_of_items(node.parts[0], node.parts[1]);
+      return word == "==" ? equal : word == "!=" ? negation_of(equal) : Known{};
     }
     if (word == "in") return membership(a, node.parts[1]);
     if (word == "not in") return negation_of(membership(a, node.parts[1]));
@@ -223,6 +241,21 @@ bool is_same_on_all_ranks(const Expression& condition) {
          (callee.word == "get_world_size" || callee.text == "torch.cuda.is_available" ||
           (asks_c10d && (callee.word == "is_initialized" || callee.word == "is_available")) ||
           (holds(callee.word, "dist") && holds(callee.word, "initialized")));
+}
+
+std::optional<double> turns_over(const Expression& items, const KnownValues& known) {
+  if (items.kind != Node::call) return Evaluator{known}.value(items).length;
+  const Expression& callee = items.parts[0];
+  if (items.parts.size() == 1) {
+    const bool is_view = callee.word == "items" || callee.word == "keys" || callee.word == "values";
+    return is_view && callee.kind == Node::attribute ? turns_over(callee.parts[0], known)
+                                                     : std::nullopt;
+  }
+  if (callee.word == "range" && items.parts.size() == 2)
+    return Evaluator{known}.value(items.parts[1]).number;
+  const bool keeps_all = callee.word == "enumerate" || callee.word == "tqdm" ||
+                         callee.word == "sorted" || callee.word == "reversed";
+  return keeps_all ? turns_over(items.parts[1], known) : std::nullopt;
 }
 
 std::optional<bool> outcome_of(const Expression& condition, const KnownValues& known) {

@@ -31,6 +31,9 @@ struct KnownValues {
   std::optional<int> world_size;
 };
 
+// How many turns a `for` over it has. Nothing if that depends on something unknown.
+std::optional<double> turns_over(const Expression& items, const KnownValues& known);
+
 // Nothing if that depends on something unknown.
 std::optional<bool> outcome_of(const Expression& condition, const KnownValues& known);
 

@@ -176,6 +176,21 @@ TEST_CASE("counters that began at different numbers clear no loop") {
   CHECK(ways.fork() == 1);
 }
 
+TEST_CASE("a loop over as many items on both sides is no candidate") {
+  TwoWays ways{{"for i, name in enumerate(names):", "    if wanted():", "        share(name)",
+                "dist.barrier()"}};
+  ways.maker = call_site(3);
+  ways.lacker = call_site(4);
+  ways.hold(0, 1, {{"len(names)", "2"}});
+  CHECK(ways.candidates() == std::vector{1, 2});
+
+  ways.hold(1, 1, {{"len(names)", "2"}});
+  CHECK(ways.fork() == 2);
+
+  ways.builder.process(0).values[0].values["isinstance(names, DataLoader)"] = "True";
+  CHECK(ways.candidates() == std::vector{1, 2});
+}
+
 TEST_CASE("an exception is a fork") {
   TwoWays ways{{"try:", "    load()", "    if a():", "        dist.all_reduce(x)",
                 "except OSError:", "    dist.barrier()", "dist.broadcast(x)"}};

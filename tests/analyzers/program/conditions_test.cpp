@@ -47,7 +47,8 @@ TEST_CASE("a condition comes out as it does in Python, or not at all") {
     CAPTURE(condition);
     CHECK(outcome_text(condition) == "true");
   }
-  for (const char* condition : {"other() and mask", "9 < n < 12", "n not in [7]", "loss > 0"}) {
+  for (const char* condition : {"other() and mask", "9 < n < 12", "n not in [7]",
+                                "(n, other()) == (3, 1)", "(n, 1) != (7, 1)", "loss > 0"}) {
     CAPTURE(condition);
     CHECK(outcome_text(condition) == "false");
   }
