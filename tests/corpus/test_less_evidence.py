@@ -5,6 +5,7 @@ Each finding must agree with one of the whole bundle's, in its ranks and in its 
 Its ranks agree if it names
 - the culprits, some of them, or nobody;
 - both sides of a disagreement: every rank that it saw, or a cycle, with the culprits among them;
+- every rank, as having exited, if none is seen to wait for another;
 - as absent, also ranks whose evidence is missing. That says only that they were not seen.
 
 Its cause agrees if it is the same, or listed in VAGUER, or only says that a rank is absent.
@@ -41,6 +42,8 @@ VAGUER = {
     "fork-after-init": {"rank-blocked"},
     "device-error": {EXITED},
     "stale-process": {"rendezvous"},
+    # Of a rank that is blocked before it joins, a log has only its peers' timeout at start-up.
+    "rank-blocked": {"rendezvous"},
 }
 DISAGREEMENTS = {
     *(MISMATCH, SKIPPED, UNEVEN, "unused-parameters", "interleaved-models", "thread-race"),
@@ -72,10 +75,11 @@ def contradictions(path, whole, missing=()):
     found = diagnosis(path)
     seen = {one["rank"] for one in found["ranks"]} - set(missing)
     answers = [answer(one) for job in (whole, *whole["other_jobs"]) for one in job["findings"]]
+    all_exited = None if found["waits"] else (EXITED, sorted(seen))
     wrong = [
         less
         for less in map(answer, found["findings"])
-        if not any(agrees(less, one, seen, missing) for one in answers)
+        if less != all_exited and not any(agrees(less, one, seen, missing) for one in answers)
     ]
     shows_nothing = not found["waits"] and all(set(ranks) - seen for _, ranks in answers)
     if found["verdict"] == "healthy" and whole["verdict"] != "healthy" and not shows_nothing:
