@@ -81,9 +81,9 @@ def sample_cases():
         if name in ALSO_ON_NCCL:
             script = f"{case.script} --backend nccl"
             case = replace(case, name=f"{name}_nccl", script=script, on_device=True, stall=8)
-            # NCCL connects ranks with no timeout.
-            never_ends = name in ("order_cycle", "group_creation_mismatch")
-            yield replace(case, ways=("run", "attach")) if never_ends else case
+            # NCCL connects ranks with no timeout, and may finish a call whose sizes differ.
+            never_fails = name in ("order_cycle", "group_creation_mismatch", "collective_mismatch")
+            yield replace(case, ways=("run", "attach")) if never_fails else case
     yield Case("slow_rank", "slow_rank.py", "slow-rank", [2], ways=("run",))
 
 
