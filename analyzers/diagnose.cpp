@@ -6,6 +6,7 @@
 #include "analyzers/blame/lost_ranks.h"
 #include "analyzers/blame/ranking.h"
 #include "analyzers/causes/causes.h"
+#include "analyzers/explain/ended_sleeper.h"
 #include "analyzers/explain/finding_parts.h"
 #include "analyzers/explain/frameworks.h"
 #include "analyzers/explain/gpu_waits.h"
@@ -62,7 +63,9 @@ std::vector<Fact> explain_job(const JobFacts& whole, const std::optional<LoggedJ
       parts.push_back(explain_part(JobFacts{whole.job, std::move(part)}));
   }
   std::vector<Fact> told = join_parts(std::move(parts));
-  return told.empty() ? explain_part(whole, log) : told;
+  if (told.empty()) told = explain_part(whole, log);
+  if (verdict == Verdict::failed) add_ended_sleeper(told, whole);
+  return told;
 }
 
 // What the ranks' waits show of the job.

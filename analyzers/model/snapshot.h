@@ -129,6 +129,12 @@ inline bool waits_for_own_process(const Thread& thread) {
   return call && call->resource == Resource::private_lock && !call->timed;
 }
 
+// The stack of a Python thread that ran the user's code when all of them waited for each other.
+struct LastSleep {
+  Stack stack;
+  Seconds seen_at = 0;
+};
+
 // A TCP socket.
 struct Socket {
   std::string local_address;
@@ -185,6 +191,7 @@ struct Process {
   int thread_count = 0;         // As the kernel counts them. 0 if unknown.
   std::vector<int> handled_signals;
   bool python_stacks_read = false;
+  Rare<LastSleep> last_sleep;  // Of a process that is gone, at the last look that it lived to see.
   // How many groups torch.distributed was asked for, the default one and those without this rank
   // included. 0 if unknown.
   int group_creations = 0;

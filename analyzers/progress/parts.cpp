@@ -9,6 +9,7 @@
 #include "analyzers/progress/cycles.h"
 #include "analyzers/progress/failures.h"
 #include "analyzers/progress/idle_time.h"
+#include "analyzers/progress/endless_sleep.h"
 #include "analyzers/progress/verdict.h"
 
 namespace ddpdiag {
@@ -109,12 +110,7 @@ void join_shared_roots(std::vector<RankSet>& ends, const WaitGraph& graph, const
 // It is stopped, or each of its Python threads sleeps until another of them wakes it.
 bool cannot_wake(const Member& member) {
   if (member.is_gone() || idle_time(member).value_or(0) < proof_after) return false;
-  const Thread* leader = leading_thread(member);
-  return member.is_stopped() ||
-         (leader != nullptr && !leader->python.empty() &&
-          std::ranges::all_of(member.process->threads, [](const Thread& thread) {
-            return thread.python.empty() || waits_for_own_process(thread);
-          }));
+  return member.is_stopped() || endless_sleep_of(*member.process, 0).has_value();
 }
 
 bool hangs_by_itself(const Job& job, const WaitGraph& part) {

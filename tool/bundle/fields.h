@@ -283,6 +283,11 @@ void fields(Is<SentSignal> auto& value, auto&& visit) {
   FIELD(time);
 }
 
+void fields(Is<LastSleep> auto& value, auto&& visit) {
+  FIELD(stack);
+  FIELD(seen_at);
+}
+
 void fields(Is<NcclLink> auto& value, auto&& visit) {
   FIELD(sender);
   FIELD(receiver);
@@ -358,6 +363,7 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(thread_count);
   FIELD(handled_signals);
   FIELD(python_stacks_read);
+  FIELD(last_sleep);
   FIELD(group_creations);
   FIELD(sockets);
   FIELD(gpu_files);

@@ -23,6 +23,7 @@ class QuotedLines {
       add(thread.native);
       if (thread.exception) add(thread.exception->raised_at);
     }
+    if (process.last_sleep) add(process.last_sleep->stack);
     if (process.profile) {
       for (const Stack& stack : process.profile->stacks) add(stack);
     }
@@ -147,6 +148,7 @@ class Redactor {
       clean(thread.native);
       if (thread.exception) clean(*thread.exception);
     }
+    if (process.last_sleep) clean(process.last_sleep->stack);
     for (ConditionValues& condition : process.values)
       std::erase_if(condition.values,
                     [&](const auto& one) { return may_be_secret(one.first, one.second); });

@@ -6,6 +6,7 @@
 #include <ctime>
 #include <set>
 
+#include "analyzers/progress/endless_sleep.h"
 #include "tool/collect/history.h"
 #include "tool/collect/masters.h"
 #include "tool/collect/native/native_reader.h"
@@ -272,6 +273,11 @@ class Round {
       process.oom_kills = history.last.state == RunState::gone
                               ? history.last.oom_kills
                               : known_.oom.now(history.cgroups) - history.oom_kills_at_first;
+      if (process.state == RunState::gone) {
+        process.last_sleep = history.last_sleep;
+      } else if (process.python_stacks_read && !process.ending && !process.sent_signal) {
+        history.last_sleep = endless_sleep_of(process, monotonic_now());
+      }
       Trace trace;
       if (process.trace.source == TraceSource::shim) std::swap(trace, process.trace);
       history.last = process;

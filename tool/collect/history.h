@@ -41,6 +41,7 @@ class OomCounters {
 
 struct ProcessHistory {
   Process last;  // Without threads and sockets; with a trace only if no ring holds it.
+  Rare<LastSleep> last_sleep;
   Cgroups cgroups;
   std::uint64_t oom_kills_at_first = 0;
   CpuMeter cpu;

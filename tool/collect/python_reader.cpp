@@ -21,7 +21,7 @@ namespace ddpdiag {
 namespace {
 
 std::optional<Stack> reread_stack(int pid, const cpython::Runtime& runtime,
-                                  const ThreadState& thread) {
+                                  const PythonThreadState& thread) {
   ProcessMemory source{pid};
   const TargetMemory memory{source};
   const PythonHeap heap{memory, runtime};
@@ -34,7 +34,7 @@ std::optional<Stack> reread_stack(int pid, const cpython::Runtime& runtime,
   });
 }
 
-LivePath read_live_path(int pid, const PythonHeap& heap, const ThreadState& thread) {
+LivePath read_live_path(int pid, const PythonHeap& heap, const PythonThreadState& thread) {
   const FrameChain frames = read_frames(heap, thread);
   Stack stack;
   for (const cpython::CodeFrame& at : frames)
@@ -45,7 +45,7 @@ LivePath read_live_path(int pid, const PythonHeap& heap, const ThreadState& thre
 
 std::optional<std::int64_t> read_variable(const PythonHeap& heap, const Frame& caller,
                                           std::string_view name) {
-  for (const ThreadState& thread : read_thread_states(heap)) {
+  for (const PythonThreadState& thread : read_thread_states(heap)) {
     for (const cpython::CodeFrame& at : read_settled_frames(heap, thread).value_or(FrameChain{})) {
       const Frame frame = heap.frame_at(at.code, at.instruction);
       if (frame.function == caller.function && caller.file.ends_with(frame.file))
@@ -55,7 +55,7 @@ std::optional<std::int64_t> read_variable(const PythonHeap& heap, const Frame& c
   return std::nullopt;
 }
 
-ThreadStates read_python(Process& process, const PythonHeap& heap,
+PythonThreadStates read_python(Process& process, const PythonHeap& heap,
                          const std::vector<LoadedBinary>& binaries, SymbolFinder& finder) {
   InterpreterState state = read_interpreter_state(heap);
   process.python_version = state.python_version;
@@ -63,7 +63,7 @@ ThreadStates read_python(Process& process, const PythonHeap& heap,
   for (const auto& [name, value] : state.environment) process.environment[name] = value;
   process.group_creations = state.groups.creation_count;
   const ThreadIds ids{process, heap.memory()};
-  ThreadStates states;
+  PythonThreadStates states;
   if (state.threads) {
     states = fill_threads(process, std::move(*state.threads), ids);
   } else {
@@ -86,7 +86,7 @@ ThreadStates read_python(Process& process, const PythonHeap& heap,
 
 struct PythonReader::Cache {
   SymbolFinder finder;
-  std::map<int, std::pair<cpython::Runtime, ThreadStates>> unasked;  // By pid, until read_values().
+  std::map<int, std::pair<cpython::Runtime, PythonThreadStates>> unasked;  // By pid, until read_values().
 };
 
 PythonReader::PythonReader() : cache_{std::make_unique<Cache>()} {}
@@ -110,7 +110,7 @@ StackRereader PythonReader::read(Process& process) {
   const std::size_t earlier_gaps = process.gaps.size();
   StackRereader rereader;
   if (runtime) {
-    ThreadStates states =
+    PythonThreadStates states =
         read_python(process, PythonHeap{memory, *runtime}, binaries, cache_->finder);
     cache_->unasked.insert_or_assign(process.pid, std::pair{*runtime, states});
     rereader = [pid = process.pid, known = *runtime, states = std::move(states)](int tid) {

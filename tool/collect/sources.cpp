@@ -39,6 +39,7 @@ Stack frames_of_interest(const Process& process) {
   }
   for (const PrintedException& printed : process.printed.exceptions)
     add(printed.exception.raised_at);
+  if (process.last_sleep) add(process.last_sleep->stack);
   for (const Stack& site : process.trace.sites) add(site);
   if (process.profile) std::ranges::for_each(process.profile->stacks, add);
   return frames;

@@ -88,3 +88,23 @@ TEST_CASE(
   CHECK(says(job.root_cause(), "Its last words: terminate called without"));
   CHECK(says(job.root_cause(), "if the script had come to its end"));
 }
+
+TEST_CASE("a rank that hung before another's failure ended it is a second finding") {
+  for (const Seconds seen_at : {994.0, 997.0}) {
+    JobBuilder job{3};
+    job.ranks({1, 2}).in_group("1", {1, 2}).barrier(20);
+    job.ranks({2}).in_group("1").barrier(30).waiting();
+    job.ranks({0}).raised("ValueError: bad", 7, 998);
+    job.ranks({1, 2}).killed(15, 999).with([](Process& process) {
+      process.sent_signal = SentSignal{15, 50, 998.5};
+    });
+    job.process(1).last_sleep = LastSleep{{user_frame(25)}, seen_at};
+
+    const std::vector<Finding> findings = job.diagnosis().findings;
+
+    CHECK(findings.at(0).culprits == RankSet{0});
+    // Its last call was at 995.
+    REQUIRE(findings.size() == (seen_at > 995 ? 2 : 1));
+    if (findings.size() == 2) CHECK(says(findings[1], "rank 1 was waiting for a lock"));
+  }
+}

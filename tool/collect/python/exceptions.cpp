@@ -42,7 +42,7 @@ Stack traceback_of(const PythonHeap& heap, Address exception) {
 
 }  // namespace
 
-Address handled_exception(const PythonHeap& heap, const ThreadState& thread) {
+Address handled_exception(const PythonHeap& heap, const PythonThreadState& thread) {
   if (heap.layout().thread.exc_info == cpython::absent) return 0;
   // Each running generator adds an item. Before 3.11 one also has a type and a traceback.
   const bool is_triple = heap.layout().minor < 11;

@@ -7,7 +7,7 @@
 namespace ddpdiag {
 
 // The one that the thread handles, or carries through a `finally`; 0 if there is none.
-Address handled_exception(const PythonHeap& heap, const ThreadState& thread);
+Address handled_exception(const PythonHeap& heap, const PythonThreadState& thread);
 
 // Nothing for another object. The message is made of the arguments that are strings or integers.
 std::optional<PythonException> describe_exception(const PythonHeap& heap, Address object);

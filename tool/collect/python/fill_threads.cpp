@@ -21,9 +21,9 @@ int joined_thread(const ThreadObjects& waiter, const std::vector<PythonThread>& 
 
 }  // namespace
 
-ThreadStates fill_threads(Process& process, std::vector<PythonThread> threads,
+PythonThreadStates fill_threads(Process& process, std::vector<PythonThread> threads,
                           const ThreadIds& ids) {
-  ThreadStates states;
+  PythonThreadStates states;
   process.python_stacks_read = true;
   for (PythonThread& found : threads) {
     const int tid = ids.tid_of(found.state.pthread, found.state.native_id);

@@ -6,9 +6,9 @@
 
 namespace ddpdiag {
 
-using ThreadStates = std::map<int, ThreadState>;  // By tid.
+using PythonThreadStates = std::map<int, PythonThreadState>;  // By tid.
 
-ThreadStates fill_threads(Process& process, std::vector<PythonThread> threads,
+PythonThreadStates fill_threads(Process& process, std::vector<PythonThread> threads,
                           const ThreadIds& ids);
 
 }  // namespace ddpdiag

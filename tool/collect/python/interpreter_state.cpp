@@ -65,7 +65,7 @@ InterpreterState read_modules(const PythonHeap& heap) {
               heap, heap.lookup(modules, "torch.distributed.distributed_c10d"))};
 }
 
-PythonThread read_thread(const PythonHeap& heap, const ThreadState& thread,
+PythonThread read_thread(const PythonHeap& heap, const PythonThreadState& thread,
                          const ProcessGroups& groups) {
   const std::optional<FrameChain> frames = read_settled_frames(heap, thread);
   if (!frames) throw BadMemory{};
@@ -82,7 +82,7 @@ PythonThread read_thread(const PythonHeap& heap, const ThreadState& thread,
 }
 
 // The main thread has left the program, and joins threads or runs atexit functions.
-bool is_shutting_down(const PythonHeap& heap, const ThreadState& thread, const Stack& stack) {
+bool is_shutting_down(const PythonHeap& heap, const PythonThreadState& thread, const Stack& stack) {
   const Address main = heap.load(heap.runtime().address + heap.layout().runtime.main_thread);
   return thread.pthread == main &&
          (stack.empty() ||
@@ -109,7 +109,7 @@ InterpreterState read_interpreter_state(const PythonHeap& heap) {
   const auto thread_states = with_retries(heap, [&] { return read_thread_states(heap); });
   if (!thread_states) return state;
   std::vector<PythonThread> threads;
-  for (const ThreadState& thread_state : *thread_states) {
+  for (const PythonThreadState& thread_state : *thread_states) {
     const auto read = [&] { return read_thread(heap, thread_state, state.groups); };
     PythonThread& thread =
         threads.emplace_back(with_retries(heap, read).value_or(PythonThread{thread_state}));

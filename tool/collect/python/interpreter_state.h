@@ -12,7 +12,7 @@
 namespace ddpdiag {
 
 struct PythonThread {
-  ThreadState state;
+  PythonThreadState state;
   std::optional<Stack> stack;  // Nothing if it could not be read.
   std::optional<PythonException> exception;
   ThreadObjects objects;

@@ -71,8 +71,8 @@ std::vector<Address> read_interpreters(const PythonHeap& heap) {
   return found;
 }
 
-std::vector<ThreadState> read_thread_states(const PythonHeap& heap) {
-  std::vector<ThreadState> found;
+std::vector<PythonThreadState> read_thread_states(const PythonHeap& heap) {
+  std::vector<PythonThreadState> found;
   const cpython::ThreadLayout& at = heap.layout().thread;
   for (const Address interpreter : read_interpreters(heap)) {
     const Address holder = gil_holder(heap, interpreter);
@@ -89,7 +89,7 @@ std::vector<ThreadState> read_thread_states(const PythonHeap& heap) {
   return found;
 }
 
-FrameChain read_frames(const PythonHeap& heap, const ThreadState& thread) {
+FrameChain read_frames(const PythonHeap& heap, const PythonThreadState& thread) {
   heap.memory().refresh();
   require(heap.load(thread.address + heap.layout().thread.pthread) == thread.pthread);
   FrameChain frames;
@@ -102,7 +102,7 @@ FrameChain read_frames(const PythonHeap& heap, const ThreadState& thread) {
   return frames;
 }
 
-std::optional<FrameChain> read_settled_frames(const PythonHeap& heap, const ThreadState& thread) {
+std::optional<FrameChain> read_settled_frames(const PythonHeap& heap, const PythonThreadState& thread) {
   std::vector<FrameChain> readings;
   bool at_rest = true;
   for (std::size_t count = 0; count < (at_rest ? readings_at_rest : readings_in_motion); ++count) {

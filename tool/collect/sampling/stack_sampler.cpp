@@ -18,7 +18,7 @@ StackSampler::StackSampler(int pid, SymbolFinder& finder) : pid_{pid}, source_{p
 
 void StackSampler::find_thread(const PythonHeap& heap, int tid) {
   const ThreadIds ids{Process{.pid = pid_, .threads = {{.tid = tid}}}, heap.memory()};
-  for (const ThreadState& thread : read_thread_states(heap)) {
+  for (const PythonThreadState& thread : read_thread_states(heap)) {
     if (ids.tid_of(thread.pthread, thread.native_id) != tid) continue;
     thread_ = thread;
     tid_ = tid;

@@ -34,7 +34,7 @@ class StackSampler {
   ProcessMemory source_;
   std::optional<cpython::Runtime> runtime_;
   int tid_ = 0;
-  ThreadState thread_;
+  PythonThreadState thread_;
   std::map<FrameKey, KnownFrame> frames_;
   std::map<std::vector<const KnownFrame*>, Stack> stacks_;
 };
