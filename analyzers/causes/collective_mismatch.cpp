@@ -28,17 +28,26 @@ Difference difference(const Call& one_call, const Call& other_call, bool transfe
     return {"data type", "convert the tensor to one dtype on every rank before the call."};
   }
   if (one.count != other.count) {
-    return {
-        "size",
-        "give the tensor one shape on every rank: pad it, drop the last short batch, or exchange "
-        "the sizes first (all_gather_object does). If the calls are made in a loop over a dict "
-        "or a set, sort it."};
+    return {"size",
+            "give the tensor one shape on every rank: pad it, or exchange the sizes first "
+            "(all_gather_object does)."};
   }
   if (one.peer != other.peer) {
     return {"root",
             "pass the same src or dst on every rank. If it depends on data, agree on it first."};
   }
   return {"reduction", "pass the same ReduceOp on every rank."};
+}
+
+// Its earlier calls from that line differ among themselves, as in a loop over a dict.
+bool takes_turns(const RankClass& side) {
+  const Call* first = nullptr;
+  for (const Call& call : side.end->communicator->collectives) {
+    if (call.site != side.call->site || call.order >= side.call->order) continue;
+    if (first == nullptr) first = &call;
+    if (call.op != first->op) return true;
+  }
+  return false;
 }
 
 Explanation forgotten_mismatch(const JobFacts& facts) {
@@ -143,10 +152,12 @@ Explanation collective_mismatch(const JobFacts& facts) {
             : fmt::format("{} called {} with another {} than {}.", finding.culprits.text(), call,
                           what, usual.ranks.text());
   }
-  finding.fix = parting.fork() == nullptr
-                    ? fix
-                    : fmt::format("the two arms of {} must make calls that match: {}",
-                                  short_place({finding.fork->file, finding.fork->line}), fix);
+  const bool is_same_kind = transfer || odd.call->op.kind == usual.call->op.kind;
+  if (is_same_kind || finding.fix.empty()) finding.fix = fix;
+  if (is_same_kind && takes_turns(odd))
+    add_advice(finding,
+               "If this line goes through several tensors, take the same ones in one order on "
+               "every rank.");
   return disagreement(finding, Strength::recorded, facts);
 }
 

@@ -151,6 +151,13 @@ const char* fix_for_cycle(const WaitGraph& graph, bool transfers) {
   const bool is_batched = std::ranges::any_of(graph.cycle, [&](Rank rank) {
     return is_at(graph.need_of(rank)->site(), Spot::transfer_batch);
   });
+  const bool all_send = std::ranges::all_of(graph.cycle, [&](Rank rank) {
+    const Call* call = graph.need_of(rank)->call;
+    return call != nullptr && call->op.kind == OpKind::send;
+  });
+  if (all_send && !is_batched)
+    return "a send waits for its receive: let one side receive first, or post both with "
+           "batch_isend_irecv. Check that peers and tags match.";
   return is_batched
              ? "give each send of a batch a receive in the batch that its peer posts at the same "
                "point, with the same peers and tags."

@@ -145,7 +145,7 @@ std::vector<Departure> find_departures(const Job& job, Routines& routines, const
     if (departures.empty()) add_drifts(job, routines, theirs, ours, departures);
     if (const auto first = first_difference(job, ours, theirs)) departures.push_back(*first);
   }
-  if (is_mutual) departures.push_back({ours, theirs});
+  if (is_mutual || ours.place() == theirs.place()) departures.push_back({ours, theirs});
   return departures;
 }
 

@@ -28,8 +28,9 @@ struct Departure {
   std::optional<Drift> drift;  // They parted earlier, and ran on.
 };
 
-// The points at which two ranks may have parted, the earliest first. The last is the calls that they
-// are at, if each needs the other rank. There is none if one rank is only behind the other.
+// The points at which two ranks may have parted, the earliest first. The last is the calls that
+// they are at, if each needs the other rank or both are at one place. There is none if one rank is
+// only behind the other.
 std::vector<Departure> find_departures(const Job& job, Routines& routines, const RankClass& one,
                                        const RankClass& other);
 

@@ -62,12 +62,22 @@ bool happened_before(const Divergence& one, const Divergence& other) {
          time(one.odd()) < time(other.odd());
 }
 
+// The call before failed, as it does when a member dies, and a handler made this one.
+bool may_follow_unseen_rank(const Group& group, std::uint64_t seq) {
+  return std::ssize(group.ends) < group.size &&
+         std::ranges::any_of(group.ends, [&](const GroupEndpoint& end) {
+           const Call* before = end.collective(seq - 1);
+           return before != nullptr && before->state == CallState::failed;
+         });
+}
+
 std::optional<Divergence> earliest_mismatch(const Job& job, const WaitGraph& graph) {
   std::optional<Divergence> earliest;
   for (const Group& group : job.groups) {
     if (std::ranges::none_of(group.ends, [&](const auto& end) { return graph.holds(end.rank()); }))
       continue;
     const auto seq = first_mismatch(group);
+    if (seq && may_follow_unseen_rank(group, *seq)) continue;
     auto divergence = seq ? split_at(group, *seq) : std::nullopt;
     if (divergence && (!earliest || happened_before(*divergence, *earliest)))
       earliest = std::move(divergence);
@@ -88,6 +98,26 @@ std::optional<Divergence> mismatched_transfer(const WaitGraph& graph) {
         {side_of(need),
          {{partner.rank}, partner.end->member, need.group, partner.end, partner.call}},
         0, true);
+  }
+  return std::nullopt;
+}
+
+// A call that went to the wrong group disagrees with whatever came next there. It belongs with the
+// ranks that wait for its caller at the same place.
+std::optional<Divergence> in_wrong_group(const Divergence& mismatch, const WaitGraph& graph) {
+  const RankClass& one = mismatch.odd();
+  if (!mismatch.unfinished || same_place(one.site(), mismatch.usual().site())) return std::nullopt;
+  for (const RankClass* side : {&one, &mismatch.usual()}) {
+    std::optional<RankClass> waiters;
+    for (const WaitEdge& need : graph.needs) {
+      if (side->phase() != Phase::user || need.call == nullptr || need.group == side->group ||
+          need.call->op.kind != side->call->op.kind || !need.awaited.contains(side->member->rank) ||
+          (waiters ? need.group != waiters->group : !same_place(need.site(), side->site())))
+        continue;
+      if (!waiters) waiters = side_of(need);
+      waiters->ranks.insert(need.member->rank);
+    }
+    if (waiters) return make_split({*waiters, *side}, 0, true);
   }
   return std::nullopt;
 }
@@ -252,6 +282,7 @@ class Standoffs {
 
 std::optional<Divergence> find_divergence(const Job& job, const WaitGraph& graph) {
   std::optional<Divergence> divergence = earliest_mismatch(job, graph);
+  if (auto other = divergence ? in_wrong_group(*divergence, graph) : std::nullopt) return other;
   if (!divergence) divergence = mismatched_transfer(graph);
   if (divergence) divergence->are_paired = true;
   if (!divergence) divergence = some_left(job, graph);

@@ -94,6 +94,14 @@ Account read_change(Change change, const Move& one, const Move& other) {
   return account;
 }
 
+// The one whose call disagrees with another in the group that it went to.
+const Member* misplaced_caller(const Move& one, const Move& other) {
+  for (const Move* move : {&one, &other}) {
+    if (first_mismatch(*move->side.group) == move->side.call->seq) return move->side.member;
+  }
+  return nullptr;
+}
+
 // Each went on to the other's call, which it was not on its way to in any case.
 bool are_swapped(const Move& one, const Move& other) {
   const auto goes_on = [](const Move& move, const Move& to) {
@@ -202,8 +210,12 @@ std::optional<Account> read_calls(const Departure& departure) {
   if (auto account = read_lost_transfer(other, one)) return account;
   const bool has_transfer = one.side.is_in_transfer() || other.side.is_in_transfer();
   const bool is_mutual = one.side.needs(other.side) && other.side.needs(one.side);
-  if (const auto change = change_between(one, other); change && is_mutual && !has_transfer)
-    return read_change(*change, one, other);
+  if (const auto change = change_between(one, other); change && !has_transfer) {
+    Account account = read_change(*change, one, other);
+    if (is_mutual) return account;
+    if (account.breaker == nullptr) account.breaker = misplaced_caller(one, other);
+    return account.breaker != nullptr ? std::optional{account} : std::nullopt;
+  }
   if (are_in_other_threads(one.side, other.side)) {
     const bool is_ones = !thread_role(one.side.site()).empty();
     return account_of(EditKind::skipped, is_ones ? one : other, is_ones ? other : one);

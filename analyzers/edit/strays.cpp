@@ -71,7 +71,7 @@ bool is_all_seen(const Job& job, const Move& maker, const Move& lacker) {
   const Group& group = *maker.side.group;
   const bool lacks_rank = std::ssize(group.ends) < group.size && !job.unseen_ranks().empty();
   return !lacks_rank && maker.routine->is_counted && lacker.routine->is_counted &&
-         maker.side.trace().sites.size() > 1;
+         maker.side.member->has_history() && !maker.side.site().empty();
 }
 
 }  // namespace

@@ -100,6 +100,7 @@ class ForkFinder {
       parting.is_swap = seen->gate.kind == GateKind::branch && is_swap(*seen);
       return parting;
     }
+    doubt_earlier_turns();
     narrow_by_counters();
     std::erase_if(open_, [&](const WeighedGate& one) {
       return one.turns_lacker_away == false || (is_current_ && has_equal_turns(one));
@@ -150,6 +151,28 @@ class ForkFinder {
       one.turns_lacker_away.reset();
     }
     return one;
+  }
+
+  // A turn without any call leaves no trace until the loop ends, and by then the values are new:
+  //
+  //   for batch in loader:
+  //       if is_empty(batch): continue
+  //       model(batch).backward()
+  void doubt_earlier_turns() {
+    const auto loop = std::ranges::find(open_, GateKind::loop,
+                                        [](const WeighedGate& one) { return one.gate.kind; });
+    if (loop == open_.end()) return;
+    const bool is_only_call = std::ranges::equal(paths_.maker, paths_.last_common, is_same_line);
+    for (WeighedGate& one : open_) {
+      const bool empties_turn = one.gate.jump == Jump::next_turn ||
+                                (is_only_call && one.gate.kind != GateKind::loop &&
+                                 (one.gate.jump == Jump::none || one.depth > loop->depth));
+      if (position_of(one) < position_of(*loop) || !empties_turn || one.turns_lacker_away != false)
+        continue;
+      one.turns_lacker_away.reset();
+      one.maker.values.clear();
+      one.lacker.values.clear();
+    }
   }
 
   // A lacker that began the maker's turn of a loop did not run out of turns. One that did not begin

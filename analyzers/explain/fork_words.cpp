@@ -78,6 +78,8 @@ std::optional<std::string> fix_at_fork(const Parting& parting) {
     case GateKind::branch:
       if (parting.is_swap)
         return fmt::format("make the calls in the same order on both arms of {}.", place);
+      if (fork->call_line == fork->location.line)
+        return agree + ", or make that line's call on all of them.";
       if (tests_rank(fork->condition))
         return fmt::format("run line {} on all ranks of its group, whatever the test at {} gives.",
                            fork->call_line, place);

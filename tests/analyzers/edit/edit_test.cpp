@@ -155,3 +155,29 @@ TEST_CASE("a first call of one rank's accuses nobody while a third rank is unsee
 
   CHECK(job.root_cause().culprits == RankSet{0, 1});
 }
+
+TEST_CASE("a call that went to another group is shown beside the rank that waits for it") {
+  for (const int earlier : {0, 3}) {
+    JobBuilder job{4};
+    const auto in_pair = [&](Rank rank) {
+      return job.ranks({rank}).in_group(rank < 2 ? "1" : "2", {rank & 2, rank | 1});
+    };
+    const auto across = [&](Rank rank) {
+      return job.ranks({rank}).in_group(rank % 2 == 0 ? "3" : "4", {rank & 1, rank | 2});
+    };
+    for (Rank rank = 0; rank < 4; ++rank) {
+      in_pair(rank);
+      across(rank);
+      for (int step = 0; step < earlier; ++step) {
+        in_pair(rank).all_reduce(4, 20);
+        across(rank).barrier(21);
+      }
+      (rank == 3 ? across(rank) : in_pair(rank)).all_reduce(4, 20);
+      (rank < 2 ? across(rank).barrier(21) : job.ranks({rank})).waiting();
+    }
+
+    CHECK(job.root_cause().cause == Cause::order_cycle);
+    CHECK(job.root_cause().culprits == RankSet{3});
+    CHECK(says(job.root_cause(), "in group 4, where rank 2 called it in group 2"));
+  }
+}
