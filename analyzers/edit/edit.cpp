@@ -127,9 +127,14 @@ const Member* breaker_of(const Move& one, const Move& other) {
 
 // The two ends of a transfer are different lines, so the lacker is compared with its own past.
 std::optional<Account> read_lost_transfer(const Move& maker, const Move& lacker) {
+  if (maker.side.call == nullptr || lacker.side.call == nullptr) return std::nullopt;
   const std::span<const Step> path = lacker.usual_path();
-  if (!maker.side.is_in_transfer() || breaker_of(maker, lacker) != lacker.side.member ||
-      path.empty() || std::ranges::count(path, lacker.place(), &Step::place) == 0)
+  // PyTorch's recorder holds none of Gloo's transfers.
+  const bool is_recorded =
+      lacker.side.trace().source == TraceSource::shim || maker.side.group->backend != "gloo";
+  if (!maker.side.is_in_transfer() || !is_recorded ||
+      breaker_of(maker, lacker) != lacker.side.member || path.empty() ||
+      std::ranges::count(path, lacker.place(), &Step::place) == 0)
     return std::nullopt;
   const auto is_answer = [&](const Step& step) {
     const Operation& op = step.call->op;
@@ -198,6 +203,7 @@ std::optional<Account> read_surplus(Routines& routines, const Departure& departu
   edit.site = maker.side.trace().site(best->site);
   edit.operation = best->kind;
   edit.last_common = {};
+  account.has_moves = false;
   edit.earlier = departure.other.routine->count(routines.place_of(edit.site, best->kind), 0);
   edit.is_step = phase_of(edit.site) == Phase::backward;
   return account;

@@ -83,7 +83,7 @@ Strays find_strays(const Job& job, Routines& routines, const Divergence& diverge
   const Edit& edit = account.edit;
   Strays fewer = by_size(divergence);
   if (divergence.sides.size() > 2) return fewer;
-  if (edit.kind != EditKind::unknown) {
+  if (edit.kind != EditKind::unknown && account.has_moves) {
     if (auto strays = by_witnesses(job, routines, divergence, maker, lacker)) return *strays;
   }
   if (account.breaker != nullptr)
@@ -92,8 +92,10 @@ Strays find_strays(const Job& job, Routines& routines, const Divergence& diverge
   const bool are_alike = maker.place() == lacker.place() || maker.side.is_in_transfer();
   if (edit.kind == EditKind::changed && are_alike) return fewer;
   if (!is_all_seen(job, maker, lacker)) return fewer;
-  if (is_alone_in_habit(maker, lacker)) return {lacker.side.ranks, Reason::habit};
-  if (is_alone_in_habit(lacker, maker)) return {maker.side.ranks, Reason::habit};
+  if (account.has_moves && is_alone_in_habit(maker, lacker))
+    return {lacker.side.ranks, Reason::habit};
+  if (account.has_moves && is_alone_in_habit(lacker, maker))
+    return {maker.side.ranks, Reason::habit};
   if (edit.kind == EditKind::turns) return {lacker.side.ranks, Reason::novelty};
   if (edit.is_omission() && edit.earlier == 0)
     return {(edit.is_step && !edit.has_drifted ? lacker : maker).side.ranks, Reason::novelty};

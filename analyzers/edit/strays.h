@@ -13,6 +13,7 @@ struct Account {
   Move lacker;
   // The side that did what the routine rules out, if the other kept to it.
   const Member* breaker = nullptr;
+  bool has_moves = true;  // Otherwise only counts show the edit, and the moves are much later.
 };
 
 // Every program comes to new lines, and every loop ends, so a new step alone accuses nobody. The

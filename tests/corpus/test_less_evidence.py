@@ -4,7 +4,8 @@ Each finding must agree with one of the whole bundle's, in its ranks and in its 
 
 Its ranks agree if it names
 - the culprits, some of them, or nobody;
-- both sides of a disagreement: every rank that it saw, or a cycle, with the culprits among them;
+- both sides of a disagreement, with the culprits among them: every rank that it saw, a cycle, or
+  two sides of which it says that nothing shows which is right;
 - every rank, as having exited, if none is seen to wait for another;
 - as absent, also ranks whose evidence is missing. That says only that they were not seen.
 
@@ -55,11 +56,11 @@ def answer(finding):
     return finding["cause"], finding["culprit_ranks"]
 
 
-def agrees(less, whole, seen, missing):
+def agrees(less, whole, seen, missing, says_tie=False):
     (cause, named), (real_cause, culprits) = less, whole
     if cause == "rank-absent" or (cause == "rendezvous" and set(named) & set(missing)):
         return set(named) <= {*culprits, *missing}
-    has_all_sides = cause == CYCLE or (cause in DISAGREEMENTS and set(named) == seen)
+    has_all_sides = cause == CYCLE or says_tie or (cause in DISAGREEMENTS and set(named) == seen)
     is_tie = has_all_sides and set(named) >= set(culprits)
     causes = {real_cause, *VAGUER.get(real_cause, ())}
     return cause in causes and (set(named) <= set(culprits) or is_tie)
@@ -76,11 +77,14 @@ def contradictions(path, whole, missing=()):
     seen = {one["rank"] for one in found["ranks"]} - set(missing)
     answers = [answer(one) for job in (whole, *whole["other_jobs"]) for one in job["findings"]]
     all_exited = None if found["waits"] else (EXITED, sorted(seen))
-    wrong = [
-        less
-        for less in map(answer, found["findings"])
-        if less != all_exited and not any(agrees(less, one, seen, missing) for one in answers)
-    ]
+    wrong = []
+    for finding in found["findings"]:
+        less = answer(finding)
+        says_tie = any("Nothing shows which side is right" in one for one in finding["evidence"])
+        if less != all_exited and not any(
+            agrees(less, one, seen, missing, says_tie) for one in answers
+        ):
+            wrong.append(less)
     shows_nothing = not found["waits"] and all(set(ranks) - seen for _, ranks in answers)
     if found["verdict"] == "healthy" and whole["verdict"] != "healthy" and not shows_nothing:
         wrong.append("healthy")

@@ -29,6 +29,7 @@ class JobProgress {
     state_ += inode + header.progress_at + header.exited.time;
     // A forked child's call on what it inherited never finishes.
     is_waiting_ |= ring.has_unfinished_call || header.inherited_use.time != 0;
+    if (header.exited.value != 0) failed_at_ = std::max(failed_at_, header.exited.time);
     if (header.exited.time != 0) return;
     std::uint64_t waits_since = UINT64_MAX;
     for (const RingCounters::Thread& thread : ring.threads) {
@@ -50,12 +51,14 @@ class JobProgress {
       add_lull(kind_of(thread.waits), thread.tid, thread.since);
     if (all_wait_since_ != 0 && all_wait_since_ != UINT64_MAX)
       add_lull(Lull::Kind::all_wait, 0, all_wait_since_);
+    if (failed_at_ != 0 && is_waiting_) add_lull(Lull::Kind::failure, 0, failed_at_);
   }
 
  private:
   std::uint64_t progress_at_ = 0;
   std::uint64_t state_ = 0;  // Changes with each call, and when a rank ends.
   std::uint64_t all_wait_since_ = 0;
+  std::uint64_t failed_at_ = 0;
   bool is_waiting_ = false;
   std::vector<RingCounters::Thread> threads_;
 };

@@ -18,6 +18,7 @@ struct Lull {
     all_wait,  // Each rank of a job has a thread in a wait.
     wait,      // A thread in one wait, or a job with an unfinished call.
     silence,   // A thread, or a job, that makes no call.
+    failure,   // A rank is exiting with an error while others wait. Its launcher will end them.
   };
 
   Kind kind = Kind::silence;
