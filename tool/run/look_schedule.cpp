@@ -29,7 +29,7 @@ LookSchedule::LookSchedule(Seconds stall, std::vector<Seconds> deadlines)
   const Seconds silence = std::min(stall, longest_pause) / 4;
   patience_[Lull::Kind::all_wait] = {std::min(proof_after + margin, most), most};
   patience_[Lull::Kind::wait] = {std::min(inferred_proof_after, most), most};
-  patience_[Lull::Kind::failure] = {0, 0};
+  patience_[Lull::Kind::failure] = {std::min(proof_after, most), std::min(proof_after, most)};
   patience_[Lull::Kind::silence] = {silence, silence};
 }
 

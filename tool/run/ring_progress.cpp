@@ -7,6 +7,7 @@
 #include <csignal>
 #include <memory>
 
+#include "analyzers/program/traceback_parser.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/task_stat.h"
 #include "tool/collect/ring/ring_trace.h"
@@ -17,19 +18,32 @@
 namespace ddpdiag {
 namespace {
 
+// A rank that is still there after this long has got over its error.
+constexpr Seconds time_of_failure = 2;
+
 std::uint64_t lull_id(Lull::Kind kind, std::uint64_t subject, std::uint64_t since) {
   return (subject * 4 + static_cast<std::uint64_t>(kind)) * 0x9e3779b97f4a7c15 + since;
 }
 
+// A rank has printed a traceback after the first `known` bytes of its stderr.
+bool has_raised(const RingFile& file, const ring::Header& header, std::uint64_t known) {
+  if (header.call_count == 0 || header.stderr_size <= known) return false;
+  const std::string tail = file.stderr_tail(header.stderr_size);
+  const std::size_t fresh = std::min<std::uint64_t>(header.stderr_size - known, tail.size());
+  return tail.find(traceback_start, tail.size() - fresh) != tail.npos;
+}
+
 class JobProgress {
  public:
-  void add(std::uint64_t inode, const RingCounters& ring) {
+  void add(std::uint64_t inode, const RingCounters& ring, Seconds raised_at) {
     const ring::Header& header = ring.header;
     progress_at_ = std::max(progress_at_, header.progress_at);
     state_ += inode + header.progress_at + header.exited.time;
     // A forked child's call on what it inherited never finishes.
     is_waiting_ |= ring.has_unfinished_call || header.inherited_use.time != 0;
-    if (header.exited.value != 0) failed_at_ = std::max(failed_at_, header.exited.time);
+    // Python takes a while to exit after its traceback, and the launcher then no time at all.
+    failed_at_ = std::max(
+        {failed_at_, raised_at, header.exited.value != 0 ? seconds_of(header.exited.time) : 0});
     if (header.exited.time != 0) return;
     std::uint64_t waits_since = UINT64_MAX;
     for (const RingCounters::Thread& thread : ring.threads) {
@@ -51,14 +65,15 @@ class JobProgress {
       add_lull(kind_of(thread.waits), thread.tid, thread.since);
     if (all_wait_since_ != 0 && all_wait_since_ != UINT64_MAX)
       add_lull(Lull::Kind::all_wait, 0, all_wait_since_);
-    if (failed_at_ != 0 && is_waiting_) add_lull(Lull::Kind::failure, 0, failed_at_);
+    if (is_waiting_ && now - failed_at_ < time_of_failure)
+      add_lull(Lull::Kind::failure, 0, static_cast<std::uint64_t>(failed_at_ * 1e9));
   }
 
  private:
   std::uint64_t progress_at_ = 0;
   std::uint64_t state_ = 0;  // Changes with each call, and when a rank ends.
   std::uint64_t all_wait_since_ = 0;
-  std::uint64_t failed_at_ = 0;
+  Seconds failed_at_ = 0;
   bool is_waiting_ = false;
   std::vector<RingCounters::Thread> threads_;
 };
@@ -109,7 +124,10 @@ bool ProgressMonitor::has_vanished(Watched& watched) const {
 
 void ProgressMonitor::update(std::uint64_t inode, const std::string& path, Watched& watched) const {
   try {
+    const std::uint64_t printed = watched.last.header.stderr_size;
     watched.last = watched.file->progress();
+    if (has_raised(*watched.file, watched.last.header, printed))
+      watched.raised_at = monotonic_now();
   } catch (const Error&) {
     return watched.file.reset();
   }
@@ -160,7 +178,8 @@ RingProgress ProgressMonitor::take() {
     if (!watched.file || (header.flags & ring::replaced_by_exec) != 0) continue;
     const bool waits = std::ranges::any_of(watched.last.threads, &RingCounters::Thread::waits);
     if (is_launcher && !waits && !may_poll_for_nodes(watched)) continue;
-    (is_launcher ? waiting_launchers : jobs)[header.store.port].add(inode, watched.last);
+    (is_launcher ? waiting_launchers : jobs)[header.store.port].add(inode, watched.last,
+                                                                    watched.raised_at);
   }
   // torchrun waits for the other nodes before it starts any rank.
   if (progress.progress_at == 0) jobs.merge(waiting_launchers);

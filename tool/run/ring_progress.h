@@ -18,7 +18,7 @@ struct Lull {
     all_wait,  // Each rank of a job has a thread in a wait.
     wait,      // A thread in one wait, or a job with an unfinished call.
     silence,   // A thread, or a job, that makes no call.
-    failure,   // A rank is exiting with an error while others wait. Its launcher will end them.
+    failure,   // A rank has just failed while others wait. Its launcher will end them.
   };
 
   Kind kind = Kind::silence;
@@ -58,6 +58,7 @@ class ProgressMonitor {
     RingCounters last;
     bool has_had_children = false;
     Seconds seen_alive_at = 0;
+    Seconds raised_at = 0;    // When it was last seen to have printed a traceback.
     std::uint64_t bytes = 0;  // Once it is closed.
   };
 

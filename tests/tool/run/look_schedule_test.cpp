@@ -30,7 +30,7 @@ std::vector<Seconds> looks_during(LookSchedule& schedule, Lull lull, Seconds sta
 TEST_CASE("ranks that wait beside one that fails are looked at before their launcher ends them") {
   LookSchedule schedule{60, {6, 60}};
 
-  CHECK(looks_during(schedule, {Lull::Kind::failure, 1}, 1000, 0.1) == std::vector{0.0});
+  CHECK(looks_during(schedule, {Lull::Kind::failure, 1}, 1000, 0.4).size() == 1);
 }
 
 TEST_CASE("ranks that all wait are looked at soon, then at each deadline, and ever more rarely") {

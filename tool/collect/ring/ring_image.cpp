@@ -172,13 +172,7 @@ RingImage RingFile::image() const {
   image.directory = read_text(offsetof(File, directory), sizeof File::directory);
   image.environment = read_text(offsetof(File, environment), sizeof File::environment);
 
-  std::string& tail = image.stderr_tail;
-  tail = read_text(offsetof(File, stderr_tail),
-                   std::min<std::uint64_t>(header.stderr_size, ring::stderr_capacity));
-  if (header.stderr_size > ring::stderr_capacity) {
-    std::rotate(tail.begin(), tail.begin() + long(header.stderr_size % ring::stderr_capacity),
-                tail.end());
-  }
+  image.stderr_tail = stderr_tail(header.stderr_size);
   if (header.version >= 4) {
     image.secrets = read<std::uint64_t>(offsetof(File, secrets), ring::secret_capacity);
     image.network = read<std::uint64_t>(offsetof(File, network), 1).front();
@@ -191,6 +185,14 @@ ProgramThread RingFile::program_thread() const {
   static_assert(offsetof(ring::Pace, tid) == 0 && offsetof(ring::Pace, is_waiting) == 4);
   const std::vector<std::int32_t> words = read<std::int32_t>(offsetof(File, pace), 2);
   return {words[0], words[1] != 0};
+}
+
+std::string RingFile::stderr_tail(std::uint64_t size) const {
+  std::string tail =
+      read_text(offsetof(File, stderr_tail), std::min<std::uint64_t>(size, ring::stderr_capacity));
+  if (size > ring::stderr_capacity)
+    std::rotate(tail.begin(), tail.begin() + long(size % ring::stderr_capacity), tail.end());
+  return tail;
 }
 
 RingCounters RingFile::progress() const {

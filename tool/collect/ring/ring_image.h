@@ -72,6 +72,8 @@ class RingFile {
   [[nodiscard]] RingImage image() const;
   [[nodiscard]] RingCounters progress() const;
   [[nodiscard]] ProgramThread program_thread() const;
+  // What is held of the first `size` bytes of its stderr, oldest first.
+  [[nodiscard]] std::string stderr_tail(std::uint64_t size) const;
 
  private:
   template <typename Item>
