@@ -23,7 +23,7 @@ HANGS = [
     ("transformers", "evaluate", SKIPPED, [0], ["is_world_process_zero()"]),
     ("fsdp2", "gather", SKIPPED, [0], ["full_tensor()", "mesh dimension shard"]),
     ("fsdp2", "save", SKIPPED, [0], ["dcp.save()"]),
-    ("fsdp2", "uneven", UNEVEN, [3], ["same number of batches", "mesh dimension"]),
+    ("fsdp2", "uneven", UNEVEN, [3], ["every rank", "mesh dimension"]),
     ("compile", "branch", SKIPPED, [0], ["torch.compile"]),
     ("deepspeed", "save", SKIPPED, [0], ["engine.save_checkpoint()"]),
     ("deepspeed", "uneven", UNEVEN, [1], ["engine.step()"]),
