@@ -276,7 +276,7 @@ class Round {
       if (process.state == RunState::gone) {
         process.last_sleep = history.last_sleep;
       } else if (process.python_stacks_read && !process.ending && !process.sent_signal) {
-        history.last_sleep = endless_sleep_of(process, monotonic_now());
+        history.last_sleep = endless_sleep_of(process, began_at_);
       }
       Trace trace;
       if (process.trace.source == TraceSource::shim) std::swap(trace, process.trace);
@@ -315,6 +315,7 @@ class Round {
 
   Knowledge& known_;
   const CollectRequest& request_;
+  Seconds began_at_ = monotonic_now();
   OpenFiles files_;
   std::optional<ProcessTable> table_;
   std::map<ProcessKey, Process> processes_;
