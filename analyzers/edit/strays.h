@@ -1,20 +1,9 @@
 // Which side of a divergence left the common path.
 #pragma once
 
-#include "analyzers/edit/departure.h"
-#include "analyzers/edit/edit.h"
+#include "analyzers/edit/account.h"
 
 namespace ddpdiag {
-
-// An edit, with the moments at which its sides parted.
-struct Account {
-  Edit edit;
-  Move maker;
-  Move lacker;
-  // The side that did what the routine rules out, if the other kept to it.
-  const Member* breaker = nullptr;
-  bool has_moves = true;  // Otherwise only counts show the edit, and the moves are much later.
-};
 
 // Every program comes to new lines, and every loop ends, so a new step alone accuses nobody. The
 // first of these that tells the sides apart decides: what other groups did at the same point, a

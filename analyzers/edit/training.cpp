@@ -34,7 +34,8 @@ bool is_training_loop(const Move& maker, const Move& lacker, const std::vector<F
   if (loops.empty()) return has_backward(lacker, lacker.usual_path());
   const Sources sources = sources_of(maker.side, lacker.side);
   return std::ranges::any_of(trace.sites, [&](const Stack& site) {
-    return phase_of(site) == Phase::backward && std::ranges::count(compare_sites(sources, {}, site).loops, loops.back()) > 0;
+    return phase_of(site) == Phase::backward &&
+           std::ranges::count(compare_sites(sources, {}, site).loops, loops.back()) > 0;
   });
 }
 
