@@ -5,6 +5,7 @@
 #include "analyzers/job/alignment.h"
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/nccl.h"
+#include "analyzers/program/control_flow.h"
 
 namespace ddpdiag {
 namespace {
@@ -39,8 +40,15 @@ Difference difference(const Call& one_call, const Call& other_call, bool transfe
   return {"reduction", "pass the same ReduceOp on every rank."};
 }
 
-// Its earlier calls from that line differ among themselves, as in a loop over a dict.
+// The call's line uses a loop's variable, or its earlier calls differ among themselves.
 bool takes_turns(const RankClass& side) {
+  const Sources& sources = side.member->snapshot->sources;
+  if (const Stack frames = user_frames(side.site()); !frames.empty()) {
+    const std::string line = source_line(sources, frames.front().file, frames.front().line);
+    for (const std::string& name : loop_variables(sources, frames.front())) {
+      if (holds_any(line, {"[" + name + "]", "(" + name + ")", "(" + name + "."})) return true;
+    }
+  }
   const Call* first = nullptr;
   for (const Call& call : side.end->communicator->collectives) {
     if (call.site != side.call->site || call.order >= side.call->order) continue;

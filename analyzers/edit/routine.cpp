@@ -68,24 +68,33 @@ PlaceId Routine::place_after(PlaceId place, std::uint64_t earlier) const {
 }
 
 std::span<const Step> Routine::usual_path(std::size_t at) const {
-  // The Z algorithm, backwards: alike[n] is how many calls before `at` equal those before `at - n`.
   const auto back = [&](std::size_t distance) { return steps[at - 1 - distance].place; };
+  std::unordered_map<PlaceId, std::size_t> last_use;
+  for (std::size_t distance = 0; distance < at; ++distance)
+    last_use.try_emplace(back(distance), distance);
+  // The match takes in the due call's last use. Or it ends there, against the start of the program
+  // or a call that has not come again.
+  const auto is_telling = [&](std::size_t period, std::size_t length) {
+    const std::size_t since = last_use.at(back(period - 1));
+    const std::size_t end = period + length;
+    return length > since || end == at || (length == since && last_use.at(back(end)) == end);
+  };
+  // The Z algorithm, backwards: alike[n] is how many calls before `at` equal those before `at - n`.
   std::vector<std::size_t> alike(at + 1);
-  std::unordered_map<PlaceId, std::size_t> latest;  // How far back each place was last used.
-  std::tuple<std::size_t, bool> best_match;
   std::size_t best = 0;
+  std::size_t latest = 0;
+  std::uint64_t matches = 0;
   for (std::size_t period = 1, from = 0, to = 0; period < at; ++period) {
     std::size_t& length = alike[period];
     if (period < to) length = std::min(to - period, alike[period - from]);
     while (period + length < at && back(length) == back(period + length)) ++length;
     if (period + length > to) std::tie(from, to) = std::pair{period, period + length};
-    const std::size_t since = latest.try_emplace(back(period - 1), period).first->second;
-    // Of equal matches, one that takes in the due call's last use is the better.
-    const std::tuple match{length, length >= since || period + length == at};
-    if (length == 0 || match <= best_match) continue;
-    best_match = match;
-    best = length + 1 >= since || period + length == at ? period : 0;
+    if (length > 0 && matches++ == 0) latest = period;
+    if (length > alike[best] && is_telling(period, length)) best = period;
   }
+  // Failing that, the last call may always have been followed by one and the same.
+  if (best == 0 && latest != 0 && count_moves(back(0), back(latest - 1), at) == matches)
+    best = latest;
   return std::span{steps}.subspan(at - best, best);
 }
 

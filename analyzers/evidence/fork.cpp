@@ -304,10 +304,13 @@ class ForkFinder {
         for (const auto& [value, ranks] : by_value) all.push_back({name, RankSet{ranks}, value});
       }
     }
-    // That an object is there says something only beside a None.
+    // That an object is there says something only beside a None, and a rank's own number never.
     std::set<std::string> told;
     for (const RankValue& value : all) {
-      if (value.value != not_none && !is_loader_name(value.name)) told.insert(value.name);
+      const bool is_own_number = holds(value.name, "rank") && value.ranks.size() == 1 &&
+                                 value.value == std::to_string(value.ranks.front());
+      if (value.value != not_none && !is_loader_name(value.name) && !is_own_number)
+        told.insert(value.name);
     }
     std::erase_if(all, [&](const RankValue& value) { return !told.contains(value.name); });
     return all;

@@ -81,8 +81,9 @@ std::optional<std::string> fix_at_fork(const Parting& parting) {
       if (fork->call_line == fork->location.line)
         return agree + ", or make that line's call on all of them.";
       if (tests_rank(fork->condition))
-        return fmt::format("run line {} on all ranks of its group, whatever the test at {} gives.",
-                           fork->call_line, place);
+        return fmt::format(
+            "let all ranks of its group run line {}, or none: the test at {} depends on the rank.",
+            fork->call_line, place);
       return fmt::format("{}, or run line {} on all of them.", agree, fork->call_line);
     case GateKind::exit:
       if (tests_rank(fork->condition))

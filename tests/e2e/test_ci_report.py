@@ -51,7 +51,9 @@ def test_junit_fails_that_test_alone(run, file):
 def test_github_gets_an_annotation_and_a_summary(run):
     _, line = line_marked(SUITE, "the guilty line")
 
-    assert f"\n::error file={SUITE.relative_to(ROOT)},line={line}," in run.output()
+    # The error is at the condition above the call, where the ranks parted.
+    assert f"\n::error file={SUITE.relative_to(ROOT)},line={line - 1}," in run.output()
+    assert f"\n::notice file={SUITE.relative_to(ROOT)},line={line}," in run.output()
     assert run.output().count("\n::error") == 1
     assert all(
         ",line=" in notice and "file=/" not in notice

@@ -132,12 +132,16 @@ TEST_CASE("a stage that left out a send is named by its own earlier steps") {
 }
 
 TEST_CASE("a short second epoch is not taken for the end of the first") {
-  for (int turns = 1; turns < 6; ++turns) {
-    CAPTURE(turns);
+  for (int variant = 0; variant < 10; ++variant) {
+    CAPTURE(variant);
+    const int turns = variant / 2 + 1;
     JobBuilder job{2};
     job.source(18, {"for epoch in range(3):", "    for x in loader:", "        a()", "        b()",
                     "        c()", "    dist.barrier()"});
-    steps(job.all(), 6).barrier(23);
+    steps(job.all(), 1).all_reduce(1, 20);
+    // DDP makes a call more in its second step.
+    if (variant % 2 == 1) job.all().call({OpKind::broadcast}, ddp_site(21, "forward"));
+    steps(job.all().all_reduce(2, 21).all_reduce(3, 22), 4).barrier(23);
     steps(job.all(), turns);
     job.ranks({0}).all_reduce(1, 20).waiting();
     job.ranks({1}).barrier(23).waiting();
@@ -145,6 +149,16 @@ TEST_CASE("a short second epoch is not taken for the end of the first") {
     CHECK(job.root_cause().culprits == RankSet{1});
     CHECK_FALSE(says(job.root_cause(), "DistributedSampler"));
   }
+}
+
+TEST_CASE("a call that came only once does not hide the routine") {
+  JobBuilder job{2};
+  steps(job.all(), 1).all_reduce(1, 20).call({OpKind::broadcast}, ddp_site(21, "forward"));
+  job.all().all_reduce(2, 21).all_reduce(3, 22);
+  job.ranks({0}).all_reduce(1, 20).waiting();
+  job.ranks({1}).all_reduce(2, 21).waiting();
+
+  CHECK(job.root_cause().culprits == RankSet{1});
 }
 
 TEST_CASE("a first call of one rank's accuses nobody while a third rank is unseen") {
