@@ -97,8 +97,8 @@ Strays find_strays(const Job& job, Routines& routines, const Divergence& diverge
   if (account.has_moves && is_alone_in_habit(lacker, maker))
     return {maker.side.ranks, Reason::habit};
   if (edit.kind == EditKind::turns) return {lacker.side.ranks, Reason::novelty};
-  if (edit.is_omission() && edit.earlier == 0)
-    return {(edit.is_step && !edit.has_drifted ? lacker : maker).side.ranks, Reason::novelty};
+  if (edit.is_step && !edit.has_drifted) return {lacker.side.ranks, Reason::novelty};
+  if (edit.is_omission() && edit.earlier == 0) return {maker.side.ranks, Reason::novelty};
   return fewer;
 }
 

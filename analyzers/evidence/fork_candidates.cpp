@@ -160,8 +160,13 @@ class CandidateFinder {
     // A call that some turns leave out may have been made in an earlier turn.
     const bool is_in_every_turn = std::ranges::all_of(
         theirs, [&](const Gate& gate) { return std::ranges::count(ours, gate) > 0; });
+    // Nothing but what they share leads past the maker's call, so it was due in that same turn.
+    bool has_own_gates = std::ranges::any_of(
+        ours, [&](const Gate& gate) { return std::ranges::count(theirs, gate) == 0; });
+    for (std::size_t depth = common.depth + 1; depth < maker_.size(); ++depth)
+      has_own_gates |= !gates_at(depth, maker_[depth].line).empty();
     const bool is_same_turn = common.line && *common.line < maker_[common.depth].line &&
-                              (loops.empty() || is_in_every_turn);
+                              (loops.empty() || is_in_every_turn || !has_own_gates);
     std::erase_if(gates_, [&](const PlacedGate& one) {
       const bool is_shared = one.depth < common.depth || (one.depth == common.depth &&
                                                           std::ranges::count(theirs, one.gate) > 0);
@@ -170,7 +175,10 @@ class CandidateFinder {
                                 std::pair{loops.front().depth, loops.front().header->first};
       // An exception can come at any time.
       const bool may_come_later = one.gate.kind == GateKind::attempt && one.gate.jump == Jump::none;
-      return is_shared && (is_same_turn || is_before_loops) && !one.is_seen && !may_come_later;
+      const bool is_between = one.depth == common.depth && common.line < one.gate.line() &&
+                              one.gate.line() < maker_[one.depth].line;
+      return is_shared && !is_between && (is_same_turn || is_before_loops) && !one.is_seen &&
+             !may_come_later;
     });
   }
 

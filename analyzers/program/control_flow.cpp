@@ -116,6 +116,8 @@ std::partial_ordering compare_turns(const Sources& sources, const Stack& one, co
   for (auto ours = own.rbegin(), theirs = foreign.rbegin();
        ours != own.rend() && theirs != foreign.rend() && *ours == *theirs; ++ours, ++theirs) {
     for (const std::string& name : variables_of(sources, *ours)) {
+      // A launcher's loop over the ranks gives each its own number.
+      if (holds(name, "rank")) continue;
       if (!ours->frame.locals.contains(name) || !theirs->frame.locals.contains(name)) continue;
       const auto number = [&](const Block& loop) {
         return std::strtoll(loop.frame.locals.at(name).c_str(), nullptr, 10);

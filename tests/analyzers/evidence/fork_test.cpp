@@ -227,3 +227,22 @@ TEST_CASE("a rank in the next turn has not left the loop, and its new values are
 
   CHECK(ways.candidates() == std::vector{3});
 }
+
+TEST_CASE("a test that both sides passed on their way to the last common call is no candidate") {
+  TwoWays ways{{"for rank in range(3):", "    if os.fork() == 0:", "        for step in steps:",
+                "            reduce()", "        share()"}};
+  ways.maker = {user_frame(5)};
+  ways.lacker = ways.last_common = {user_frame(4)};
+
+  CHECK(ways.candidates().empty());
+}
+
+TEST_CASE("an exit between the last common call and the maker's is a candidate") {
+  TwoWays ways{{"for step in steps:", "    reduce()", "    if done():", "        break",
+                "    share()", "finish()"}};
+  ways.maker = {user_frame(5)};
+  ways.lacker = {user_frame(6)};
+  ways.last_common = {user_frame(2)};
+
+  CHECK(ways.candidates() == std::vector{3});
+}
