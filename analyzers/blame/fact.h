@@ -15,7 +15,7 @@ struct Point {
   std::uint64_t call = 0;  // By Call::order.
   int step = 0;            // Among the points at that call.
 
-  auto operator<=>(const Point&) const = default;
+  auto operator<=>(const Point&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 namespace point {

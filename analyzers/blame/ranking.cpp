@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <ranges>
 #include <tuple>
 
 #include "analyzers/model/words.h"
@@ -87,10 +86,11 @@ std::vector<Candidate> in_order(std::span<const Fact> found, const WaitGraph& gr
   std::vector<Candidate> all;
   all.reserve(found.size());
   for (const Fact& fact : found) {
-    const auto ranks = std::views::keys(fact.when);
-    all.push_back({&fact, found.size() < 2 ? RankSet{}
-                                           : waiters_for(graph, RankSet{std::vector(
-                                                                    ranks.begin(), ranks.end())})});
+    std::vector<Rank> ranks;
+    ranks.reserve(fact.when.size());
+    for (const auto& [rank, point] : fact.when) ranks.push_back(rank);
+    all.push_back(
+        {&fact, found.size() < 2 ? RankSet{} : waiters_for(graph, RankSet{std::move(ranks)})});
   }
   for (Candidate& one : all) {
     for (const Candidate& other : all) {

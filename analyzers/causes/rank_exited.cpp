@@ -1,6 +1,5 @@
 // A rank returned or raised while others still need it, even if its clean-up is stuck.
 #include <algorithm>
-#include <ranges>
 
 #include "analyzers/causes/causes.h"
 #include "analyzers/evidence/clean_ups.h"
@@ -126,7 +125,9 @@ Fact explain_clean_ups(const JobFacts& facts, const std::vector<CleanUp>& all) {
 // Only an exception leads into a handler, even if none was seen.
 Explanation explain_handler(const JobFacts& facts) {
   if (!facts.divergence) return std::nullopt;
-  for (const RankClass& side : std::views::reverse(facts.divergence->sides)) {
+  const std::vector<RankClass>& sides = facts.divergence->sides;
+  for (std::size_t index = sides.size(); index-- > 0;) {
+    const RankClass& side = sides[index];
     const Sources& sources = side.member->snapshot->sources;
     const auto handler = handler_around(sources, side.site());
     const Thread* thread = leading_thread(*side.member);

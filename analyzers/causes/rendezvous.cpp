@@ -1,7 +1,6 @@
 // Start-up cannot complete: addresses, ports, the world size, or a missing or doubled rank.
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 
 #include "analyzers/causes/causes.h"
@@ -31,8 +30,7 @@ RankSet dissenters(const Job& job, Key key) {
   for (const Member& member : job.members) {
     if (member.trace().store || member.world() != nullptr) sides[key(member)].insert(member.rank);
   }
-  const auto ranks = std::views::values(sides);
-  return minority_of(std::vector(ranks.begin(), ranks.end())).ranks;
+  return minority_of(sides).ranks;
 }
 
 std::optional<Problem> loopback_across_hosts(const Job& job) {

@@ -37,7 +37,7 @@ class Approach {
   // From `at` on, the first call that the other rank would be expected to make too.
   [[nodiscard]] Move next(std::size_t at, const RankClass& other) const {
     for (; at < goal_.at; ++at) {
-      const Move move = move_at(at);
+      Move move = move_at(at);
       if (move.side.call == nullptr || (move.side.is_in_transfer() && is_other_stage_)) continue;
       if (theirs_.contains(move.place()) || move.side.needs(other)) return move;
     }

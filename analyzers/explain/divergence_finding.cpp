@@ -72,7 +72,8 @@ void add_differing_locals(Finding& finding, const RankClass& one, const RankClas
   for (const auto& [name, value] : counters_of(*one.member)) {
     const auto found = theirs.find(name);
     if (found == theirs.end() || found->second == value ||
- std::ranges::count(finding.values, name, &RankValue::name) > 0) continue;
+        std::ranges::count(finding.values, name, &RankValue::name) > 0)
+      continue;
     own_text += fmt::format("{}{} = {}", own_text.empty() ? "" : ", ", name, value);
     their_text += fmt::format("{}{} = {}", their_text.empty() ? "" : ", ", name, found->second);
   }

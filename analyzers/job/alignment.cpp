@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 #include <unordered_set>
 #include <utility>
@@ -144,11 +143,7 @@ std::optional<LostMismatch> lost_mismatch(const Group& group) {
       seq = checkpoint.seq;
     }
     if (by_hash.empty()) break;
-    if (by_hash.size() > 1) {
-      const auto sides = std::views::values(by_hash);
-      return LostMismatch{matched + 1, seq,
-                          minority_of(std::vector(sides.begin(), sides.end())).ranks};
-    }
+    if (by_hash.size() > 1) return LostMismatch{matched + 1, seq, minority_of(by_hash).ranks};
     matched = seq;
   }
   return std::nullopt;

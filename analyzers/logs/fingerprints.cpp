@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include "analyzers/logs/extractors.h"
 #include "analyzers/logs/sources.h"
@@ -69,8 +68,7 @@ std::optional<Fact> fact_of_fingerprints(const LoggedJob& log) {
   std::ranges::stable_sort(finding.rows, {}, [](const Row& row) { return row.ranks.size(); });
   const Row& odd = finding.rows.front();
   const Row& usual = finding.rows.back();
-  const auto all_sides = std::views::values(sides);
-  const auto [minority, is_tie] = minority_of(std::vector(all_sides.begin(), all_sides.end()));
+  const auto [minority, is_tie] = minority_of(sides);
   finding.culprits = minority;
   for (Row& row : finding.rows) {
     finding.victims.insert(row.ranks.without(minority));

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "analyzers/blame/fact.h"
 #include "analyzers/blame/job_facts.h"
 
 namespace ddpdiag {

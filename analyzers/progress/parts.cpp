@@ -7,9 +7,9 @@
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/progress/activity.h"
 #include "analyzers/progress/cycles.h"
+#include "analyzers/progress/endless_sleep.h"
 #include "analyzers/progress/failures.h"
 #include "analyzers/progress/idle_time.h"
-#include "analyzers/progress/endless_sleep.h"
 #include "analyzers/progress/verdict.h"
 
 namespace ddpdiag {

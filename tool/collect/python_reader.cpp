@@ -56,7 +56,7 @@ std::optional<std::int64_t> read_variable(const PythonHeap& heap, const Frame& c
 }
 
 PythonThreadStates read_python(Process& process, const PythonHeap& heap,
-                         const std::vector<LoadedBinary>& binaries, SymbolFinder& finder) {
+                               const std::vector<LoadedBinary>& binaries, SymbolFinder& finder) {
   InterpreterState state = read_interpreter_state(heap);
   process.python_version = state.python_version;
   if (!state.torch_version.empty()) process.torch_version = state.torch_version;
@@ -86,7 +86,8 @@ PythonThreadStates read_python(Process& process, const PythonHeap& heap,
 
 struct PythonReader::Cache {
   SymbolFinder finder;
-  std::map<int, std::pair<cpython::Runtime, PythonThreadStates>> unasked;  // By pid, until read_values().
+  std::map<int, std::pair<cpython::Runtime, PythonThreadStates>>
+      unasked;  // By pid, until read_values().
 };
 
 PythonReader::PythonReader() : cache_{std::make_unique<Cache>()} {}

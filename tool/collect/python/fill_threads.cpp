@@ -22,7 +22,7 @@ int joined_thread(const ThreadObjects& waiter, const std::vector<PythonThread>& 
 }  // namespace
 
 PythonThreadStates fill_threads(Process& process, std::vector<PythonThread> threads,
-                          const ThreadIds& ids) {
+                                const ThreadIds& ids) {
   PythonThreadStates states;
   process.python_stacks_read = true;
   for (PythonThread& found : threads) {

@@ -9,6 +9,6 @@ namespace ddpdiag {
 using PythonThreadStates = std::map<int, PythonThreadState>;  // By tid.
 
 PythonThreadStates fill_threads(Process& process, std::vector<PythonThread> threads,
-                          const ThreadIds& ids);
+                                const ThreadIds& ids);
 
 }  // namespace ddpdiag

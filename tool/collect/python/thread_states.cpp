@@ -102,7 +102,8 @@ FrameChain read_frames(const PythonHeap& heap, const PythonThreadState& thread) 
   return frames;
 }
 
-std::optional<FrameChain> read_settled_frames(const PythonHeap& heap, const PythonThreadState& thread) {
+std::optional<FrameChain> read_settled_frames(const PythonHeap& heap,
+                                              const PythonThreadState& thread) {
   std::vector<FrameChain> readings;
   bool at_rest = true;
   for (std::size_t count = 0; count < (at_rest ? readings_at_rest : readings_in_motion); ++count) {

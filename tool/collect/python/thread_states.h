@@ -27,7 +27,8 @@ FrameChain read_frames(const PythonHeap& heap, const PythonThreadState& thread);
 
 // A thread that runs may change its frames while they are read, so they are read several times.
 // Nothing if no two readings fit together.
-std::optional<FrameChain> read_settled_frames(const PythonHeap& heap, const PythonThreadState& thread);
+std::optional<FrameChain> read_settled_frames(const PythonHeap& heap,
+                                              const PythonThreadState& thread);
 
 // The outer frames that all readings share: a running thread's stack, less its fleeting calls.
 std::optional<FrameChain> agreed_frames(std::vector<FrameChain> readings);
