@@ -49,8 +49,9 @@ class CandidateFinder {
     const bool is_bounded = keep_open_to(lacker);
     drop_passed_before_last_common();
     // A rank comes by the end of one turn before the start of the next.
-    std::ranges::stable_partition(
-        gates_, [&](const PlacedGate& one) { return one.gate.line() > maker_[one.depth].line; });
+    std::stable_partition(gates_.begin(), gates_.end(), [&](const PlacedGate& one) {
+      return one.gate.line() > maker_[one.depth].line;
+    });
     const auto is_read = [&](const Frame& frame) {
       return is_python_file(frame.file) && Outline{sources_, frame.file}.at(frame.line) != nullptr;
     };

@@ -13,6 +13,8 @@ namespace ddpdiag {
 
 // A source file with all of its text, and what has been worked out about it.
 struct ReadProgram {
+  explicit ReadProgram(Outline whole) : outline{std::move(whole)} {}
+
   Outline outline;
   Assignments assignments{outline};
   std::map<int, std::vector<Gate>> gates;  // By line.
