@@ -45,6 +45,13 @@ std::atomic<int>& shared_counter() {
   for (++counter;;) sched_yield();
 }
 
+// A child inherits the frames of earlier tests' system calls, any of which could be the live one.
+[[gnu::noinline, maybe_unused]] void wipe_stack() {
+  sched_yield();  // Binding it leaves frames too.
+  std::array<char, 256 << 10> room{};
+  explicit_bzero(room.data(), room.size());
+}
+
 // At a known instruction: a stop in a function's prologue can cut the stack short.
 [[gnu::noinline]] void stop_here(std::atomic<int>& counter) {
   kill(getpid(), SIGSTOP);
@@ -104,7 +111,10 @@ TEST_CASE("the native stack of a sleeping or a running thread reaches main") {
 
 TEST_CASE("a thread that spins through one system call is found in it") {
   std::atomic<int>& counter = shared_counter();
-  const Child child{[&] { yield_here(counter); }};
+  const Child child{[&] {
+    wipe_stack();
+    yield_here(counter);
+  }};
   wait_until([&] { return counter != 0; });
   wait_until([&] { return has_function(with_native_stacks(child.pid()), "::yield_here"); });
 }
