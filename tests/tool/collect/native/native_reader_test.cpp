@@ -46,10 +46,11 @@ std::atomic<int>& shared_counter() {
 }
 
 // A child inherits the frames of earlier tests' system calls, any of which could be the live one.
+// This calls nothing, so that it leaves none itself.
 [[gnu::noinline, maybe_unused]] void wipe_stack() {
-  sched_yield();  // Binding it leaves frames too.
-  std::array<char, 256 << 10> room{};
-  explicit_bzero(room.data(), room.size());
+  constexpr std::size_t size = 256 << 10;
+  auto* room = static_cast<volatile char*>(alloca(size));
+  for (std::size_t at = 0; at < size; ++at) room[at] = 0;
 }
 
 // At a known instruction: a stop in a function's prologue can cut the stack short.
@@ -112,6 +113,7 @@ TEST_CASE("the native stack of a sleeping or a running thread reaches main") {
 TEST_CASE("a thread that spins through one system call is found in it") {
   std::atomic<int>& counter = shared_counter();
   const Child child{[&] {
+    sched_yield();  // Binding it leaves frames too.
     wipe_stack();
     yield_here(counter);
   }};
