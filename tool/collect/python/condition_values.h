@@ -13,7 +13,7 @@ namespace ddpdiag {
 
 // A source file with all of its text, and what has been worked out about it.
 struct ReadProgram {
-  explicit ReadProgram(Outline whole) : outline{std::move(whole)} {}
+  explicit ReadProgram(const Outline& whole) : outline{whole} {}
 
   Outline outline;
   Assignments assignments{outline};
