@@ -9,31 +9,12 @@
 #include <type_traits>
 
 #include "analyzers/model/snapshot.h"
+#include "tool/bundle/fields/pace.h"
+#include "tool/bundle/fields/statements.h"
+#include "tool/bundle/fields/traces.h"
 
 namespace ddpdiag::stored {
 
-// `Type`, const or not.
-template <typename T, typename Type>
-concept Is = std::is_same_v<std::remove_const_t<T>, Type>;
-
-template <typename T>
-concept Optional = requires(T value) {
-  value.emplace();
-  value.has_value();
-};
-
-// An enum's names, in the order of its values.
-constexpr auto names(OpKind /*tag*/) {
-  return std::to_array<std::string_view>(
-      {"unknown", "all_reduce", "broadcast", "reduce", "all_gather", "gather", "scatter",
-       "reduce_scatter", "all_to_all", "barrier", "monitored_barrier", "send", "recv"});
-}
-constexpr auto names(CommunicatorState /*tag*/) {
-  return std::to_array<std::string_view>({"creating", "ready", "closed", "failed"});
-}
-constexpr auto names(TraceSource /*tag*/) {
-  return std::to_array<std::string_view>({"none", "shim", "flight_recorder", "log"});
-}
 constexpr auto names(WaitKind /*tag*/) {
   return std::to_array<std::string_view>(
       {"calls", "device", "backward", "store_connect", "store_key", "create", "close"});
@@ -45,144 +26,6 @@ constexpr auto names(Resource /*tag*/) {
 constexpr auto names(RunState /*tag*/) {
   return std::to_array<std::string_view>(
       {"unknown", "running", "sleeping", "disk_sleep", "stopped", "traced", "frozen", "gone"});
-}
-constexpr auto names(StatementKind /*tag*/) {
-  return std::to_array<std::string_view>({"message", "exception", "timeout", "stack"});
-}
-
-#define FIELD(name) visit(#name, value.name)
-
-void fields(Is<Frame> auto& value, auto&& visit) {
-  FIELD(file);
-  FIELD(line);
-  FIELD(function);
-  FIELD(native);
-  FIELD(locals);
-}
-
-void fields(Is<SiteCount> auto& value, auto&& visit) {
-  FIELD(site);
-  FIELD(kind);
-  FIELD(count);
-  FIELD(first_seq);
-  FIELD(last_seq);
-}
-
-void fields(Is<Channel> auto& value, auto&& visit) {
-  FIELD(kind);
-  FIELD(peer);
-  FIELD(tag);
-  FIELD(count);
-}
-
-void fields(Is<Checkpoint> auto& value, auto&& visit) {
-  FIELD(seq);
-  FIELD(hash);
-}
-
-void fields(Is<Venue> auto& value, auto&& visit) {
-  FIELD(host);
-  FIELD(port);
-  FIELD(prefix);
-}
-
-void fields(Is<Communicator> auto& value, auto&& visit) {
-  FIELD(name);
-  FIELD(backend);
-  FIELD(ordinal);
-  FIELD(is_world);
-  FIELD(size);
-  FIELD(group_rank);
-  FIELD(members);
-  FIELD(state);
-  FIELD(site);
-  FIELD(created_at);
-  FIELD(description);
-  FIELD(venue);
-  FIELD(timeout);
-  FIELD(collective_count);
-  FIELD(last_finished);
-  FIELD(collectives);
-  FIELD(transfers);
-  FIELD(site_counts);
-  FIELD(channels);
-  FIELD(checkpoints);
-}
-
-void fields(Is<Lapse> auto& value, auto&& visit) {
-  FIELD(count);
-  FIELD(first_step);
-  FIELD(site);
-}
-
-void fields(Is<Model> auto& value, auto&& visit) {
-  FIELD(communicator);
-  FIELD(ordinal);
-  FIELD(site);
-  FIELD(steps);
-  FIELD(skipped_backward);
-  FIELD(unreduced);
-  FIELD(bucket_count);
-  FIELD(first_unreduced_bucket);
-  FIELD(unused_parameters);
-}
-
-void fields(Is<Store> auto& value, auto&& visit) {
-  FIELD(host);
-  FIELD(port);
-  FIELD(is_server);
-  FIELD(connected);
-  FIELD(rank);
-  FIELD(world_size);
-  FIELD(site);
-  FIELD(time);
-}
-
-void fields(Is<Fork> auto& value, auto&& visit) {
-  FIELD(child_pid);
-  FIELD(site);
-  FIELD(live);
-}
-
-void fields(Is<Incident> auto& value, auto&& visit) {
-  FIELD(function);
-  FIELD(code);
-  FIELD(message);
-  FIELD(site);
-  FIELD(time);
-}
-
-void fields(Is<Split> auto& value, auto&& visit) {
-  FIELD(order);
-  FIELD(sent);
-  FIELD(expected);
-}
-
-void fields(Is<Profile> auto& value, auto&& visit) {
-  FIELD(stacks);
-  FIELD(samples);
-}
-
-void fields(Is<Trace> auto& value, auto&& visit) {
-  FIELD(source);
-  FIELD(sites);
-  FIELD(communicators);
-  FIELD(lacks_groups);
-  FIELD(lacks_nccl_calls);
-  FIELD(network);
-  FIELD(starts);
-  FIELD(models);
-  FIELD(silent_backward);
-  FIELD(store);
-  FIELD(forks);
-  FIELD(inherited_use);
-  FIELD(device_error);
-  FIELD(cuda_device);
-  FIELD(nccl_calls);
-  FIELD(splits);
-  FIELD(marks);
-  FIELD(site_waits);
-  FIELD(has_gpu_times);
 }
 
 void fields(Is<Wait> auto& value, auto&& visit) {
@@ -331,11 +174,6 @@ void fields(Is<NcclState> auto& value, auto&& visit) {
   FIELD(unrecorded_idle);
 }
 
-void fields(Is<ConditionValues> auto& value, auto&& visit) {
-  FIELD(place);
-  FIELD(values);
-}
-
 void fields(Is<ImportedPlace> auto& value, auto&& visit) {
   FIELD(job);
   FIELD(rank);
@@ -376,18 +214,6 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(gaps);
 }
 
-void fields(Is<Statement> auto& value, auto&& visit) {
-  FIELD(kind);
-  FIELD(text);
-  FIELD(rank);
-  FIELD(host);
-  FIELD(pid);
-  FIELD(stack);
-  FIELD(group_rank);
-  FIELD(survived);
-  FIELD(inferred);
-}
-
 void fields(Is<Snapshot> auto& value, auto&& visit) {
   FIELD(host);
   FIELD(out_of_reach);
@@ -411,6 +237,7 @@ void fields(Is<Snapshot> auto& value, auto&& visit) {
 }
 
 #undef FIELD
+#undef COLUMN
 
 struct Ignore {
   void operator()(const char* /*name*/, const auto& /*field*/) const {}
@@ -420,79 +247,6 @@ template <typename T>
 concept Object = requires(T& value, Ignore visit) {
   fields(value, visit);
 };
-
-// Long lists are stored by column. `visit` gets a column's name and a function from an
-// item to its field. Enums are stored as numbers here, which must then keep their meaning.
-static_assert(static_cast<int>(OpKind::recv) == 12 && static_cast<int>(CallState::failed) == 2);
-
-#define COLUMN(name, field) \
-  visit(                    \
-      name, [](auto& item) -> auto& { return item.field; })
-
-void columns(const Call& /*tag*/, auto&& visit) {
-  COLUMN("seq", seq);
-  COLUMN("order", order);
-  COLUMN("kind", op.kind);
-  COLUMN("type", op.type);
-  COLUMN("reduction", op.reduction);
-  COLUMN("count", op.count);
-  COLUMN("peer", op.peer);
-  COLUMN("tag", tag);
-  COLUMN("site", site);
-  COLUMN("model", model);
-  COLUMN("step", step);
-  COLUMN("state", state);
-  COLUMN("timed", timed);
-  COLUMN("route", route);
-  COLUMN("ragged", ragged);
-  COLUMN("ticket", launch.ticket);
-  COLUMN("after", launch.after);
-  COLUMN("stream", launch.stream);
-}
-
-void columns(const CallStart& /*tag*/, auto&& visit) {
-  COLUMN("order", order);
-  COLUMN("time", time);
-  COLUMN("thread", thread);
-  COLUMN("duration", duration);
-  COLUMN("waited", waited);
-}
-
-void columns(const PaceMark& /*tag*/, auto&& visit) {
-  COLUMN("time", time);
-  COLUMN("waited", waited);
-  COLUMN("on_gpu", on_gpu);
-  COLUMN("gpu_waits", gpu_waits);
-  COLUMN("calls", calls);
-  COLUMN("steps", steps);
-}
-
-void columns(const SiteWait& /*tag*/, auto&& visit) {
-  COLUMN("site", site);
-  COLUMN("count", count);
-  COLUMN("waited", waited);
-}
-
-void columns(const StackSample& /*tag*/, auto&& visit) {
-  COLUMN("time", time);
-  COLUMN("stack", stack);
-  COLUMN("state", state);
-  COLUMN("starved", starved);
-}
-
-static_assert(static_cast<int>(BlockKind::function) == 6 && static_cast<int>(Jump::exits) == 5);
-
-void columns(const SourceStatement& /*tag*/, auto&& visit) {
-  COLUMN("first", first);
-  COLUMN("last", last);
-  COLUMN("parent", parent);
-  COLUMN("head", head);
-  COLUMN("block", block);
-  COLUMN("has_inline_body", has_inline_body);
-  COLUMN("jump", jump);
-}
-
-#undef COLUMN
 
 template <typename T>
 concept ByColumn = Is<T, Call> || Is<T, CallStart> || Is<T, PaceMark> || Is<T, SiteWait> ||
