@@ -17,6 +17,19 @@ namespace ddpdiag {
 
 enum class Verdict : std::uint8_t { unknown, healthy, stalled, deadlock, failed };
 
+// What an owner must decide first: to change the program, to drop a host, or to try again.
+enum class FaultOrigin : std::uint8_t {
+  unknown,
+  program,  // Code, data or settings, which another host would not cure.
+  machine,  // There is evidence against hardware, the network or a host.
+  outside,  // A scheduler or a user ended or stopped the job.
+};
+
+struct BadGpu {
+  std::string host;
+  std::string pci_address;  // "0000:3b:00", which the kernel's log and NVML both give.
+};
+
 // One side of a finding's table: "ranks 0-2  all_reduce  2,359,808 x float32  train.py:61".
 struct Row {
   RankSet ranks;
@@ -52,6 +65,9 @@ struct Finding {
   std::vector<std::string> hosts;  // Where to look: the culprits', or those that are at fault.
   std::optional<Location> fork;    // The line at which the ranks parted, if evidence picks one.
   std::vector<RankValue> values;
+  FaultOrigin origin = FaultOrigin::unknown;
+  std::vector<std::string> bad_hosts;  // Those that the evidence for a machine's fault is against.
+  std::vector<BadGpu> bad_gpus;
 };
 
 // An edge of the wait-for graph, between sets of ranks that behave alike.

@@ -23,6 +23,10 @@ std::string_view name_of(Verdict verdict) {
 
 std::string_view name_of(Cause cause) { return cause_names.at(static_cast<std::size_t>(cause)); }
 
+std::string_view name_of(FaultOrigin origin) {
+  return look_up(std::array{"unknown", "program", "machine", "outside"}, origin);
+}
+
 std::string_view name_of(SlowCause cause) {
   return cause == SlowCause::slow_rank ? "slow-rank" : "uneven-work";
 }

@@ -12,6 +12,7 @@ namespace ddpdiag {
 
 std::string_view name_of(Verdict verdict);
 std::string_view name_of(Cause cause);
+std::string_view name_of(FaultOrigin origin);
 std::string_view name_of(SlowCause cause);
 std::string_view name_of(OpKind kind);
 std::string_view name_of(Reduction reduction);

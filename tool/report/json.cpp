@@ -38,6 +38,8 @@ Json value_json(const RankValue& value) {
   return {{"name", value.name}, {"ranks", ranks_json(value.ranks)}, {"value", value.value}};
 }
 
+Json gpu_json(const BadGpu& gpu) { return {{"host", gpu.host}, {"pci_address", gpu.pci_address}}; }
+
 // The table is evidence too, for readers that know only the contract's fields.
 Json evidence_json(const Finding& finding) {
   constexpr std::size_t max_rows = 64;
@@ -64,7 +66,10 @@ Json finding_json(const Finding& finding) {
             {"locations", array_of(finding.locations, location_json)},
             {"values", array_of(finding.values, value_json)},
             {"evidence", evidence_json(finding)},
-            {"fix", finding.fix}};
+            {"fix", finding.fix},
+            {"origin", name_of(finding.origin)},
+            {"bad_hosts", finding.bad_hosts}};
+  if (!finding.bad_gpus.empty()) json["bad_gpus"] = array_of(finding.bad_gpus, gpu_json);
   if (finding.fork) json["fork"] = location_json(*finding.fork);
   if (const auto& at = finding.divergence)
     json["divergence"] = {{"group", at->group}, {"collective", at->seq}};

@@ -46,8 +46,9 @@ struct Node {
     for (int index = 0; index <= static_cast<int>(last); ++index) {
       if (name_of(static_cast<Enum>(index)) == value.text()) return static_cast<Enum>(index);
     }
-    throw Error{fmt::format("it has the verdict or cause \"{}\", which this ddpdiag does not know",
-                            value.text().substr(0, 40))};
+    throw Error{
+        fmt::format("it has the verdict, cause or origin \"{}\", which this ddpdiag does not know",
+                    value.text().substr(0, 40))};
   }
 };
 
@@ -64,7 +65,12 @@ Finding saved_finding(const Node& node) {
                   .evidence = node["evidence"].texts(),
                   .locations = node["locations"].each(saved_location),
                   .fix = node["fix"].text(),
-                  .hosts = node["hosts"].texts()};
+                  .hosts = node["hosts"].texts(),
+                  .bad_hosts = node["bad_hosts"].texts()};
+  if (node["origin"].is_set()) finding.origin = node["origin"].named(FaultOrigin::outside);
+  finding.bad_gpus = node["bad_gpus"].each([](const Node& one) {
+    return BadGpu{one["host"].text(), one["pci_address"].text()};
+  });
   if (node["fork"].is_set()) finding.fork = saved_location(node["fork"]);
   finding.values = node["values"].each([](const Node& one) {
     return RankValue{one["name"].text(), one["ranks"].ranks(), one["value"].text()};
