@@ -26,7 +26,8 @@
   X(rendezvous, "rendezvous", false)                          \
   X(stale_process, "stale-process", false)                    \
   X(device_error, "device-error", false)                      \
-  X(transport_stall, "transport-stall", false)
+  X(transport_stall, "transport-stall", false)                \
+  X(ended_from_outside, "ended-from-outside", false)
 
 namespace ddpdiag {
 

@@ -161,6 +161,13 @@ struct SentSignal {
   Seconds time = 0;
 };
 
+// The signal on which a core was written.
+struct CoreSignal {
+  int signal = 0;      // 0 if the process went on, as under gcore.
+  int thread = 0;      // That took it.
+  int sender_pid = 0;  // 0 for the kernel; the process's own pid for abort() and raise().
+};
+
 // Which rank a dump or a log is of.
 struct ImportedPlace {
   int job = 0;  // Equal for the ranks of one job, among those that were read together.
@@ -180,11 +187,14 @@ struct Process {
   std::optional<ImportedPlace> imported;
   std::string python_version;
   std::string torch_version;
+  std::string nccl_version;  // "2.27.3", of the library that it has loaded.
 
   RunState state = RunState::unknown;
   int tracer_pid = 0;
   std::optional<Ending> ending;  // Also set while a process that called exit() cleans up.
   std::optional<SentSignal> sent_signal;
+  // Set if it was read from its core, which shows no start time, open files or threads' names.
+  std::optional<CoreSignal> core;
   Printed printed;
 
   std::vector<Thread> threads;  // The main thread first.

@@ -126,6 +126,12 @@ void fields(Is<SentSignal> auto& value, auto&& visit) {
   FIELD(time);
 }
 
+void fields(Is<CoreSignal> auto& value, auto&& visit) {
+  FIELD(signal);
+  FIELD(thread);
+  FIELD(sender_pid);
+}
+
 void fields(Is<LastSleep> auto& value, auto&& visit) {
   FIELD(stack);
   FIELD(seen_at);
@@ -192,10 +198,12 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(imported);
   FIELD(python_version);
   FIELD(torch_version);
+  FIELD(nccl_version);
   FIELD(state);
   FIELD(tracer_pid);
   FIELD(ending);
   FIELD(sent_signal);
+  FIELD(core);
   FIELD(printed);
   FIELD(threads);
   FIELD(thread_count);
