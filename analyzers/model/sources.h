@@ -34,13 +34,15 @@ struct SourceStatement {
 
 using SourceLines = std::map<int, std::string>;  // By number.
 
-// Both are by path.
+// All are by path.
 struct Sources {
   // The text that a report can show: lines that frames point at, their neighbours, and the
   // conditions that they depend on.
   std::map<std::string, SourceLines> lines;
   // Every statement of those files, in order and without its text.
   std::map<std::string, SharedList<SourceStatement>> outlines;
+  // Of each file's whole text, to tell copies apart. Too short to test guesses at a secret in it.
+  std::map<std::string, std::uint32_t> digests;
 
   bool operator==(const Sources&) const = default;
 };

@@ -81,6 +81,8 @@ struct Operation {
   // all_to_all, otherwise of one rank's tensor. -1 where ranks may differ (all_to_all with splits).
   std::int64_t count = -1;
   int peer = -1;  // The root, or the other end of a send or receive, as a group rank.
+  // Of the tensor that the rank passed, packed as in shape.h. 0 if unknown. Ranks need not agree.
+  std::uint32_t shape = 0;
 
   bool operator==(const Operation&) const = default;
 };

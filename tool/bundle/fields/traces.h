@@ -1,6 +1,7 @@
 // The stored fields of stacks, source files and recorded calls.
 #pragma once
 
+#include "analyzers/model/model_place.h"
 #include "analyzers/model/sources.h"
 #include "analyzers/model/trace.h"
 #include "tool/bundle/fields/field.h"
@@ -25,6 +26,13 @@ void fields(Is<Frame> auto& value, auto&& visit) {
   FIELD(function);
   FIELD(native);
   FIELD(locals);
+}
+
+void fields(Is<ModelPlace> auto& value, auto&& visit) {
+  FIELD(module);
+  FIELD(module_class);
+  FIELD(stage);
+  FIELD(microbatch);
 }
 
 void fields(Is<SiteCount> auto& value, auto&& visit) {
@@ -162,6 +170,7 @@ void columns(const Call& /*tag*/, auto&& visit) {
   COLUMN("reduction", op.reduction);
   COLUMN("count", op.count);
   COLUMN("peer", op.peer);
+  COLUMN("shape", op.shape);
   COLUMN("tag", tag);
   COLUMN("site", site);
   COLUMN("model", model);
