@@ -36,6 +36,8 @@ struct Row {
   std::string action;
   std::string arguments;
   std::optional<Location> location;
+  std::string shared;  // What its ranks have in common: "pp=1 tp=0", "stage 1", "host gpu07".
+  std::string within;  // What made the call: "temporal.1 (SyncBatchNorm)".
 };
 
 // A collective's position in a communicator.

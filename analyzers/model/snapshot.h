@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzers/model/model_place.h"
 #include "analyzers/model/nccl_state.h"
 #include "analyzers/model/profile.h"
 #include "analyzers/model/sources.h"
@@ -115,6 +116,7 @@ struct Thread {
   Rare<Frame> entry;          // Without Python frames: the library and code that it was started in.
   int joins = 0;  // The thread that it waits for, in Thread.join() or for a pool's Future.
   Rare<Activity> activity;
+  Rare<ModelPlace> model_place;
 };
 
 // It sleeps, or wakes only to poll.

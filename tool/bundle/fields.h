@@ -101,6 +101,7 @@ void fields(Is<Thread> auto& value, auto&& visit) {
   FIELD(entry);
   FIELD(joins);
   FIELD(activity);
+  FIELD(model_place);
 }
 
 void fields(Is<Socket> auto& value, auto&& visit) {
@@ -238,6 +239,7 @@ void fields(Is<Snapshot> auto& value, auto&& visit) {
   FIELD(writes);
   visit("sources", value.sources.lines);
   visit("outlines", value.sources.outlines);
+  visit("source_digests", value.sources.digests);
   FIELD(kernel_log);
   FIELD(addresses);
   FIELD(statements);
