@@ -6,7 +6,7 @@
 
 namespace ddpdiag {
 
-enum class SlowCause : std::uint8_t { slow_rank, uneven_work };
+enum class SlowCause : std::uint8_t { slow_rank, uneven_work, input_bound };
 
 struct Slowdown {
   SlowCause cause = SlowCause::slow_rank;

@@ -11,11 +11,15 @@ enum class SampleState : std::uint8_t {
   waiting,  // The shim showed it waiting for its peers or its GPU.
 };
 
+// What one of a rank's DataLoader workers was doing. They are looked at in turn, now and then.
+enum class WorkerState : std::uint8_t { unseen, idle, fetching };
+
 struct StackSample {
   Seconds time = 0;         // Equal for the samples of one round on a host.
   std::uint32_t stack = 0;  // An index into Profile::stacks.
   SampleState state = SampleState::running;
   Seconds starved = 0;  // How long, since sampling began, it was ready to run and had no core.
+  WorkerState worker = WorkerState::unseen;
 };
 
 struct Profile {

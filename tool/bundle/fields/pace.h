@@ -40,6 +40,7 @@ void columns(const StackSample& /*tag*/, auto&& visit) {
   COLUMN("stack", stack);
   COLUMN("state", state);
   COLUMN("starved", starved);
+  COLUMN("worker", worker);
 }
 
 }  // namespace ddpdiag::stored
