@@ -1,4 +1,4 @@
-# The `nvidia_headers` target: nccl.h and the CUDA runtime's headers, from NVIDIA's Python packages.
+# The `nvidia_headers` target: nccl.h, nvml.h and the CUDA runtime's headers, from NVIDIA's packages.
 # pip installs those for its own builds, and otherwise they are fetched into the user's cache. An
 # installed CUDA Toolkit is the last resort. With no headers the build fails: it never lacks hooks.
 
@@ -18,7 +18,7 @@ function(fetch_nvidia_packages result)
   if(EXISTS "${folder}")
     return()
   endif()
-  message(STATUS "Fetching the NCCL and CUDA headers")
+  message(STATUS "Fetching NVIDIA's headers")
   string(RANDOM unique)
   set(scratch "${cache}/ddpdiag/fetch-${unique}")
   execute_process(COMMAND python3 -m venv "${scratch}")
@@ -49,7 +49,7 @@ endforeach()
 list(APPEND hints "$ENV{CUDA_HOME}/include" /usr/local/cuda/include)
 
 add_library(nvidia_headers INTERFACE)
-foreach(header nccl.h cuda_runtime_api.h crt/host_defines.h nv/target)
+foreach(header nccl.h nvml.h cuda_runtime_api.h crt/host_defines.h nv/target)
   unset(folder)
   find_path(folder ${header} HINTS ${hints} PATH_SUFFIXES cccl NO_CACHE NO_CMAKE_FIND_ROOT_PATH
     NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH)

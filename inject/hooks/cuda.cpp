@@ -7,6 +7,7 @@
 #include "inject/record/lifecycle.h"
 #include "inject/record/pinned_memory.h"
 #include "inject/record/recorder.h"
+#include "inject/shared/cuda_errors.h"
 
 namespace ddpdiag::inject {
 namespace {
@@ -24,14 +25,6 @@ bool means_no_gpu(cudaError_t error) {
          error == cudaErrorStubLibrary;
 }
 
-// A kernel's fault or the hardware's, after which every call in the context fails.
-bool is_sticky(cudaError_t error) {
-  return error == cudaErrorIllegalAddress || error == cudaErrorLaunchTimeout ||
-         error == cudaErrorAssert || error == cudaErrorECCUncorrectable ||
-         error == cudaErrorNvlinkUncorrectable ||
-         (error >= cudaErrorHardwareStackError && error <= cudaErrorLaunchFailure);
-}
-
 [[gnu::cold, gnu::noinline]] void note_error(Entry entry, cudaError_t error) {
   if (is_routine(error) || means_no_gpu(error)) return;
   if (was_live_in_parent(ring::cuda_live)) {
@@ -41,7 +34,8 @@ bool is_sticky(cudaError_t error) {
   if (running == nullptr) return;
   static constinit NextPerCaller found;
   const auto text = found.get<decltype(&cudaGetErrorString)>("cudaGetErrorString", entry.caller);
-  note_device_error(*running, {entry.function, error, text ? text(error) : "", is_sticky(error)},
+  note_device_error(*running,
+                    {entry.function, error, text ? text(error) : "", is_sticky_cuda_error(error)},
                     entry.caller);
 }
 
