@@ -202,6 +202,7 @@ struct Process {
   std::vector<Thread> threads;  // The main thread first.
   int thread_count = 0;         // As the kernel counts them. 0 if unknown.
   std::vector<int> handled_signals;
+  bool hides_handlers = false;  // `handled_signals` is unknown, as under gVisor without the shim.
   bool python_stacks_read = false;
   Rare<LastSleep> last_sleep;  // Of a process that is gone, at the last look that it lived to see.
   // How many groups torch.distributed was asked for, the default one and those without this rank

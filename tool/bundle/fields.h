@@ -209,6 +209,7 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(threads);
   FIELD(thread_count);
   FIELD(handled_signals);
+  FIELD(hides_handlers);
   FIELD(python_stacks_read);
   FIELD(last_sleep);
   FIELD(group_creations);

@@ -145,7 +145,9 @@ Json job_json(const Diagnosis& diagnosis, const JobDiagnosis& job) {
   return json;
 }
 
-std::string safe_text(const Json& json) {
+}  // namespace
+
+std::string json_text(const Json& json) {
   // ASCII only, so that no control or reordering character reaches a terminal.
   std::string text = json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
   // CI runners obey "##[" anywhere in a line.
@@ -154,8 +156,6 @@ std::string safe_text(const Json& json) {
   }
   return text;
 }
-
-}  // namespace
 
 std::string render_top_json(const Report& report) {
   const JobDiagnosis& job = report.diagnosis.job;
@@ -169,7 +169,7 @@ std::string render_top_json(const Report& report) {
     rank["doing"] = doing;
     if (location) rank["location"] = location_json(*location);
   }
-  return safe_text(json);
+  return json_text(json);
 }
 
 std::string render_json(const Report& report) {
@@ -183,7 +183,7 @@ std::string render_json(const Report& report) {
   json["other_jobs"] = array_of(report.diagnosis.other_jobs, convert);
   if (const std::vector<ProcessStack> stacks = process_stacks_of(report); !stacks.empty())
     json["stacks"] = array_of(stacks, process_stack_json);
-  return safe_text(json);
+  return json_text(json);
 }
 
 }  // namespace ddpdiag
