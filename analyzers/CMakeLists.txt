@@ -6,7 +6,7 @@ target_link_libraries(analyzers PUBLIC project_fmt project_warnings project_sani
 
 # Pure functions over the model: no I/O, no clock, no /proc, no library but fmt.
 ddpdiag_layer(analyzers
-  ORDER model libraries program job progress evidence edit blame explain causes logs pace
-  ALLOW "analyzers/.*"
-  FORBID "[a-z_]+\\.h" "(analyzers/.*\\.\\.|sys|linux|nlohmann|CLI|elfutils|tool|inject)/.*"
+  ORDER model libraries program job progress evidence edit blame explain causes logs pace machine
+  ALLOW "analyzers/.*" "inject/shared/cuda_errors\\.h"
+  FORBID "[a-z_]+\\.h" "(analyzers/.*\\.\\.|sys|linux|nlohmann|CLI|elfutils|tool)/.*"
          "fmt/(os|ostream|chrono)\\.h" "cstdio|ctime|chrono|filesystem|fstream|iostream|thread")

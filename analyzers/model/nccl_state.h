@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "analyzers/model/machine.h"
 #include "analyzers/model/trace.h"
 
 namespace ddpdiag {
@@ -48,6 +49,7 @@ struct NcclEnd {
   int group_rank = -1;
   int size = 0;
   int device = 0;
+  std::string gpu;  // Its PCI address: "0000:3b:00".
   CommunicatorState state = CommunicatorState::ready;
   int result = 0;                     // What ncclCommGetAsyncError would give.
   std::vector<std::uint64_t> counts;  // Launched collectives, by nccl_counted_kinds.
@@ -55,6 +57,7 @@ struct NcclEnd {
   bool has_graphs = false;            // What a CUDA graph launches is in no count.
   std::vector<NcclTask> unlaunched;
   std::vector<NcclLink> links;
+  std::optional<KernelProgress> kernels;
   Seconds still = 0;  // How long all this was seen not to change.
 
   bool operator==(const NcclEnd&) const = default;

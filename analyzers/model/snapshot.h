@@ -210,6 +210,7 @@ struct Process {
   int group_creations = 0;
   std::vector<Socket> sockets;
   std::vector<std::string> gpu_files;
+  std::string gpu;              // The PCI address of the one that it works on, if that was seen.
   std::uint64_t oom_kills = 0;  // In its cgroup, while it was watched.
 
   std::vector<ConditionValues> values;
@@ -254,6 +255,7 @@ struct Snapshot {
   std::vector<FileWrite> writes;  // Only from a `run` that is to end hangs.
   Sources sources;
   std::vector<std::string> kernel_log;  // Only the OOM killer's and the GPU driver's (Xid) lines.
+  std::vector<Reading> readings;
   std::map<std::string, std::vector<std::string>> addresses;  // What host names resolve to here.
   std::vector<Statement> statements;  // Of a saved log, about the whole job, in the log's order.
   std::vector<std::string> gaps;

@@ -4,7 +4,7 @@ foreach(file IN LISTS files)
   get_filename_component(name "${file}" NAME_WE)
   string(REGEX REPLACE "^test_" "e2e/" name "${name}")
   set(command "${DDPDIAG_PYTHON}" -B -m pytest -q -p no:cacheprovider "${file}")
-  if(name STREQUAL "e2e/cluster")
+  if(name MATCHES "^e2e/(cluster|machine_faults)$")
     list(PREPEND command "${CMAKE_CURRENT_SOURCE_DIR}/as-root")
   endif()
   # These take minutes and rarely break, so only scripts/slow-tests runs them.

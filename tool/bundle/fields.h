@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "analyzers/model/snapshot.h"
+#include "tool/bundle/fields/machine.h"
 #include "tool/bundle/fields/pace.h"
 #include "tool/bundle/fields/statements.h"
 #include "tool/bundle/fields/traces.h"
@@ -164,6 +165,7 @@ void fields(Is<NcclEnd> auto& value, auto&& visit) {
   FIELD(group_rank);
   FIELD(size);
   FIELD(device);
+  FIELD(gpu);
   FIELD(state);
   FIELD(result);
   FIELD(counts);
@@ -171,6 +173,7 @@ void fields(Is<NcclEnd> auto& value, auto&& visit) {
   FIELD(has_graphs);
   FIELD(unlaunched);
   FIELD(links);
+  FIELD(kernels);
   FIELD(still);
 }
 
@@ -215,6 +218,7 @@ void fields(Is<Process> auto& value, auto&& visit) {
   FIELD(group_creations);
   FIELD(sockets);
   FIELD(gpu_files);
+  FIELD(gpu);
   FIELD(oom_kills);
   FIELD(values);
   FIELD(trace);
@@ -242,6 +246,7 @@ void fields(Is<Snapshot> auto& value, auto&& visit) {
   visit("outlines", value.sources.outlines);
   visit("source_digests", value.sources.digests);
   FIELD(kernel_log);
+  FIELD(readings);
   FIELD(addresses);
   FIELD(statements);
   FIELD(gaps);
