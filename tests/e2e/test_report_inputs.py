@@ -7,6 +7,7 @@ import json
 import lzma
 import os
 import pickle
+import random
 import shutil
 import subprocess
 import tarfile
@@ -122,7 +123,8 @@ BAD_FILES = {
     "pickle is cut short": lambda: pickle.dumps(dump(0, 8, 5))[:-40],
     "JSON is cut short": lambda: json.dumps(dump(0, 8, 5)).encode()[:-40],
     "is cut short or damaged": lambda: (DATA / "version-1.tar.zst").read_bytes()[:-200],
-    "is no bundle": lambda: b"\x7fELF\0\1\2 epoch 1, loss 2.3",
+    "is no bundle": lambda: b"epoch 1, loss 2.3",
+    "binary file is no log": lambda: b"\x7fELF\0\1\2 epoch 1, loss 2.3",
     "no Flight Recorder dump": lambda: pickle.dumps({"epoch": 3}),
     "calls Python code": lambda: pickle.dumps(print),
     "version 3.0": lambda: pickle.dumps({"version": "3.0", "entries": []}),
@@ -146,6 +148,16 @@ def test_a_bad_file_is_named_with_its_cause_and_the_rest_is_analysed(dumps, caus
     assert result.returncode == 1
     assert root_cause(json.loads(result.stdout)) == LATE
     assert any(str(bad) in line and cause in line for line in result.stderr.decode().splitlines())
+
+
+@pytest.mark.parametrize("size", [1 << 16, 5 << 20])
+def test_an_error_inside_a_binary_file_is_no_evidence_and_a_hole_makes_no_log_binary(size):
+    error = b"\n[rank1]: Traceback (most recent call last):\n[rank1]: ValueError: bad batch\n"
+    binary = report("-", input=b"weights" + error + random.Random(1).randbytes(size))
+
+    assert (binary.returncode, binary.stdout) == (2, b"")
+    assert b"binary file" in binary.stderr
+    assert root_cause(diagnosis("-", input=bytes(size) + error)) == ("rank-exited", [1])
 
 
 def test_nothing_to_read_is_an_error(tmp_path):

@@ -42,13 +42,31 @@ bool is_ring(std::string_view bytes) {
   return bytes.starts_with({reinterpret_cast<const char*>(&ring::magic), sizeof ring::magic});
 }
 
+// A log may have holes of NULs, colour codes and some stray bytes. Of random bytes, 9% are control
+// characters that no terminal uses.
+bool is_binary(std::string_view bytes) {
+  constexpr std::size_t sample_size = 256 << 10;
+  constexpr std::size_t most_odd_percent = 4;
+  std::size_t counted = 0;
+  std::size_t odd = 0;
+  std::size_t nuls = 0;
+  const std::size_t past_hole = std::min(bytes.find_first_not_of('\0'), bytes.size());
+  for (const unsigned char byte : bytes.substr(past_hole, sample_size)) {
+    nuls = byte == 0 ? nuls + 1 : 0;
+    const bool is_control = byte < '\a' || (byte > '\r' && byte < ' ' && byte != '\x1b');
+    counted += nuls <= 2;
+    odd += byte == 0 ? nuls == 2 : is_control;  // A lone NUL may be half a character of UTF-16.
+  }
+  return bytes.starts_with("\177ELF") || 100 * odd > most_odd_percent * counted;
+}
+
 // What else starts so is read whole.
 bool is_long_log(std::string_view start) {
   const bool is_utf16 = start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff");
   const std::string_view first_line = up_to_any(start, "\n");
   const bool is_document = starts_like_json(trimmed(start)) && !trimmed(first_line).ends_with('}');
   return !is_packed(start) && !is_pickle(start) && !is_ring(start) && !is_utf16 && !is_document &&
-         !holds(start, snapshots_signature) && LogReader::can_stream(start);
+         !is_binary(start) && !holds(start, snapshots_signature) && LogReader::can_stream(start);
 }
 
 [[noreturn]] void refuse_unknown() {
@@ -168,6 +186,10 @@ class Importer {
     const std::optional<std::string> decoded = from_utf16(bytes);
     std::string_view text = decoded ? *decoded : bytes;
     if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    if (is_binary(text)) {
+      throw Error{
+          "it is no bundle, ring, core or Flight Recorder dump, and a binary file is no log"};
+    }
     add_text(name, text);
   }
 
