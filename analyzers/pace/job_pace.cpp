@@ -45,7 +45,7 @@ RankPace latest_pace(const WaitHistory& history) {
 
 }  // namespace
 
-JobPace pace_of(const Job& job) {
+JobPace pace_of(const Job& job, bool /*is_in_trouble*/) {
   JobPace pace;
   std::vector<WaitHistory> histories = wait_histories(job);
   for (const WaitHistory& history : histories) pace.ranks.push_back(latest_pace(history));

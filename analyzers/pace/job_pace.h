@@ -6,6 +6,7 @@
 
 namespace ddpdiag {
 
-JobPace pace_of(const Job& job);
+// A job that hangs or has failed is measured by its finished calls alone.
+JobPace pace_of(const Job& job, bool is_in_trouble = false);
 
 }  // namespace ddpdiag
