@@ -1,9 +1,11 @@
 #include "tool/bundle/arguments.h"
 
 #include <algorithm>
+#include <map>
 #include <sstream>
 #include <utility>
 
+#include "analyzers/libraries/command_line.h"
 #include "inject/shared/secret_prints.h"
 #include "tool/bundle/secret_patterns.h"
 
@@ -145,6 +147,30 @@ class ArgumentMasker {
 
 void mask_arguments(std::vector<std::string>& command, KnownSecrets& secrets) {
   ArgumentMasker{secrets}.mask_command(command);
+}
+
+void mask_arguments(std::vector<Process>& processes, KnownSecrets& secrets) {
+  static_assert(mask == hidden_value);
+  // By the option and its use within a command, and then by the value.
+  std::map<std::pair<std::string, int>, std::map<std::string, std::size_t>> numbers;
+  for (Process& process : processes) {
+    std::vector<std::string>& words = process.command;
+    const std::vector<std::string> given = words;
+    mask_arguments(words, secrets);
+    std::map<std::string, int> uses;
+    for (std::size_t at = 1; at < words.size(); ++at) {
+      if (!words[at].ends_with(mask)) continue;
+      const bool is_bare = words[at] == mask;
+      const std::string& named = words[is_bare ? at - 1 : at];
+      const std::string option =
+          is_bare && !named.starts_with('-') ? "" : named.substr(0, named.find('='));
+      if (option == "-c" || is_secret_name(option)) continue;
+      auto& known = numbers[{option, uses[option]++}];
+      const std::string value = given[at].substr(is_bare ? 0 : given[at].find('=') + 1);
+      const std::size_t number = known.try_emplace(value, known.size() + 1).first->second;
+      if (number > 1) words[at] += '#' + std::to_string(number);
+    }
+  }
 }
 
 }  // namespace ddpdiag

@@ -57,8 +57,8 @@ class Redactor {
   // What is masked here is learnt, so this comes first for every snapshot.
   void cut_down(Snapshot& snapshot) {
     mask_arguments(snapshot.command, secrets_);
+    mask_arguments(snapshot.processes, secrets_);
     for (Process& process : snapshot.processes) {
-      mask_arguments(process.command, secrets_);
       quoted_.add(process);
       note_shown(process.directory);
       if (process.trace.store) note_shown(process.trace.store->host);

@@ -46,6 +46,19 @@ std::string in_quoted_source(const std::string& line) {
 
 using Words = std::vector<std::string>;
 
+TEST_CASE("hidden arguments show which processes of a host had the same, unless they are secrets") {
+  const auto given = [](const std::string& mode, const std::string& key) {
+    return Process{.command = {"python", "a.py", "--mode", mode, "--api-key=" + key}};
+  };
+  const Snapshot once =
+      cleaned({.processes = {given("fast", "one"), given("slow", "two"), given("fast", "three")}});
+  for (const Snapshot& snapshot : {once, cleaned(once)}) {
+    CHECK(snapshot.processes[0].command == given("***", "***").command);
+    CHECK(snapshot.processes[1].command == given("***#2", "***").command);
+    CHECK(snapshot.processes[2].command == given("***", "***").command);
+  }
+}
+
 TEST_CASE("secrets in output are removed, once and for all") {
   const std::pair<std::string, std::string> cases[] = {
       {"logged in with " + token + ".", "logged in with ***."},

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "analyzers/libraries/command_line.h"
 #include "analyzers/program/traceback.h"
 #include "inject/shared/environment.h"
 #include "tool/bundle/known_secrets.h"
@@ -107,6 +108,8 @@ RecordedProcess read_ring(const RingImage& image) {
   process.forked = (header.flags & ring::forked) != 0;
   process.started_at = seconds_of(header.started_at);
   process.command = split_at(image.command, '\0');
+  if (image.command.find_last_not_of('\0') + 3 >= sizeof ring::File::command)
+    process.command.back() = cut_short;
   process.directory = image.directory.substr(0, image.directory.find('\0'));
   for (const std::string& variable : split_at(image.environment, '\0')) {
     const auto equals = variable.find('=');
