@@ -147,6 +147,10 @@ class Redactor {
       clean(thread.python);
       clean(thread.native);
       if (thread.exception) clean(*thread.exception);
+      if (thread.model_place) {
+        clean(thread.model_place->module);
+        clean(thread.model_place->module_class);
+      }
     }
     if (process.last_sleep) clean(process.last_sleep->stack);
     for (ConditionValues& condition : process.values)
