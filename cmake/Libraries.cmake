@@ -8,13 +8,20 @@ find_package(nlohmann_json QUIET)
 find_package(PkgConfig QUIET)
 if(PkgConfig_FOUND)
   pkg_check_modules(elfutils QUIET IMPORTED_TARGET libdw libelf)
-  pkg_check_modules(libunwind QUIET IMPORTED_TARGET libunwind-generic libunwind-ptrace)
+  pkg_check_modules(libunwind QUIET IMPORTED_TARGET libunwind-generic)
   pkg_check_modules(libarchive QUIET IMPORTED_TARGET libarchive)
   pkg_check_modules(zlib QUIET IMPORTED_TARGET zlib)
+  pkg_check_modules(re2 QUIET IMPORTED_TARGET re2)
+endif()
+# libcsv comes with no file for pkg-config or CMake.
+find_path(libcsv_INCLUDE_DIR csv.h)
+find_library(libcsv_LIBRARY csv)
+if(libcsv_INCLUDE_DIR AND libcsv_LIBRARY)
+  set(libcsv_FOUND ON)
 endif()
 
 set(missing)
-foreach(library fmt CLI11 nlohmann_json PkgConfig elfutils libunwind libarchive zlib)
+foreach(library fmt CLI11 nlohmann_json PkgConfig elfutils libunwind libarchive zlib re2 libcsv)
   if(NOT ${library}_FOUND)
     list(APPEND missing ${library})
   endif()
@@ -24,6 +31,13 @@ if(missing)
   message(FATAL_ERROR "Not found: ${missing}. docs/install.md says how to get them, with or "
                       "without root. The wheel needs none of them.")
 endif()
+
+add_library(project_re2 INTERFACE)
+target_link_libraries(project_re2 INTERFACE PkgConfig::re2)
+
+add_library(project_csv INTERFACE)
+target_include_directories(project_csv SYSTEM INTERFACE "${libcsv_INCLUDE_DIR}")
+target_link_libraries(project_csv INTERFACE "${libcsv_LIBRARY}")
 
 add_library(project_fmt INTERFACE)
 # From fmt 12, core.h no longer has fmt::format without it.

@@ -42,7 +42,7 @@ install_system_packages() {
 
 install_build_packages() {
   install_system_packages g++ cmake ninja-build pkg-config python3-venv libfmt-dev libcli11-dev \
-    nlohmann-json3-dev libdw-dev libelf-dev libunwind-dev libarchive-dev libfccp-dev
+    nlohmann-json3-dev libdw-dev libelf-dev libunwind-dev libarchive-dev libre2-dev libcsv-dev
 }
 
 # make_venv FOLDER [PYTHON]

@@ -14,6 +14,10 @@ enum class StatementKind : std::uint8_t {
   exception,  // The text is "Type: message", and the stack is where it was raised.
   timeout,    // A watchdog gave up on a call. The text names the call.
   stack,      // A main thread in a dump of py-spy or faulthandler. The text is its state, if given.
+  unclear,    // One of the last lines that look like errors, and that no table knows.
+  progress,   // The run's latest line of progress.
+  finish,     // The line by which the run is known to have finished.
+  aside,      // The text says why another run of the same log leads the report.
 };
 
 struct Statement {

@@ -7,7 +7,8 @@
 namespace ddpdiag::stored {
 
 constexpr auto names(StatementKind /*tag*/) {
-  return std::to_array<std::string_view>({"message", "exception", "timeout", "stack"});
+  return std::to_array<std::string_view>(
+      {"message", "exception", "timeout", "stack", "unclear", "progress", "finish", "aside"});
 }
 
 void fields(Is<Statement> auto& value, auto&& visit) {
