@@ -351,6 +351,7 @@ enum Flag : std::uint32_t {
   unknown_nccl_communicator = 1 << 8,
   lanes_full = 1 << 9,
   plugin_misses_graphs = 1 << 10,
+  handles_alarm = 1 << 11,  // It has a handler for SIGALRM, which gVisor's /proc does not show.
 };
 
 struct Header {

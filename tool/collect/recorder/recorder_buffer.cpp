@@ -101,6 +101,9 @@ BufferEntry read_entry(const TargetMemory& memory, const Header& header, std::si
   read_tensors(memory, at, entry);
   const Seconds last_change =
       entry.completed ? read_time(memory, at + entry_field::time_completed) : entry.time;
+  // On a GPU the watchdog discovers an end much later than it happens.
+  if (entry.profiling_name.starts_with("gloo"))
+    entry.duration = std::max(0.0, last_change - entry.time);
   return {.entry = std::move(entry),
           .frames = read_frames(memory, memory.load(at + entry_field::traceback)),
           .pthread = memory.load(at + entry_field::thread),
