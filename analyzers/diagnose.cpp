@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "analyzers/blame/lost_ranks.h"
 #include "analyzers/blame/ranking.h"
 #include "analyzers/causes/causes.h"
+#include "analyzers/explain/difference_words.h"
 #include "analyzers/explain/ended_sleeper.h"
 #include "analyzers/explain/finding_parts.h"
 #include "analyzers/explain/frameworks.h"
@@ -50,6 +52,7 @@ std::vector<Fact> explain_part(const JobFacts& facts, const std::optional<Logged
   }
   for (Fact& fact : told) {
     add_hosts(fact.finding, facts.job);
+    add_differences(fact.finding, facts.job);
     if (!fact.verdict) use_frameworks_terms(fact.finding, facts);
   }
   return told;
@@ -94,7 +97,11 @@ JobDiagnosis diagnose_job(const Job& job, bool is_input_damaged,
   for (const Fact& fact : told) diagnosis.findings.push_back(fact.finding);
   if (!job.members.empty()) {
     describe_job(diagnosis, job);
-    diagnosis.pace = pace_of(job);
+    diagnosis.pace = pace_of(job, facts.is_in_trouble());
+    for (Slowdown& slowdown : diagnosis.pace.slowdowns) {
+      if (std::string sentence = difference_sentence(job, slowdown.culprits); !sentence.empty())
+        slowdown.evidence.push_back(std::move(sentence));
+    }
   }
   if (log) diagnosis.unknowns = notes_of(*log, root);
   if (root != nullptr && root->verdict) {
@@ -197,8 +204,9 @@ Diagnosis diagnose(std::span<const Snapshot> snapshots, const RankFilter& is_wan
     diagnosis.job.unknowns.push_back(why_no_rank(snapshots));
   } else {
     const auto interest = [&](const JobDiagnosis& job) {
-      return std::pair{is_wanted && std::ranges::any_of(job.ranks, is_wanted),
-                       yields(job, jobs) ? -1 : gravity(job)};
+      return std::tuple{is_wanted && std::ranges::any_of(job.ranks, is_wanted), !job.is_aside,
+                        yields(job, jobs) ? -1 : gravity(job),
+                        !job.ranks.empty() || !job.findings.empty()};
     };
     const auto last_worst = std::ranges::max_element(jobs.rbegin(), jobs.rend(), {}, interest);
     diagnosis.job = std::move(*last_worst);

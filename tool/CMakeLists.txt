@@ -15,7 +15,7 @@ target_link_libraries(tool PUBLIC
   analyzers ring_reader nlohmann_json::nlohmann_json Threads::Threads
   PkgConfig::elfutils PkgConfig::libunwind PkgConfig::libarchive PkgConfig::zlib
   $<LINK_ONLY:Iconv::Iconv>)
-target_link_libraries(tool PRIVATE nvidia_headers ${CMAKE_DL_LIBS})
+target_link_libraries(tool PRIVATE project_csv nvidia_headers ${CMAKE_DL_LIBS})
 ddpdiag_layer(tool
   ORDER system text bundle report import collect/proc collect/memory collect/ring collect/native
         collect/python collect/recorder collect/sampling collect/nccl collect/machine collect

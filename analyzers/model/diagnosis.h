@@ -98,6 +98,7 @@ struct JobDiagnosis {
   std::optional<Seconds> idle;   // Of the part of the job that has gone longest without progress.
   std::optional<Proof> proof;    // Every deadlock has one, and nothing else does.
   bool likely_deadlock = false;  // It is stalled, and only what is unknown could end that.
+  bool is_aside = false;         // Another run of the same log tells how the work ended.
   std::vector<Recovery> recoveries;
   std::vector<ReportedWait> waits;
   JobPace pace;

@@ -28,7 +28,7 @@ std::string_view name_of(FaultOrigin origin) {
 }
 
 std::string_view name_of(SlowCause cause) {
-  return cause == SlowCause::slow_rank ? "slow-rank" : "uneven-work";
+  return look_up(std::array{"slow-rank", "uneven-work", "input-bound"}, cause);
 }
 
 std::string_view name_of(OpKind kind) {

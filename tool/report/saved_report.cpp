@@ -82,7 +82,7 @@ Finding saved_finding(const Node& node) {
 }
 
 Slowdown saved_slowdown(const Node& node) {
-  return {node["cause"].named(SlowCause::uneven_work),
+  return {node["cause"].named(SlowCause::input_bound),
           node["culprit_ranks"].ranks(),
           node["lost_share"].real().value_or(0),
           node["summary"].text(),
