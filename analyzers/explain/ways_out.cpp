@@ -29,6 +29,8 @@ std::string name_thread(const Member& member, const Thread& thread) {
 
 std::string way_out(const Member& member, const ThreadStatus& status) {
   const std::string name = name_thread(member, *status.thread);
+  if (status.signal && member.process->hides_handlers)
+    return name + " may have a signal handler, which this kernel shows only under `ddpdiag run`";
   if (status.signal)
     return fmt::format("{} has a handler for {}", name, signal_name(*status.signal));
   if (status.blocked == nullptr) return name + " could still make a call";

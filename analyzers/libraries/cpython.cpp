@@ -17,7 +17,7 @@ std::optional<int> program_signal(const Process& process) {
 std::optional<int> timer_signal(const Process& process) {
   constexpr int alarm_signal = 14;
   const bool is_handled = std::ranges::count(process.handled_signals, alarm_signal) > 0;
-  return is_handled ? std::optional{alarm_signal} : std::nullopt;
+  return is_handled || process.hides_handlers ? std::optional{alarm_signal} : std::nullopt;
 }
 
 bool awaits_request(const Thread& thread) {

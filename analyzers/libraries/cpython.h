@@ -11,7 +11,8 @@ namespace ddpdiag {
 // that joins another.
 std::optional<int> program_signal(const Process& process);
 
-// The same for a signal that the process may have set a timer for.
+// The same for a signal that the process may have set a timer for. Where its handlers cannot be
+// seen, it is taken to have one.
 std::optional<int> timer_signal(const Process& process);
 
 // It waits as a server does: in an event loop, or on a queue, a socket or its input.

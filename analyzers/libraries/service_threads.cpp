@@ -132,4 +132,16 @@ std::optional<std::string_view> service_of(const Thread& thread) {
   return thread.python.empty() ? native_service(thread) : python_service(thread);
 }
 
+std::optional<std::string_view> service_of(const Thread& thread, const Process& process) {
+  const auto may_give_tasks = [](const Thread& other) {
+    return find_frame(other.python, "/torch/autograd/") != nullptr ||
+           (other.wait && other.wait->kind == WaitKind::backward);
+  };
+  const bool is_idle = is_autograd(thread) && !thread.system_call && thread.python.empty() &&
+                       thread.state == RunState::sleeping && !thread.wait &&
+                       process.python_stacks_read &&
+                       std::ranges::none_of(process.threads, may_give_tasks);
+  return is_idle ? "autograd" : service_of(thread);
+}
+
 }  // namespace ddpdiag

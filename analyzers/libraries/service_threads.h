@@ -15,4 +15,7 @@ namespace ddpdiag {
 // Whose service the thread is, as in "tqdm". Nothing for any other thread.
 std::optional<std::string_view> service_of(const Thread& thread);
 
+// Also an autograd thread whose system call is unknown, as under gVisor, while no backward() runs.
+std::optional<std::string_view> service_of(const Thread& thread, const Process& process);
+
 }  // namespace ddpdiag

@@ -193,7 +193,7 @@ class ProofChecker {
     if (claim.tid == process.pid && timer_signal(process)) return false;
     if (claim.state == ThreadState::in_call) return is_in_call(*member, *thread, claim);
     if (claim.state == ThreadState::joining) return is_joining(*member, *thread);
-    return claim.state == ThreadState::service && service_of(*thread);
+    return claim.state == ThreadState::service && service_of(*thread, process);
   }
 
   [[nodiscard]] bool is_stuck(Rank rank) const {

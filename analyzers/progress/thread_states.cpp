@@ -32,7 +32,7 @@ ThreadStatus status_of(const Member& member, const Thread& thread) {
     if (is_main)
       status.signal = (is_in_backward(thread) ? timer_signal : program_signal)(*member.process);
     status.state = ThreadState::joining;
-  } else if (!is_main && service_of(thread)) {
+  } else if (!is_main && service_of(thread, *member.process)) {
     status.state = ThreadState::service;
   }
   if (status.signal) status.state = ThreadState::free;

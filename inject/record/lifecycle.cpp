@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <csignal>
+
 #include "inject/record/recorder.h"
 #include "inject/system/clock.h"
 
@@ -79,6 +81,19 @@ void note_stderr(std::string_view text) noexcept {
   const std::size_t head = std::min(text.size(), ring::stderr_capacity - offset);
   std::copy_n(text.data(), head, running->file->stderr_tail + offset);
   std::copy(text.begin() + head, text.end(), running->file->stderr_tail);
+}
+
+bool has_alarm_handler() noexcept {
+  struct sigaction action {};
+  sigaction(SIGALRM, nullptr, &action);
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+void note_alarm_handler() noexcept {
+  Recorder* running = own_recorder();
+  if (running == nullptr) return;
+  if (has_alarm_handler()) return running->flag(ring::handles_alarm);
+  std::atomic_ref{running->header().flags}.fetch_and(~ring::handles_alarm);
 }
 
 void note_exit(int status) noexcept {

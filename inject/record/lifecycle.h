@@ -39,4 +39,8 @@ void note_stderr(std::string_view text) noexcept;
 void note_exit(int status) noexcept;
 void note_exec(bool replaced) noexcept;
 
+bool has_alarm_handler() noexcept;
+// The action for SIGALRM was changed.
+void note_alarm_handler() noexcept;
+
 }  // namespace ddpdiag::inject

@@ -70,6 +70,7 @@ void abandon_parents_ring() {
   header.frame_count = 1;
   header.text_size = 1;
   if (is_fork) made->flag(ring::forked);
+  if (has_alarm_handler()) made->flag(ring::handles_alarm);
   if (python::support() == python::Support::unknown_layout) made->flag(ring::unknown_python);
   made->note_progress();
   file->checks.identity = check_of_identity(*file);

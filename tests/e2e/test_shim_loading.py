@@ -14,7 +14,7 @@ from rings import JOBS, PROGRAMS, Shimmed, finish
 LATE = PROGRAMS / "late_libraries"
 LIBC_HOOKS = """
     fork execv execve execvp _exit wait waitpid wait4 waitid kill killpg write fwrite fputs
-    getenv setenv putenv ddpdiag_plugin_events __asan_default_options
+    sigaction getenv setenv putenv ddpdiag_plugin_events __asan_default_options
 """
 
 # A function that NCCL adds must be hooked, or listed here with its reason.
@@ -59,7 +59,10 @@ def test_every_function_of_nccl_is_hooked_or_knowingly_left():
 
 
 def test_the_shim_exports_only_hooks():
-    hooks = exports(SHIM, r"nccl|(__)?cuda|_ZN4c10d|_ZN5torch8autograd6Engine7execute")
+    hooks = exports(
+        SHIM,
+        r"nccl|(__)?cuda|_ZN4c10d|_ZN5torch8autograd(6Engine7execute|8profiler25record_function_enter_new)",
+    )
     assert exports(SHIM) - hooks == set(LIBC_HOOKS.split())
     # A constructor or destructor of a class that only mirrors PyTorch's would replace the real one.
     assert not {name for name in hooks if re.search(r"(Options|ReduceOp)[CD][012]E", name)}

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <tuple>
+#include <utility>
 
 namespace ddpdiag {
 namespace {
@@ -74,6 +75,7 @@ void merge_ring(Process& seen, Process recorded) {
     seen.parent_pid = recorded.parent_pid;
   }
   if (recorded.started_at > 0) seen.started_at = recorded.started_at;
+  if (std::exchange(seen.hides_handlers, false)) seen.handled_signals = recorded.handled_signals;
   if (gone) seen.forked = recorded.forked;
   if (seen.command.empty()) seen.command = std::move(recorded.command);
   if (seen.directory.empty()) seen.directory = std::move(recorded.directory);

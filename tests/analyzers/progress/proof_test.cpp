@@ -73,11 +73,26 @@ TEST_CASE("a cycle that a free thread might break is told early, with that threa
     process.handled_signals = {14};
     words = "has a handler for SIGALRM";
   }
+  SUBCASE("a main thread whose handlers are hidden") {
+    process.hides_handlers = true;
+    words = "may have a signal handler";
+  }
 
   const JobDiagnosis diagnosis = job.diagnosis();
   CHECK(diagnosis.verdict == Verdict::stalled);
   CHECK(diagnosis.likely_deadlock);
   CHECK(says(job.root_cause(), words));
+}
+
+TEST_CASE("autograd's thread, asleep in an unknown system call, is idle unless backward() runs") {
+  JobBuilder job = two_ranks_in_a_cycle();
+  std::vector<Thread>& threads = job.process(0).threads;
+  threads.push_back({.tid = 7, .name = "pt_autograd_0", .state = RunState::sleeping});
+  CHECK(job.diagnosis().verdict == Verdict::deadlock);
+  CHECK(proof_holds(job.diagnosis(), job.build()));
+
+  threads.front().python = {user_frame(20), library_frame("torch/autograd/graph.py", "backward")};
+  CHECK(job.diagnosis().verdict == Verdict::stalled);
 }
 
 TEST_CASE("a thread that joins a stuck one is stuck, unless a signal's handler can run in it") {

@@ -83,6 +83,7 @@ Process read_live_process(const TaskStat& stat, const Cgroups& cgroups, CpuMeter
   const std::string status = read_or_empty(proc_path(pid, "status"));
   process.tracer_pid = leading_number(value_after(status, "TracerPid:"));
   process.handled_signals = signals_in(value_after(status, "SigCgt:"));
+  process.hides_handlers = !status.empty() && value_after(status, "SigCgt:").empty();
   process.thread_count = stat.thread_count;
   process.threads = read_threads(pid, cpu);
   if (process.state == RunState::gone) process.state = RunState::sleeping;  // Other threads live.

@@ -43,7 +43,11 @@ std::vector<int> numbered_entries(const std::string& folder) {
 }
 
 std::uint64_t namespace_of(int pid, std::string_view kind) {
-  return inode_in_link(link_target(fmt::format("/proc/{}/ns/{}", pid, kind)), kind);
+  // Older releases of gVisor make up another number at each look. There all count as one.
+  static const std::string first_look = link_target("/proc/self/ns/pid");
+  static const bool are_numbered = link_target("/proc/self/ns/pid") == first_look;
+  const auto number = inode_in_link(link_target(fmt::format("/proc/{}/ns/{}", pid, kind)), kind);
+  return are_numbered || number == 0 ? number : 1;
 }
 
 int inner_id(int pid, int tid) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 
@@ -106,6 +107,7 @@ RecordedProcess read_ring(const RingImage& image) {
   process.pid = header.pid;
   process.parent_pid = header.parent_pid;
   process.forked = (header.flags & ring::forked) != 0;
+  if ((header.flags & ring::handles_alarm) != 0) process.handled_signals = {SIGALRM};
   process.started_at = seconds_of(header.started_at);
   process.command = split_at(image.command, '\0');
   if (image.command.find_last_not_of('\0') + 3 >= sizeof ring::File::command)
