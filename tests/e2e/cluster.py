@@ -45,7 +45,9 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 MpiDefault=none
 ReturnToService=2
-NodeName=node[1-2] CPUs=2
+GresTypes=gpu
+SchedulerParameters=bf_interval=1
+NodeName=node[1-2] CPUs=2 Gres=gpu:a100:2
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -89,6 +91,8 @@ class Cluster(contextlib.ExitStack):
             "sshd_config": "HostKey {0}/host_key\nAuthorizedKeysFile {0}/user_key.pub\n"
             "StrictModes no\nUsePAM yes\nPidFile none\n",
             "slurm.conf": SLURM_CONF,
+            # Slurm wants only that a GPU's file is a device.
+            "gres.conf": "Name=gpu Type=a100 File=/dev/null\nName=gpu Type=a100 File=/dev/zero\n",
             "cgroup.conf": "CgroupPlugin=cgroup/v1\n",
             "munge.key": os.urandom(32).hex(),
         }

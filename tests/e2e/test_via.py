@@ -4,17 +4,17 @@ import json
 import os
 
 import pytest
+from api_server import Container, Pod
 from attaching import ddpdiag
 from harness import DDPDIAG
 from saved_jobs import root_cause, write_mismatch
 
-# What kubectl's reference describes: `get -o name` prints pod/NAME, and `exec` runs the words after
-# `--` without a shell.
+# test_kubernetes.py has the real one.
 KUBECTL = """#!/bin/sh
 echo "$*" >> calls
 case $1 in
-  get) printf 'pod/node0\\npod/node1\\n' ;;
-  exec) cat "$3.json" ;;
+  get) cat pods ;;
+  exec) [ "$3" = --container=main ] && cat "$4.json" ;;
 esac
 """
 
@@ -41,14 +41,33 @@ def attach(folder, *options):
 
 def test_the_kubernetes_preset(folder):
     program(folder, "kubectl", KUBECTL)
+    pods = [Pod(f"node{n}", [Container("proxy"), Container("main")]) for n in range(3)]
+    pods[2].phase = "Succeeded"
+    (folder / "pods").write_text(json.dumps({"items": [pod.document() for pod in pods]}))
     result = attach(folder, "--k8s", "job-name in (a, b)", "--namespace", "ml")
 
     assert root_cause(json.loads(result.stdout))[1] == [15]
     first, *rest = (folder / "calls").read_text().splitlines()
-    assert first == "get pods --selector=job-name in (a, b) --output=name --namespace=ml"
+    assert first == "get pods --selector=job-name in (a, b) --output=json --namespace=ml"
     assert sorted(rest) == [
-        f"exec --namespace=ml node{n} -- ddpdiag collect --watch 0.000000" for n in (0, 1)
+        f"exec --namespace=ml --container={name} node{n} -- ddpdiag collect --watch 0.000000"
+        for name in ("main", "proxy")
+        for n in (0, 1)
     ]
+
+
+def test_a_step_that_slurm_refuses_gpus_runs_without_them(folder):
+    program(folder, "squeue", "#!/bin/sh\necho 7 7 node1")
+    nodes = "Nodes=node1 CPU_IDs=0 GRES=gpu:8(IDX:0-7)"
+    program(folder, "scontrol", f"#!/bin/sh\necho JobId=7; echo '{nodes}'")
+    refuse = "echo 'srun: error: Unable to create step for job 7' >&2; exit 1"
+    program(
+        folder, "srun", f"#!/bin/sh\ncase $* in *--gres=gpu:8*) {refuse};; esac; cat node1.json"
+    )
+    report = json.loads(attach(folder, "--slurm", 7).stdout)
+
+    assert len(report["ranks"]) == 8
+    assert any("would not share the job's GPUs on node1" in note for note in report["unknowns"])
 
 
 def test_hosts_are_asked_at_the_same_time_and_banners_are_ignored(folder):

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "analyzers/job/job.h"
+
 namespace ddpdiag {
 namespace {
 
@@ -11,6 +13,18 @@ namespace {
 bool are_one(const Process& one, const Process& other) {
   return one.pid > 0 && one.pid == other.pid && one.started_at > 0 &&
          std::abs(one.started_at - other.started_at) < 0.1;
+}
+
+// Containers that share a host name, such as hostNetwork pods, start alike and count pids alike.
+bool are_of_other_containers(const Snapshot& one, const Snapshot& other) {
+  return std::ranges::any_of(one.processes, [&](const Process& process) {
+    return std::ranges::any_of(other.processes, [&](const Process& twin) {
+      if (!are_one(process, twin) || process.trace.source != twin.trace.source) return false;
+      const std::string rank = variable_of(process, "RANK");
+      const std::string twins_rank = variable_of(twin, "RANK");
+      return !rank.empty() && !twins_rank.empty() && rank != twins_rank;
+    });
+  });
 }
 
 void drop_copies(Snapshot& from, const Snapshot& kept, bool only_for_rings) {
@@ -31,7 +45,8 @@ void drop_duplicates(std::span<Snapshot> snapshots) {
   for (Snapshot& snapshot : snapshots) {
     std::vector<Snapshot*>& earlier_ones = by_host[snapshot.host];
     for (Snapshot* earlier : earlier_ones) {
-      if (earlier->ended_hang != snapshot.ended_hang) continue;
+      if (earlier->ended_hang != snapshot.ended_hang || are_of_other_containers(*earlier, snapshot))
+        continue;
       drop_copies(*earlier, snapshot, true);
       drop_copies(snapshot, *earlier, false);
     }

@@ -110,8 +110,10 @@ std::string complaint_of(const Outcome& outcome) {
   // Open MPI frames a paragraph with lines of dashes, and says what is wrong at its start.
   const std::size_t frame = errors.rfind("-----\n", last);
   const std::size_t start = frame != std::string::npos ? frame + 6 : errors.rfind('\n', last) + 1;
-  std::string text = errors.substr(start, std::min(last + 1 - start, max_length));
+  std::string text = errors.substr(start, last + 1 - start);
   text.erase(std::min(text.find(".\n"), text.size()));
+  // Go's errors, such as kubectl's, end in their cause.
+  if (text.size() > max_length) text.replace(max_length / 3, text.size() - max_length, " ... ");
   std::ranges::replace(text, '\n', ' ');
   return text;
 }

@@ -5,12 +5,17 @@
 
 #include <algorithm>
 #include <list>
+#include <map>
+#include <span>
+#include <utility>
 
 #include "analyzers/model/words.h"
 #include "tool/bundle/duplicates.h"
 #include "tool/bundle/snapshot_json.h"
+#include "tool/cluster/remote/host_list.h"
 #include "tool/cluster/remote/progress.h"
 #include "tool/collect/proc/proc_file.h"
+#include "tool/system/file.h"
 
 namespace ddpdiag {
 namespace {
@@ -35,34 +40,90 @@ std::size_t most_at_once(int wanted) {
 }
 
 bool lacks_program(const Outcome& outcome) {
-  const auto says = [&](const char* words) {
-    return outcome.errors.find(words) != std::string::npos;
+  const bool names_it = holds(outcome.errors, "ddpdiag") &&
+                        holds_any(outcome.errors, {"not found", "No such file", "no such file"});
+  return outcome.status != ssh_failed && (names_it || holds(outcome.errors, "an executable"));
+}
+
+// One route to one host, and what came of it.
+struct Question {
+  const RemoteHost* host = nullptr;
+  Route route;
+  std::size_t program = 0;  // Which of those to try.
+  std::vector<Snapshot> snapshots;
+  std::string problem;  // Why there are none.
+  bool lacks_program = false;
+};
+
+// Empty if the host did answer, and no job runs there.
+std::string why_nothing_was_seen(const RemoteHost& host, std::span<const Question> questions) {
+  if (!host.obstacle.empty()) return host.obstacle;
+  const auto telling = [](const Question& one) {
+    return one.route.is_sidecar ? 0 : one.lacks_program ? 1 : one.problem.empty() ? 2 : 3;
   };
-  const bool names_it = says("ddpdiag") && (says("not found") || says("No such file"));
-  return outcome.status != ssh_failed && (names_it || says("an executable"));
+  const auto best = std::ranges::max_element(questions, {}, telling);
+  if (best == questions.end()) return "none of its containers is running";
+  if (best->problem.empty() || best->route.container.empty()) return best->problem;
+  return fmt::format("in container {}, {}", best->route.container, best->problem);
+}
+
+std::vector<Snapshot> snapshots_of_host(const RemoteHost& host, std::span<Question> questions) {
+  std::vector<Snapshot> snapshots;
+  for (Question& one : questions) std::ranges::move(one.snapshots, std::back_inserter(snapshots));
+  const auto is_empty = [](const Snapshot& one) { return one.processes.empty(); };
+  if (!std::ranges::all_of(snapshots, is_empty)) {
+    std::erase_if(snapshots, is_empty);
+  } else if (std::string reason = why_nothing_was_seen(host, questions); !reason.empty()) {
+    snapshots = {{host.name, std::move(reason)}};
+  } else {
+    snapshots.resize(1);
+  }
+  return snapshots;
+}
+
+// With hostNetwork, the pods of a node all have its host name, and may have equal pids.
+void tell_pods_apart(const RemoteHosts& pods, std::vector<std::vector<Snapshot>>& by_pod) {
+  std::map<std::string, int> pods_named;
+  for (const auto& snapshots : by_pod) ++pods_named[snapshots.front().host];
+  for (std::size_t index = 0; index < by_pod.size(); ++index) {
+    const std::string& pod = pods.hosts[index].name;
+    for (Snapshot& snapshot : by_pod[index]) {
+      if (pods_named[snapshot.host] < 2) continue;
+      if (const auto own = snapshot.addresses.find(snapshot.host); own != snapshot.addresses.end())
+        snapshot.addresses.emplace(pod, own->second);
+      snapshot.host = pod;
+    }
+  }
 }
 
 class Collection {
  public:
   Collection(const ClusterOptions& options, Seconds watch)
-      : route_{find_remote_command(options)},
+      : remote_{find_remote_hosts(options)},
         programs_{programs_to_try(options)},
         watch_{watch},
         // A job that stops late in the watch is watched for as long again.
         patience_{2 * watch + options.timeout},
-        most_at_once_{most_at_once(options.parallel)},
-        answers_(route_.hosts.size()) {}
+        most_at_once_{most_at_once(options.parallel)} {
+    for (const RemoteHost& host : remote_.hosts) {
+      for (const Route& route : host.routes) questions_.push_back({&host, route});
+    }
+  }
 
   std::vector<Snapshot> run() && {
-    for (Progress progress{route_.hosts.size()}; next_ < answers_.size() || !running_.empty();) {
-      while (next_ < answers_.size() && running_.size() < most_at_once_) start(next_++, 0);
+    std::size_t next = 0;
+    for (Progress progress{remote_.hosts.size()}; next < questions_.size() || !running_.empty();) {
+      while (next < questions_.size() && running_.size() < most_at_once_) start(questions_[next++]);
       std::vector<const Subprocess*> processes;
       Hosts awaited;
       for (const Request& request : running_) {
         processes.push_back(&request.process);
-        awaited.push_back(route_.hosts[request.host]);
+        awaited.push_back(request.question.host->name);
       }
-      progress.show(next_ - running_.size(), awaited);
+      std::ranges::sort(awaited);
+      awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
+      const auto begun = questions_[next - 1].host - remote_.hosts.data() + 1;
+      progress.show(begun - awaited.size(), awaited);
       Subprocess::wait_for_any(processes);
       running_.remove_if([&](Request& request) { return is_over(request); });
     }
@@ -71,28 +132,34 @@ class Collection {
 
  private:
   struct Request {
-    Request(std::size_t index, std::size_t tried, const Words& words, Seconds patience)
-        : host{index}, program{tried}, process{words, patience} {}
-    std::size_t host;
-    std::size_t program;
+    Request(Question& asked, const Words& words, Seconds patience)
+        : question{asked}, process{words, patience} {}
+    Question& question;
     Subprocess process;
   };
 
-  void start(std::size_t host, std::size_t program) {
-    Words words{programs_[program], "collect", "--watch", fmt::format("{:f}", watch_)};
-    if (!route_.slurm_job.empty()) words.insert(words.end(), {"--slurm", route_.slurm_job});
-    running_.emplace_front(host, program, route_.command(route_.hosts[host], words), patience_);
+  void start(Question& question) {
+    Words words{programs_[question.program], "collect", "--watch", fmt::format("{:f}", watch_)};
+    if (!remote_.slurm_jobs.empty()) words.insert(words.end(), {"--slurm", remote_.slurm_jobs});
+    running_.emplace_front(question, remote_words(question.route.via, question.host->name, words),
+                           patience_);
   }
 
   bool is_over(Request& request) {
     const std::optional<Outcome> outcome = request.process.check();
     if (!outcome) return false;
-    std::string problem = read_answer(*outcome, answers_[request.host]);
-    if (problem.empty()) return true;
-    if (lacks_program(*outcome) && request.program + 1 < programs_.size()) {
-      start(request.host, request.program + 1);
-    } else {
-      answers_[request.host] = {{route_.hosts[request.host], std::move(problem)}};
+    Question& question = request.question;
+    Route& route = question.route;
+    question.problem = read_answer(*outcome, question.snapshots);
+    question.lacks_program = !question.problem.empty() && lacks_program(*outcome);
+    if (question.lacks_program && question.program + 1 < programs_.size()) {
+      ++question.program;
+      start(question);
+    } else if (!question.problem.empty() && !route.via_without_gpus.empty() &&
+               holds(outcome->errors, "Unable to create step")) {
+      route.via = std::exchange(route.via_without_gpus, {});
+      without_gpus_.push_back(question.host->name);
+      start(question);
     }
     return true;
   }
@@ -114,30 +181,46 @@ class Collection {
   }
 
   std::vector<Snapshot> gather() {
+    std::vector<std::vector<Snapshot>> by_host;
+    std::span<Question> rest{questions_};
+    for (const RemoteHost& host : remote_.hosts) {
+      by_host.push_back(snapshots_of_host(host, rest.first(host.routes.size())));
+      rest = rest.subspan(host.routes.size());
+    }
+    if (remote_.are_pods) tell_pods_apart(remote_, by_host);
     std::vector<Snapshot> snapshots;
-    for (auto& answer : answers_) std::ranges::move(answer, std::back_inserter(snapshots));
-    const auto was_seen = [](const Snapshot& one) { return one.out_of_reach.empty(); };
-    if (std::ranges::none_of(snapshots, was_seen)) {
+    for (auto& answer : by_host) std::ranges::move(answer, std::back_inserter(snapshots));
+    const auto seen = std::ranges::find(snapshots, "", &Snapshot::out_of_reach);
+    if (seen == snapshots.end()) {
       throw Error{fmt::format("no host gave a snapshot. Of {}: {}.", snapshots[0].host,
                               snapshots[0].out_of_reach)};
     }
-    if (answers_.size() > most_at_once_) {
-      snapshots[0].gaps.push_back(fmt::format(
-          "The hosts were asked {} at a time (--parallel), so not all were seen at one moment.",
-          most_at_once_));
-    }
+    add_notes(seen->gaps);
     drop_duplicates(snapshots);
     return snapshots;
   }
 
-  RemoteCommand route_;
+  void add_notes(std::vector<std::string>& gaps) const {
+    gaps.insert(gaps.end(), remote_.notes.begin(), remote_.notes.end());
+    if (!without_gpus_.empty()) {
+      gaps.push_back(fmt::format("Slurm would not share the job's GPUs on {} with ddpdiag's step.",
+                                 listed(without_gpus_)));
+    }
+    if (questions_.size() > most_at_once_) {
+      gaps.push_back(fmt::format(
+          "The hosts were asked {} at a time (--parallel), so not all were seen at one moment.",
+          most_at_once_));
+    }
+  }
+
+  RemoteHosts remote_;
   Words programs_;
   Seconds watch_;
   Seconds patience_;
   std::size_t most_at_once_;
-  std::vector<std::vector<Snapshot>> answers_;  // By host.
-  std::size_t next_ = 0;
+  std::vector<Question> questions_;  // In the order of the hosts.
   std::list<Request> running_;
+  Hosts without_gpus_;
   SnapshotReader reader_;
 };
 

@@ -4,8 +4,7 @@
 
 #include <optional>
 
-#include "tool/cluster/remote/host_list.h"
-#include "tool/system/subprocess.h"
+#include "tool/cluster/remote/remote_hosts.h"
 
 namespace ddpdiag {
 
@@ -26,16 +25,7 @@ struct ClusterOptions {
   }
 };
 
-struct RemoteCommand {
-  Hosts hosts;
-  std::string via;        // A shell command, in which {host} stands for the host.
-  std::string slurm_job;  // Only this job's processes are wanted.
-
-  // What runs `words` on the host.
-  [[nodiscard]] Words command(const std::string& host, const Words& words) const;
-};
-
 // Asks the scheduler for the hosts, where there is one. Throws Error.
-RemoteCommand find_remote_command(const ClusterOptions& options);
+RemoteHosts find_remote_hosts(const ClusterOptions& options);
 
 }  // namespace ddpdiag

@@ -121,10 +121,12 @@ CollectRequest find_jobs(const JobQuery& query, Collector& collector) {
     members.merge(job);
   }
   if (pids.empty()) {
+    const auto slurm_jobs = tokens(query.slurm_job, ",");
     std::vector<int> trainers;
     for (const auto& [pid, resident] : listed) {
-      const bool is_wanted = query.slurm_job.empty() ||
-                             query.slurm_job == variable(resident.environment, "SLURM_JOB_ID");
+      const bool is_wanted =
+          slurm_jobs.empty() ||
+          std::ranges::count(slurm_jobs, variable(resident.environment, "SLURM_JOB_ID")) > 0;
       if (resident.trains && is_wanted) trainers.push_back(pid);
     }
     members = members_of(listed, trainers);

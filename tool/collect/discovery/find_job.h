@@ -9,7 +9,7 @@ namespace ddpdiag {
 
 struct JobQuery {
   std::vector<int> pids;                       // With none, every job of this host,
-  std::string slurm_job;                       // or only those in this Slurm job.
+  std::string slurm_job;                       // or only those in these Slurm jobs: "7,8".
   std::vector<std::string> abandoned_folders;  // Searched for the ring of a PID that is gone.
 };
 
