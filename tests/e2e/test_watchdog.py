@@ -53,6 +53,7 @@ class TestOnHang:
         assert facts["REPORT"] == str(Path("ddpdiag-out/report.json").resolve())
         assert (facts["VERDICT"], facts["CAUSE"]) == ("deadlock", "collective-mismatch")
         assert (facts["CULPRIT_RANKS"], facts["CULPRIT_HOSTS"]) == ("2", os.uname().nodename)
+        assert (facts["ORIGIN"], facts["BAD_HOSTS"]) == (seen["findings"][0]["origin"], "")
         assert "RINGS" not in facts
         assert {str(rank["pid"]) for rank in seen["ranks"]} <= set(
             Path("alive").read_text().split()

@@ -27,6 +27,8 @@ std::map<std::string, std::string> facts_of(const JobDiagnosis& job, const std::
   return {{"DDPDIAG_REPORT", report},
           {"DDPDIAG_VERDICT", std::string{name_of(job.verdict)}},
           {"DDPDIAG_CAUSE", job.findings.empty() ? "" : std::string{name_of(cause.cause)}},
+          {"DDPDIAG_ORIGIN", std::string{name_of(cause.origin)}},
+          {"DDPDIAG_BAD_HOSTS", comma_separated(cause.bad_hosts)},
           {"DDPDIAG_CULPRIT_RANKS", comma_separated(cause.culprits)},
           {"DDPDIAG_CULPRIT_HOSTS", comma_separated(cause.hosts)}};
 }
