@@ -26,11 +26,13 @@ std::string label(std::string_view name, std::string_view value) {
 // By their labels.
 using Series = std::map<std::string, double>;
 
-std::string gauge(std::string_view name, std::string_view help, const Series& all) {
+std::string job_gauge(const std::string& job, std::string_view name, std::string_view help,
+                      const Series& all) {
   if (all.empty()) return "";
   std::string text = fmt::format("# HELP ddpdiag_{0} {1}\n# TYPE ddpdiag_{0} gauge\n", name, help);
   for (const auto& [labels, value] : all)
-    text += fmt::format("ddpdiag_{}{} {}\n", name, labels.empty() ? "" : '{' + labels + '}', value);
+    text += fmt::format("ddpdiag_{}{{{}{}{}}} {}\n", name, job, labels.empty() ? "" : ",", labels,
+                        value);
   return text;
 }
 
@@ -59,8 +61,8 @@ void write_metrics_file(const std::string& path, std::string_view metrics) {
   write_file_atomically(target, metrics);
 }
 
-std::string render_metrics(const JobDiagnosis& judged, const JobDiagnosis& measured,
-                           std::int64_t unix_time) {
+std::string render_metrics(const MetricsJob& job, const JobDiagnosis& judged,
+                           const JobDiagnosis& measured, std::int64_t unix_time) {
   Series verdicts;
   for (const Verdict verdict :
        {Verdict::unknown, Verdict::healthy, Verdict::stalled, Verdict::deadlock, Verdict::failed})
@@ -70,7 +72,8 @@ std::string render_metrics(const JobDiagnosis& judged, const JobDiagnosis& measu
     findings[label("cause", name_of(finding.cause))] = 1;
   Series losses;
   RankSet slow;
-  for (const SlowCause cause : {SlowCause::slow_rank, SlowCause::uneven_work})
+  for (const SlowCause cause :
+       {SlowCause::slow_rank, SlowCause::uneven_work, SlowCause::input_bound})
     losses[label("cause", name_of(cause))] = 0;
   for (const Slowdown& slowdown : measured.pace.slowdowns) {
     double& loss = losses[label("cause", name_of(slowdown.cause))];
@@ -90,6 +93,10 @@ std::string render_metrics(const JobDiagnosis& judged, const JobDiagnosis& measu
     if (pace->step_time) step_times[labels] = *pace->step_time;
     if (pace->waiting) waits[labels] = *pace->waiting;
   }
+  const std::string job_labels = label("job_name", job.name) + ',' + label("job_id", job.id);
+  const auto gauge = [&](std::string_view name, std::string_view help, const Series& all) {
+    return job_gauge(job_labels, name, help, all);
+  };
   return gauge("verdict", "1 for the verdict on the job.", verdicts) +
          gauge("finding", "1 for the cause of each finding.", findings) +
          gauge("idle_seconds", "The time since the job made progress.",

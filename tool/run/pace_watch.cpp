@@ -1,9 +1,13 @@
 #include "tool/run/pace_watch.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <filesystem>
 
+#include "tool/collect/masters.h"
 #include "tool/report/metrics.h"
 #include "tool/system/clock.h"
 
@@ -15,6 +19,13 @@ constexpr Seconds first_check = 10;
 constexpr Seconds longest_between_checks = 120;
 // Each kind of look takes at most this share of ddpdiag's time.
 constexpr double time_share = 0.0015;
+
+// Two instances on one host differ in their file's name or, from two folders, in their job.
+MetricsJob metrics_job_of(const std::filesystem::path& file) {
+  const char* slurm_job = std::getenv("SLURM_JOB_ID");
+  return {file.stem(),
+          slurm_job != nullptr ? slurm_job : fmt::format("{}:{}", this_host_name(), getpid())};
+}
 
 }  // namespace
 
@@ -90,9 +101,10 @@ void PaceWatch::write_metrics(const JobDiagnosis& judged, const DiagnosedSnapsho
                               bool waits) {
   constexpr Seconds patience = 2;
   has_written_ = true;
+  const MetricsJob job = metrics_job_of(metrics_file_);  // Here, since a child does the writing.
   const auto write = [&] {
     write_metrics_file(metrics_file_,
-                       render_metrics(judged, seen.diagnosis.job, seen.own().unix_time));
+                       render_metrics(job, judged, seen.diagnosis.job, seen.own().unix_time));
     return "";
   };
   try {
