@@ -11,7 +11,7 @@ if(PkgConfig_FOUND)
   pkg_check_modules(libunwind QUIET IMPORTED_TARGET libunwind-generic)
   pkg_check_modules(libarchive QUIET IMPORTED_TARGET libarchive)
   pkg_check_modules(zlib QUIET IMPORTED_TARGET zlib)
-  pkg_check_modules(re2 QUIET IMPORTED_TARGET re2)
+  pkg_check_modules(re2 QUIET re2)
 endif()
 # libcsv comes with no file for pkg-config or CMake.
 find_path(libcsv_INCLUDE_DIR csv.h)
@@ -33,7 +33,8 @@ if(missing)
 endif()
 
 add_library(project_re2 INTERFACE)
-target_link_libraries(project_re2 INTERFACE PkgConfig::re2)
+target_include_directories(project_re2 SYSTEM INTERFACE ${re2_INCLUDE_DIRS})
+target_link_libraries(project_re2 INTERFACE ${re2_LINK_LIBRARIES})
 
 add_library(project_csv INTERFACE)
 target_include_directories(project_csv SYSTEM INTERFACE "${libcsv_INCLUDE_DIR}")
