@@ -99,7 +99,8 @@ std::vector<std::string> assumptions_of(const Job& job, const Proof& proof) {
   bool has_stuck_threads = false;
   for (const StuckThread& claim : proof.threads) {
     if (claim.state == ThreadState::service)
-      services.insert(service_of(thread_of(job, claim)).value_or(""));
+      services.insert(
+          service_of(thread_of(job, claim), *job.member(claim.rank)->process).value_or(""));
     is_inferred |= claim.state == ThreadState::in_call && claim.since == 0;
     const auto& wait = thread_of(job, claim).wait;
     copies |= wait && wait->detail == copy_to_host;
