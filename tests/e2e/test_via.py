@@ -61,9 +61,7 @@ def test_a_step_that_slurm_refuses_gpus_runs_without_them(folder):
     nodes = "Nodes=node1 CPU_IDs=0 GRES=gpu:8(IDX:0-7)"
     program(folder, "scontrol", f"#!/bin/sh\necho JobId=7; echo '{nodes}'")
     refuse = "echo 'srun: error: Unable to create step for job 7' >&2; exit 1"
-    program(
-        folder, "srun", f"#!/bin/sh\ncase $* in *--gres=gpu:8*) {refuse};; esac; cat node1.json"
-    )
+    program(folder, "srun", f"#!/bin/sh\ncase $* in *--gpus=8*) {refuse};; esac; cat node1.json")
     report = json.loads(attach(folder, "--slurm", 7).stdout)
 
     assert len(report["ranks"]) == 8

@@ -86,7 +86,8 @@ int gpus_in(std::string_view resources) {
 }
 
 // A step that names no count inherits the job's request. That is refused for --gpus, and gives one
-// GPU for --gpus-per-task and none for --exclusive.
+// GPU for --gpus-per-task and none for --exclusive. --gres is refused where nodes have unequal
+// shares.
 Route step_of(const Component& component, int gpus) {
   const std::string srun = fmt::format(
       "srun --jobid={}{} --overlap --nodes=1 --ntasks=1 --nodelist={{host}} --mpi=none "
@@ -95,7 +96,7 @@ Route step_of(const Component& component, int gpus) {
       component.offset.empty() ? "" : " --het-group=" + shell_word(component.offset));
   const std::string without_gpus = srun + " --gres=none";
   if (gpus == 0) return {without_gpus};
-  return {fmt::format("{} --gres=gpu:{} --immediate=5", srun, gpus), without_gpus};
+  return {fmt::format("{} --gpus={} --immediate=5", srun, gpus), without_gpus};
 }
 
 }  // namespace
