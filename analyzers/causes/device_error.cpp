@@ -3,8 +3,8 @@
 
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/failure.h"
-#include "analyzers/libraries/cuda.h"
 #include "analyzers/libraries/nccl.h"
+#include "inject/shared/cuda_errors.h"
 
 namespace ddpdiag {
 namespace {
@@ -62,10 +62,6 @@ Explanation device_error(const JobFacts& facts) {
   if (!is_nccl && is_sticky_cuda_error(error.code))
     finding.evidence.emplace_back(
         "CUDA reports a kernel's fault at a later call, so the faulty line may be an earlier one.");
-  if (const auto xids = kernel_lines(*first, "Xid"); !xids.empty())
-    finding.evidence.push_back("The kernel's log says: " + xids.back());
-  finding.evidence.emplace_back(
-      "This cannot tell a bug in the program from a fault in the GPU, its driver or the network.");
   add_aftermath(finding, facts);
   finding.fix = is_nccl ? "run again with NCCL_DEBUG=INFO and read that rank's first WARN line."
                         : "run again with CUDA_LAUNCH_BLOCKING=1 to get the faulty line. If the "

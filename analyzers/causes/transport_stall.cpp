@@ -67,17 +67,6 @@ void add_links(Finding& finding, const Job& job, const WaitEdge& stuck) {
     finding.evidence.push_back(fmt::format("The group spans {}.", listed(finding.hosts)));
 }
 
-void add_xids(Finding& finding, const Job& job, const RankSet& ranks) {
-  for (const Rank rank : ranks) {
-    const Member& member = *job.member(rank);
-    const auto xids = kernel_lines(member, "Xid");
-    if (xids.empty()) continue;
-    finding.evidence.push_back(
-        fmt::format("The kernel's log on {} says: {}", member.snapshot->host, xids.back()));
-    return;
-  }
-}
-
 Fact explain_stuck_gpus(const JobFacts& facts) {
   constexpr std::size_t max_shown = 4;
   Finding finding{Cause::transport_stall};
@@ -94,7 +83,6 @@ Fact explain_stuck_gpus(const JobFacts& facts) {
       finding.culprits.verb("GPU", "GPUs"), finding.culprits.text(),
       finding.culprits.verb("seems", "seem"));
   add_waiters(finding, facts);
-  add_xids(finding, facts.job, finding.culprits);
   finding.evidence.emplace_back(
       "PyTorch's watchdog marks calls as finished, so one that has stopped looks the same.");
   finding.fix =
@@ -190,8 +178,12 @@ Fact explain_unstarted_gpus(const JobFacts& facts, const WaitEdge& stuck) {
           "Data has reached rank {} over the network, and its GPU has neither taken nor given any.",
           ranks.front()),
       "No link was seen to hold data."};
+  if (facts.network.unstarted_gpus.front().in == nullptr) {
+    finding.evidence = {fmt::format(
+        "NCCL's progress counters show the GPU of rank {} in no call, while its peers' are in one.",
+        ranks.front())};
+  }
   add_waiters(finding, facts);
-  add_xids(finding, facts.job, ranks);
   finding.fix =
       "look for what comes before this call on that GPU: a kernel that never ends, or a wait for "
       "an "
@@ -236,7 +228,6 @@ Fact explain_silence(const JobFacts& facts, const WaitEdge& stuck) {
   add_waiters(finding, facts);
   add_links(finding, facts.job, stuck);
   if (on_gpu) add_network_state(finding, facts.network);
-  add_xids(finding, facts.job, finding.victims);
   if (const auto& error = stuck.member->trace().device_error) {
     finding.evidence.push_back(fmt::format("On rank {}, {} reported: {}.", stuck.member->rank,
                                            error->function, error->message));

@@ -90,6 +90,31 @@ const NcclLink* data_for_unstarted_gpu(const Member& member) {
   return untaken;
 }
 
+// Over NVLink too. A GPU that is in no call, and has finished no more of them than peers that are
+// in one, has yet to start it.
+RankSet unstarted_by_counters(const Job& job) {
+  constexpr Seconds two_copies = 2;  // NCCL copies the counters to the host once a second.
+  std::map<std::string_view, std::uint64_t> most_among_active;
+  RankSet active;
+  for (const Member& member : job.members) {
+    for (const NcclEnd* end : nccl_ends_of(member)) {
+      if (!end->kernels || !end->kernels->is_active) continue;
+      active.insert(member.rank);
+      std::uint64_t& most = most_among_active[end->name];
+      if (end->still >= two_copies) most = std::max(most, end->kernels->finished + 1);
+    }
+  }
+  RankSet unstarted;
+  for (const Member& member : job.members) {
+    for (const NcclEnd* end : nccl_ends_of(member)) {
+      if (end->kernels && stands_by(member, *end) && end->still >= two_copies &&
+          end->kernels->finished < most_among_active[end->name])
+        unstarted.insert(member.rank);
+    }
+  }
+  return unstarted.without(active);
+}
+
 }  // namespace
 
 NetworkState read_network_state(const Job& job) {
@@ -103,6 +128,10 @@ NetworkState read_network_state(const Job& job) {
       state.has_work |= std::ranges::any_of(end.links, &NcclLink::has_work);
     if (const NcclLink* in = data_for_unstarted_gpu(member))
       state.unstarted_gpus.push_back({&member, in});
+  }
+  if (state.unstarted_gpus.empty()) {
+    for (const Rank rank : unstarted_by_counters(job))
+      state.unstarted_gpus.push_back({job.member(rank)});
   }
   return state;
 }

@@ -19,7 +19,7 @@ struct StuckLink {
 // Data has reached its host, and its GPU has neither taken nor given any.
 struct UnstartedGpu {
   const Member* member = nullptr;
-  const NcclLink* in = nullptr;
+  const NcclLink* in = nullptr;  // Null if NCCL's progress counters show it instead.
 };
 
 struct NetworkState {

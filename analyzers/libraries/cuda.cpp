@@ -1,6 +1,10 @@
 #include "analyzers/libraries/cuda.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <array>
+#include <charconv>
 
 namespace ddpdiag {
 
@@ -28,10 +32,34 @@ bool loads_kernels_lazily(const Process& process) {
   return found == process.environment.end() || found->second != "EAGER";
 }
 
-bool is_sticky_cuda_error(int code) {
-  // ECC, NVLink, an illegal address, a timeout, an assert, and the faults from 714 to 719.
-  constexpr int codes[] = {214, 220, 700, 702, 710, 714, 715, 716, 717, 718, 719};
-  return std::ranges::count(codes, code) > 0;
+std::optional<Reading> held_clock(const std::string& gpu, double clock, double highest,
+                                  std::string_view limit) {
+  if (limit.empty() || clock <= 0 || clock >= 0.9 * highest) return std::nullopt;
+  return Reading{Sign::clock_held, gpu, clock / highest, std::string{limit}};
+}
+
+std::string pci_address(unsigned domain, unsigned bus, unsigned device) {
+  return fmt::format("{:04x}:{:02x}:{:02x}", domain, bus, device);
+}
+
+// NCCL reads the digits of "0000:3b:00.0" as one number.
+std::string pci_address_of_nccl(std::uint64_t bus_id) {
+  return pci_address(static_cast<unsigned>(bus_id >> 20), bus_id >> 12 & 0xff, bus_id >> 4 & 0xff);
+}
+
+std::string leading_pci_address(std::string_view text) {
+  std::array<unsigned, 3> parts{};
+  std::size_t count = 0;
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data(); count < parts.size(); ++at) {
+    const auto [next, error] = std::from_chars(at, end, parts.at(count++), 16);
+    if (error != std::errc{}) return {};
+    at = next;
+    if (at == end || *at != ':') break;
+  }
+  if (count == 1) return {};
+  return count == 2 ? pci_address(0, parts[0], parts[1])
+                    : pci_address(parts[0], parts[1], parts[2]);
 }
 
 }  // namespace ddpdiag

@@ -166,6 +166,7 @@ std::string describe_wait_chain(const Snapshot& snapshot, const Link& link) {
   if (!is_asleep(thread)) return "computing";
   if (worker_loop_of(thread) == WorkerLoop::ray) return "idle in Ray's worker loop";
   if (const auto zmq = zmq_operation(thread)) return fmt::format("waiting in a zmq {}", *zmq);
+  if (!thread.system_call && thread.state == RunState::running) return "waiting for a CPU";
   if (!thread.system_call)
     return thread.state == RunState::disk_sleep ? "waiting for a disk" : "asleep";
   return describe_system_call(*thread.system_call, name_holder(snapshot, *thread.system_call));

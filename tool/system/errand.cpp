@@ -42,6 +42,7 @@ std::string answer_of(const Errands::Work& work) {
 }  // namespace
 
 bool is_errand(int pid) { return unreaped_errands().contains(pid); }
+void note_errand(int pid) { unreaped_errands().insert(pid); }
 void forget_errand(int pid) { unreaped_errands().erase(pid); }
 
 Errands::~Errands() {
@@ -65,7 +66,7 @@ bool Errands::launch(const Work& work) {
     write_all(writing.get(), answer_of(work));
     _exit(0);
   }
-  unreaped_errands().insert(pid_);
+  note_errand(pid_);
   pipe_ = std::move(reading);
   return true;
 }

@@ -48,6 +48,7 @@ class Errands {
 
 // For whoever lists or reaps ddpdiag's children.
 bool is_errand(int pid);
+void note_errand(int pid);
 void forget_errand(int pid);
 
 }  // namespace ddpdiag

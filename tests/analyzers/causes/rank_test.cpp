@@ -153,6 +153,7 @@ TEST_CASE("a CUDA error explains the rank that it stopped") {
   job.ranks({1}).raised("torch.AcceleratorError: CUDA error", 30);
   job.process(1).trace.device_error =
       Incident{"cudaStreamSynchronize", 700, "an illegal memory access", 0, 999};
+  job.process(1).gpu = "0000:1b:00";
   job.snapshot.kernel_log = {"NVRM: Xid (PCI:0000:1b:00): 31"};
 
   CHECK(job.root_cause().cause == Cause::device_error);

@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
+
+#include "analyzers/libraries/cuda.h"
 
 namespace ddpdiag {
 namespace {
@@ -86,6 +89,9 @@ NcclEnd read_nccl_end(const NcclMemory& nccl, Address comm) {
       .group_rank = static_cast<int>(nccl.number(at.rank, comm)),
       .size = static_cast<int>(nccl.number(at.n_ranks, comm)),
       .device = static_cast<int>(nccl.number_or_zero(at.cuda_dev, comm)),
+      .gpu = at.bus_id
+                 ? pci_address_of_nccl(static_cast<std::uint64_t>(nccl.number(at.bus_id, comm)))
+                 : "",
       .state = state_of(nccl, comm),
       .result = result_of(nccl, comm),
       .launches = static_cast<std::uint64_t>(nccl.number_or_zero(at.op_count, comm)) +
@@ -97,6 +103,19 @@ NcclEnd read_nccl_end(const NcclMemory& nccl, Address comm) {
   if (auto tasks = attempt([&] { return unlaunched_tasks(nccl, comm, end.size); }))
     end.unlaunched = std::move(*tasks);
   return end;
+}
+
+KernelProgress read_kernel_progress(const NcclMemory& nccl, Address comm) {
+  const NcclLayout::Counters& at = nccl.layout.counters;
+  const Address block = nccl.pointer(at.block, comm);
+  require(block != 0);
+  // The first counts are by kind of collective, as in `seqNumber`.
+  const auto finished = nccl.memory.load<std::array<std::uint64_t, nccl_counted_kinds.size()>>(
+      at.completed_work_count.in(block));
+  using Channels = std::array<std::uint64_t, 64>;
+  require(at.coll_op_active.size == sizeof(Channels));
+  return {std::accumulate(finished.begin(), finished.end(), std::uint64_t{0}),
+          nccl.memory.load<Channels>(at.coll_op_active.in(block)) != Channels{}};
 }
 
 }  // namespace ddpdiag

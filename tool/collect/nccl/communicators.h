@@ -12,4 +12,7 @@ std::vector<Address> listed_communicators(const TargetMemory& memory,
 // Without its links. Throws BadMemory if there is no communicator at that address.
 NcclEnd read_nccl_end(const NcclMemory& nccl, Address comm);
 
+// Throws BadMemory where NCCL has no such counters, or they are turned off.
+KernelProgress read_kernel_progress(const NcclMemory& nccl, Address comm);
+
 }  // namespace ddpdiag

@@ -10,12 +10,18 @@ inline constexpr std::uint64_t nccl_magic = 0x0280028002800280;
 
 struct NcclLayout {
   struct Comm {
-    StructField comm_hash, rank, n_ranks, cuda_dev, n_nodes, init_state, async_result, abort_flag,
-        destroy_flag, finalize_called, seq_number, op_count, reclaim_steps, local_persistent_refs,
-        persistent_refs, coll_op_count, profiler, proxy_state, shared_res, channel_peers;
+    StructField comm_hash, rank, n_ranks, cuda_dev, bus_id, n_nodes, init_state, async_result,
+        abort_flag, destroy_flag, finalize_called, seq_number, op_count, reclaim_steps,
+        local_persistent_refs, persistent_refs, coll_op_count, profiler, proxy_state, shared_res,
+        channel_peers;
     std::size_t channel_size = 0;
     std::size_t max_channels = 0;
   } comm;
+
+  // From 2.32 on: the host's copy of what the kernels count.
+  struct Counters {
+    StructField block, completed_work_count, coll_op_active;
+  } counters;
 
   // The calls of an ncclComm that wait to be launched.
   struct Planner {

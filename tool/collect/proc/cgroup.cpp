@@ -51,7 +51,8 @@ std::string read_in(const std::string& folder, const char* name) {
 Cgroups locate_cgroups(std::string_view membership, std::string_view mounts) {
   return {.memory = group_folder(membership, mounts, "memory"),
           .freezer = group_folder(membership, mounts, "freezer"),
-          .unified = group_folder(membership, mounts, "")};
+          .unified = group_folder(membership, mounts, ""),
+          .cpu = group_folder(membership, mounts, "cpu")};
 }
 
 Cgroups cgroups_of(int pid) {

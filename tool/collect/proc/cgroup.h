@@ -13,6 +13,7 @@ struct Cgroups {
   std::string memory;   // Version 1.
   std::string freezer;  // Version 1.
   std::string unified;
+  std::string cpu;  // Version 1.
 
   auto operator<=>(const Cgroups&) const = default;  // NOLINT(modernize-use-nullptr)
 };

@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 
+#include "analyzers/libraries/kernel_messages.h"
 #include "tool/collect/proc/proc_file.h"
 
 namespace ddpdiag {
@@ -25,7 +26,7 @@ std::optional<KernelMessage> parse_kernel_record(std::string_view record) {
   std::string_view text = record.substr(semicolon + 1);
   text = text.substr(0, text.find('\n'));
   const bool telling = text.find("Killed process ") != std::string_view::npos ||
-                       text.starts_with("oom-kill:") || text.starts_with("NVRM: Xid");
+                       text.starts_with("oom-kill:") || read_gpu_message(text);
   if (!telling || leading_number(header[0]) >= 8) return std::nullopt;
   return KernelMessage{static_cast<Seconds>(leading_number<std::uint64_t>(header[2])) * 1e-6,
                        std::string{text}};
@@ -39,10 +40,12 @@ std::vector<std::string> KernelLog::lines_since(Seconds moment) {
     const ssize_t size = read(log_.get(), record.data(), record.size());
     if (size < 0 && errno == EPIPE) continue;  // Records were overwritten before we read them.
     if (size <= 0) break;
-    if (auto message = parse_kernel_record({record.data(), static_cast<std::size_t>(size)})) {
-      messages_.push_back(std::move(*message));
-      if (messages_.size() > max_messages) messages_.pop_front();
-    }
+    auto message = parse_kernel_record({record.data(), static_cast<std::size_t>(size)});
+    if (!message) continue;
+    messages_.push_back(std::move(*message));
+    if (messages_.size() <= max_messages) continue;
+    // A broken GPU repeats itself, and its first words since the job began tell the most.
+    messages_.erase(messages_.begin() + (messages_.front().time < moment ? 0 : max_messages / 2));
   }
   std::vector<std::string> lines;
   for (const auto& [time, text] : messages_) {

@@ -1,4 +1,5 @@
-// The kernel's messages about the OOM killer and GPU faults (Xid), where it lets us read them.
+// The kernel's messages about the OOM killer and GPU faults (Xid, SXid), where it lets us read
+// them.
 #pragma once
 
 #include <deque>

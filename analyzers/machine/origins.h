@@ -1,0 +1,27 @@
+// Is it the program or the machine, and which machine?
+//
+// A finding first says which parts of a machine could have brought it on: none, if the ranks' calls
+// differ. Only an abnormal reading of such a part, tied to a rank that matters, accuses the
+// machine.
+#pragma once
+
+#include "analyzers/blame/fact.h"
+#include "analyzers/blame/job_facts.h"
+
+namespace ddpdiag {
+
+// Gives each finding its origin and bad hosts, with the readings that bear on it. `statements` are
+// those of the job's log, and `snapshots` all that were read.
+void add_origins(std::span<Fact> told, const JobFacts& facts, std::span<const Statement> statements,
+                 std::span<const Snapshot> snapshots);
+
+// Adds to each slowdown the readings that may explain it.
+void explain_slowdowns(JobDiagnosis& job, std::span<const Snapshot> snapshots);
+
+// What files such as a saved dmesg show where the job itself gave no finding, or there is no job.
+void add_machine_files(JobDiagnosis& job, std::span<const Snapshot> snapshots);
+
+// The decision, in one line.
+std::string origin_sentence(const Finding& finding);
+
+}  // namespace ddpdiag
