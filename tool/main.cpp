@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "tool/commands/attach.h"
+#include "tool/commands/chosen_ranks.h"
 #include "tool/commands/collect.h"
 #include "tool/commands/doctor.h"
 #include "tool/commands/env.h"
@@ -57,7 +58,22 @@ void add_allow_idle(CLI::App& app, bool& allow_idle) {
                "For servers: ranks that wait for their next request are no stall");
 }
 
+void add_ranks(CLI::App& app, RankSet& ranks) {
+  const auto add = [&ranks](const std::vector<std::string>& lists) {
+    try {
+      for (const std::string& list : lists) ranks.insert(parse_rank_list(list));
+    } catch (const Error& error) {
+      throw CLI::ValidationError{"--rank", error.what()};
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "--rank", add, "Add these ranks' calls, values, threads and workers: 3, or 2,3 to compare")
+      ->type_name("LIST")
+      ->allow_extra_args(false);
+}
+
 void add_output_options(CLI::App& app, auto& options) {
+  add_ranks(app, options.ranks);
   app.add_option("--format", options.format, "What to print (default text)")
       ->type_name("NAME")
       ->check(CLI::IsMember(format_names()));
@@ -142,6 +158,7 @@ Command add_attach(CLI::App& parent) {
   app.footer(R"(Examples:
   ddpdiag attach
   ddpdiag attach 4242
+  ddpdiag attach --rank 3 4242
   ddpdiag attach --watch 30 --out hang 4242
   ddpdiag attach --slurm 1234567
   ddpdiag attach --hosts node1,node2
@@ -163,7 +180,7 @@ Command add_top(CLI::App& parent) {
   ddpdiag top
   ddpdiag top --once --format json 4242
 
-Press q to leave.)");
+The arrow keys and Enter open a rank, ? lists the keys, and q leaves.)");
   return {&app, [=] { return top_command(*options); }};
 }
 
@@ -171,7 +188,8 @@ Command add_collect(CLI::App& parent) {
   const auto options = std::make_shared<CollectOptions>();
   CLI::App& app = *parent.add_subcommand("collect", "Print this host's snapshot for `report`");
   add_pids(app, options->pids, "Any process of a job (default: every job on this host)");
-  app.add_option("--slurm", options->slurm_job, "Only the processes of this Slurm job")
+  app.add_option("--slurm", options->slurm_job,
+                 "Only the processes of these Slurm jobs, separated by commas")
       ->type_name("JOBID")
       ->excludes("PID");
   add_watch(app, options->watch);
@@ -209,6 +227,8 @@ Command add_report(CLI::App& parent) {
   add_output_options(app, *options);
   app.footer(R"(Examples:
   ddpdiag report hang/
+  ddpdiag report --rank 2,3 hang/
+  ddpdiag report hang-*/
   ddpdiag report ~/.cache/torch/comm_lib_trace_rank_* slurm-4242.out)");
   return {&app, [=] { return report_command(*options); }};
 }

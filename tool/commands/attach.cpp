@@ -8,11 +8,11 @@
 #include "tool/bundle/redact.h"
 #include "tool/cluster/remote/collect_from_hosts.h"
 #include "tool/collect/discovery/find_job.h"
+#include "tool/commands/chosen_ranks.h"
 #include "tool/commands/exit_status.h"
 #include "tool/commands/save_then_print.h"
 #include "tool/commands/watch_job.h"
 #include "tool/report/escape.h"
-#include "tool/report/formats.h"
 #include "tool/report/job_list.h"
 #include "tool/report/output_folder.h"
 #include "tool/run/ring_folder.h"
@@ -21,7 +21,8 @@ namespace ddpdiag {
 namespace {
 
 int list_jobs(const AttachOptions& options) {
-  if (!options.out.empty() || (options.format != "text" && options.format != "json")) {
+  if (!options.out.empty() || !options.ranks.empty() ||
+      (options.format != "text" && options.format != "json")) {
     throw Error{"a report needs a PID. With none, attach lists the jobs, as text or json."};
   }
   Collector collector;
@@ -59,13 +60,14 @@ int attach_command(const AttachOptions& options) {
     JobWatch watch{{.pids = pids, .abandoned_folders = abandoned_ring_folders()},
                    options.watch,
                    options.allow_idle};
-    snapshots.push_back(watch_job(watch, pids, options.verbose || !options.out.empty()));
+    const bool wants_stacks = options.verbose || !options.out.empty() || !options.ranks.empty();
+    snapshots.push_back(watch_job(watch, pids, wants_stacks));
   }
   redact(snapshots);
   const Diagnosis diagnosis = diagnose_for(snapshots, pids);
   const Report report{snapshots, diagnosis};
   save_then_print(options.out, report, [&](const std::string& path) {
-    print_result(render(options.format, report, style_for(STDOUT_FILENO, options.verbose)));
+    print_result(render_with_ranks(options.format, report, options.ranks, options.verbose));
     if (!path.empty() && options.format == "text")
       print_result(fmt::format("\nFull report: {}\n", printable(path)));
   });

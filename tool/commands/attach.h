@@ -14,6 +14,7 @@ struct AttachOptions {
   ClusterOptions cluster;
   Seconds watch = default_watch;
   bool allow_idle = false;
+  RankSet ranks;
   std::string format = "text";
   std::string out;
   bool verbose = false;

@@ -7,6 +7,7 @@
 #include "analyzers/model/words.h"
 #include "tool/bundle/redact.h"
 #include "tool/collect/ring_remains.h"
+#include "tool/commands/chosen_ranks.h"
 #include "tool/commands/exit_status.h"
 #include "tool/commands/save_then_print.h"
 #include "tool/commands/saved_hangs.h"
@@ -32,6 +33,7 @@ void tell_problems(const std::vector<std::string>& problems, bool all) {
 
 int show_again(const std::string& name, std::string_view json, const ReportOptions& options) try {
   if (!options.out.empty()) throw Error{"--out needs the bundle that was beside it"};
+  if (!options.ranks.empty()) throw Error{"--rank needs the bundle that was beside it"};
   const SavedReport saved{json};
   save_then_print("", saved.get(), [&](const std::string&) {
     print_result(render(options.format, saved.get(), style_for(STDOUT_FILENO, options.verbose)));
@@ -68,7 +70,7 @@ int report_command(const ReportOptions& options) {
   const Report report{imported.snapshots, diagnosis};
   const auto print = [&](const std::string& saved_path) {
     tell_problems(imported.problems, options.verbose);
-    print_result(render(options.format, report, style_for(STDOUT_FILENO, options.verbose)));
+    print_result(render_with_ranks(options.format, report, options.ranks, options.verbose));
     if (!saved_path.empty()) tell("full report: " + saved_path);
   };
   save_then_print(options.out, report, print);

@@ -4,10 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "analyzers/model/rank_set.h"
+
 namespace ddpdiag {
 
 struct ReportOptions {
   std::vector<std::string> paths;
+  RankSet ranks;
   std::string format = "text";
   std::string out;
   bool verbose = false;

@@ -4,6 +4,7 @@
 
 #include "tool/bundle/redact.h"
 #include "tool/commands/exit_status.h"
+#include "tool/commands/top_navigation.h"
 #include "tool/commands/watch_job.h"
 #include "tool/report/json.h"
 #include "tool/report/text.h"
@@ -39,12 +40,6 @@ class TopView {
     });
   }
 
-  [[nodiscard]] std::vector<std::string> frame() const {
-    Screen screen{.colour = style_for(STDOUT_FILENO, false).colour};
-    if (const auto size = terminal_size()) screen = {size->columns, size->rows - 1, screen.colour};
-    return top_frame(diagnosis_, screen);
-  }
-
   [[nodiscard]] Report report() const { return {{&snapshot_, 1}, diagnosis_}; }
 
  private:
@@ -60,10 +55,18 @@ class TopView {
   Diagnosis diagnosis_;
 };
 
+Screen this_screen() {
+  const bool colour = style_for(STDOUT_FILENO, false).colour;
+  const auto size = terminal_size();
+  return size ? Screen{size->columns, size->rows, colour} : Screen{.colour = colour};
+}
+
 int print_once(TopView& view, const std::string& format) {
   view.look_as_attach_does();
   std::string text;
-  for (const std::string& line : view.frame()) text += line + '\n';
+  Screen screen = this_screen();
+  --screen.rows;  // For the shell's prompt.
+  for (const std::string& line : top_frame(view.report().diagnosis, screen)) text += line + '\n';
   print_result(format == "json" ? render_top_json(view.report()) : text);
   return exit_status_of(view.report().diagnosis.job);
 }
@@ -72,9 +75,13 @@ int print_once(TopView& view, const std::string& format) {
 bool show_until_end(TopView& view) {
   constexpr double most_cpu_share = 0.05;
   FullScreen screen;
+  TopNavigation navigation;
+  const auto press = [&](Key key) {
+    navigation.press(key, view.report().diagnosis.job, this_screen().rows);
+  };
   for (Seconds due = monotonic_now() + 1; !view.has_ended();) {
-    screen.draw(view.frame());
-    const FullScreen::Event event = screen.wait(due - monotonic_now());
+    screen.draw(navigation.frame(view.report(), this_screen()));
+    const FullScreen::Event event = screen.wait(due - monotonic_now(), press);
     if (event == FullScreen::Event::quit) return false;
     if (event == FullScreen::Event::redraw) continue;
     const Seconds began = monotonic_now();

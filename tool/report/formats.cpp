@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "tool/report/details_text.h"
 #include "tool/report/html/page.h"
 #include "tool/report/json.h"
 #include "tool/report/junit.h"
@@ -34,7 +35,7 @@ std::vector<std::string> format_names() {
 }
 
 std::string render(std::string_view format, const Report& report, TextStyle style) {
-  if (format == "text") return render_text(report, style);
+  if (format == "text") return render_text(report, style) + details_text(report, style.verbose);
   for (const Format& candidate : formats()) {
     if (candidate.name == format) return candidate.render(report);
   }

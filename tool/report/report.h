@@ -7,9 +7,12 @@
 
 namespace ddpdiag {
 
+struct Details;
+
 struct Report {
   std::span<const Snapshot> snapshots;
   const Diagnosis& diagnosis;
+  const Details* details = nullptr;  // Of the ranks that the user asked for.
 };
 
 }  // namespace ddpdiag

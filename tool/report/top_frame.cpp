@@ -78,6 +78,11 @@ class FrameLines {
                          : line);
   }
 
+  // Its colour runs across the screen.
+  void add_bar(std::string words, const char* colour) {
+    add(words.append(screen_.colour ? screen_.columns : 0, ' '), colour);
+  }
+
   // On two lines at most.
   void add_sentence(std::string_view words, const char* colour) {
     const auto width = static_cast<std::size_t>(screen_.columns);
@@ -103,9 +108,9 @@ constexpr const char* in_red = "1;31";
 constexpr const char* in_green = "1;32";
 constexpr const char* in_yellow = "1;33";
 constexpr const char* inverted = "7";
+constexpr const char* on_cyan = "30;46";
 
-void add_verdict(FrameLines& frame, const Diagnosis& diagnosis) {
-  const JobDiagnosis& job = diagnosis.job;
+void add_headline(FrameLines& frame, const JobDiagnosis& job) {
   const bool is_slow = !job.pace.slowdowns.empty();
   std::string headline{name_of(job.verdict)};
   std::ranges::transform(headline, headline.begin(),
@@ -116,10 +121,15 @@ void add_verdict(FrameLines& frame, const Diagnosis& diagnosis) {
   if (const std::string steps = step_clause(job); !steps.empty()) headline += ", " + steps;
   const bool is_well = job.verdict == Verdict::healthy && job.findings.empty() && !is_slow;
   frame.add(headline, went_wrong(job) ? in_red : is_well ? in_green : in_yellow);
+}
+
+void add_verdict(FrameLines& frame, const Diagnosis& diagnosis) {
+  const JobDiagnosis& job = diagnosis.job;
+  add_headline(frame, job);
   if (!job.findings.empty()) {
     frame.add_sentence(
         fmt::format("{}: {}", name_of(job.root_cause().cause), job.root_cause().summary), in_red);
-  } else if (is_slow) {
+  } else if (!job.pace.slowdowns.empty()) {
     const Slowdown& worst = job.pace.slowdowns.front();
     frame.add_sentence(fmt::format("{}: {}", name_of(worst.cause), worst.summary), in_yellow);
   } else if (job.verdict == Verdict::unknown && !job.unknowns.empty()) {
@@ -135,6 +145,24 @@ std::string waiting_bar(const RankPace* pace) {
   if (pace == nullptr || !pace->waiting) return "";
   return fmt::format("{:>4} [{:{}}]", percent_text(*pace->waiting),
                      std::string(std::lround(*pace->waiting * width), '|'), width);
+}
+
+RankSet blamed_ranks(const JobDiagnosis& job) {
+  return !job.findings.empty()         ? job.root_cause().culprits
+         : !job.pace.slowdowns.empty() ? job.pace.slowdowns.front().culprits
+                                       : RankSet{};
+}
+
+constexpr std::string_view rank_columns = "{}{:>4} {:>8} {:>8} {:>9}  {:17}  {:19}  {}";
+
+std::string rank_row(const JobDiagnosis& job, const RankProcess& rank, char sign) {
+  const RankPace* pace = pace_of_rank(job, rank.rank);
+  const auto [doing, location] = present_activity(rank);
+  return fmt::format(
+      rank_columns, sign, rank.rank, rank.process->pid,
+      pace != nullptr && pace->step ? with_commas(*pace->step) : "-",
+      pace != nullptr && pace->step_time ? short_duration_text(*pace->step_time) : "-",
+      waiting_bar(pace), doing, location ? short_place(*location) + "  " + location->source : "");
 }
 
 }  // namespace
@@ -154,45 +182,59 @@ PresentActivity present_activity(const RankProcess& rank) {
   return activity;
 }
 
-std::vector<std::string> top_frame(const Diagnosis& diagnosis, const Screen& screen) {
-  const JobDiagnosis& job = diagnosis.job;
-  FrameLines frame{screen};
-  add_verdict(frame, diagnosis);
-  if (job.ranks.empty()) return frame.take();
-  const RankSet blamed = !job.findings.empty()         ? job.root_cause().culprits
-                         : !job.pace.slowdowns.empty() ? job.pace.slowdowns.front().culprits
-                                                       : RankSet{};
-  // The slowest rank is the one that waits the least. Whole tenths keep rows from jumping about.
+// The slowest rank is the one that waits the least. Whole tenths keep rows from jumping about.
+std::vector<RankProcess> slowest_first(const JobDiagnosis& job) {
+  const RankSet blamed = blamed_ranks(job);
   std::vector<RankProcess> ranks = job.ranks;
   std::ranges::stable_sort(ranks, {}, [&](const RankProcess& rank) {
     const RankPace* pace = pace_of_rank(job, rank.rank);
     return std::pair{!blamed.contains(rank.rank),
                      std::lround(10 * (pace != nullptr ? pace->waiting.value_or(1) : 1))};
   });
-  constexpr std::string_view row = "{:>5} {:>8} {:>8} {:>9}  {:17}  {:19}  {}";
+  return ranks;
+}
+
+long ListMarks::row_in(std::span<const RankProcess> rows) const {
+  const auto found = std::ranges::find(rows, chosen.value_or(-1), &RankProcess::rank);
+  return found == rows.end() ? 0 : found - rows.begin();
+}
+
+std::vector<std::string> top_frame(const Diagnosis& diagnosis, const Screen& screen,
+                                   const ListMarks* marks) {
+  const JobDiagnosis& job = diagnosis.job;
+  FrameLines frame{screen};
+  add_verdict(frame, diagnosis);
+  if (job.ranks.empty()) return frame.take();
   frame.add("");
-  frame.add(
-      fmt::format("{:{}}",
-                  fmt::format(row, "RANK", "PID", "STEP", "STEP TIME", "WAITING", "NOW", "LINE"),
-                  screen.colour ? screen.columns : 1),
+  frame.add_bar(
+      fmt::format(rank_columns, ' ', "RANK", "PID", "STEP", "STEP TIME", "WAITING", "NOW", "LINE"),
       inverted);
-  const auto shown = static_cast<std::size_t>(
-      std::ssize(ranks) <= frame.room() ? std::ssize(ranks) : std::max(0, frame.room() - 1));
-  for (const RankProcess& rank : std::span{ranks}.first(shown)) {
-    const RankPace* pace = pace_of_rank(job, rank.rank);
-    const auto [doing, location] = present_activity(rank);
-    frame.add(fmt::format(
-                  row, rank.rank, rank.process->pid,
-                  pace != nullptr && pace->step ? with_commas(*pace->step) : "-",
-                  pace != nullptr && pace->step_time ? short_duration_text(*pace->step_time) : "-",
-                  waiting_bar(pace), doing,
-                  location ? short_place(*location) + "  " + location->source : ""),
-              !blamed.contains(rank.rank) ? nullptr
-              : job.findings.empty()      ? in_yellow
-                                          : in_red);
+  const RankSet blamed = blamed_ranks(job);
+  const std::vector<RankProcess> ranks = slowest_first(job);
+  const long count = std::ssize(ranks);
+  const long shown = count <= frame.room() ? count : std::max(1, frame.room() - 1);
+  const long chosen = marks != nullptr ? marks->row_in(ranks) : -1;
+  const long first = std::max(0L, chosen + 1 - shown);
+  for (long row = first; row < first + shown; ++row) {
+    const RankProcess& rank = ranks[row];
+    const char sign = marks != nullptr && marks->marked == rank.rank ? '*' : ' ';
+    if (row == chosen) {
+      frame.add_bar(rank_row(job, rank, screen.colour ? sign : '>'), on_cyan);
+    } else {
+      const char* colour = job.findings.empty() ? in_yellow : in_red;
+      frame.add(rank_row(job, rank, sign), blamed.contains(rank.rank) ? colour : nullptr);
+    }
   }
-  if (shown < ranks.size())
-    frame.add(fmt::format("  ... and {}", counted(ranks.size() - shown, "more rank")));
+  if (shown < count) frame.add(fmt::format("  ... and {}", counted(count - shown, "more rank")));
+  return frame.take();
+}
+
+std::vector<std::string> top_page(const JobDiagnosis& job, std::span<const std::string> lines,
+                                  int& first, const Screen& screen) {
+  FrameLines frame{screen};
+  add_headline(frame, job);
+  first = std::clamp(static_cast<int>(lines.size()) - std::max(0, frame.room()), 0, first);
+  for (const std::string& line : lines.subspan(first)) frame.add(line);
   return frame.take();
 }
 

@@ -4,6 +4,7 @@
 #include <termios.h>
 
 #include <csignal>
+#include <functional>
 #include <span>
 
 #include "analyzers/model/trace.h"
@@ -19,6 +20,20 @@ struct TerminalSize {
 // Nothing unless stdout is a terminal that knows its size.
 std::optional<TerminalSize> terminal_size();
 
+enum class Key : std::uint8_t {
+  up,
+  down,
+  page_up,
+  page_down,
+  home,
+  end,
+  open,
+  back,
+  mark,
+  help,
+  other
+};
+
 class FullScreen {
  public:
   FullScreen();
@@ -28,8 +43,9 @@ class FullScreen {
   void draw(std::span<const std::string> lines) const;
 
   enum class Event : std::uint8_t { time_is_up, redraw, quit };
-  // `q` and the signals that end a program give `quit`.
-  Event wait(Seconds timeout);
+  // `q` and the signals that end a program give `quit`. Other keys go to `press`, and give
+  // `redraw`.
+  Event wait(Seconds timeout, const std::function<void(Key)>& press);
 
  private:
   void enter();

@@ -7,6 +7,7 @@
 #include "analyzers/model/words.h"
 #include "generated/report_css.h"
 #include "tool/report/attempts.h"
+#include "tool/report/details_text.h"
 #include "tool/report/escape.h"
 #include "tool/report/fork_phrases.h"
 #include "tool/report/html/sections.h"
@@ -91,9 +92,11 @@ std::string finding_card(std::string_view cause, const Finding& finding) {
 }
 
 std::string job_overview(const Report& report, const JobDiagnosis& job, std::string_view heading) {
+  const bool is_slow = job.verdict == Verdict::healthy && !job.pace.slowdowns.empty();
   std::string out = fmt::format(
-      "<{0}><span class=\"verdict {1}\">{1}</span> <span class=facts>{2}</span></{0}>\n", heading,
-      name_of(job.verdict), escape_markup(job_facts(job)));
+      "<{0}><span class=\"verdict {1}\">{2}{3}</span> <span class=facts>{4}</span></{0}>\n",
+      heading, is_slow ? "slow" : name_of(job.verdict), name_of(job.verdict),
+      is_slow ? ", but slow" : "", escape_markup(job_facts(job)));
   const std::string origin = &job == &report.diagnosis.job ? origin_line(report) : "";
   for (const std::string& line : {origin, aftermath_of(report.diagnosis, job)}) {
     if (!line.empty()) out += "<p class=note>" + escape_markup(line) + "</p>\n";
@@ -172,6 +175,13 @@ std::string hosts(const JobDiagnosis& job) {
   return items.empty() ? "" : fmt::format("<ul class=hosts>{}</ul>{}", items, more(list.size()));
 }
 
+std::string chosen_ranks(const Report& report) {
+  if (report.details == nullptr) return "";
+  std::string out = "<pre class=details>";
+  for (const std::string& line : details_lines(*report.details)) out += escape_markup(line) + '\n';
+  return out + "</pre>\n";
+}
+
 std::string other_jobs(const Report& report) {
   const std::vector<JobDiagnosis>& jobs = report.diagnosis.other_jobs;
   std::vector<const JobDiagnosis*> order;
@@ -189,14 +199,14 @@ std::string render_html(const Report& report) {
   const JobDiagnosis& job = report.diagnosis.job;
   const std::string pace = section("Pace", html::pace_plots(job));
   const bool has_findings = !job.findings.empty();
-  const std::string body = job_overview(report, job, "h1") + (has_findings ? "" : pace) +
-                           section("Timeline", html::timeline(job)) +
-                           section("Who waits for whom", html::wait_graph(job)) +
-                           section("Proof", bullets(proof_lines(job))) +
-                           section("Source", excerpts(job)) +
-                           section("Stacks", html::stack_tree(job)) + (has_findings ? pace : "") +
-                           section("Not seen", bullets(job.unknowns)) +
-                           section("Hosts", hosts(job)) + section("Other jobs", other_jobs(report));
+  const std::string body =
+      job_overview(report, job, "h1") + (has_findings ? "" : pace) +
+      section("Chosen ranks", chosen_ranks(report)) + section("Timeline", html::timeline(job)) +
+      section("Who waits for whom", html::wait_graph(job)) +
+      section("Proof", bullets(proof_lines(job))) + section("Source", excerpts(job)) +
+      section("Stacks", html::stack_tree(job)) + (has_findings ? pace : "") +
+      section("Not seen", bullets(job.unknowns)) + section("Hosts", hosts(job)) +
+      section("Other jobs", other_jobs(report));
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
 <head>
