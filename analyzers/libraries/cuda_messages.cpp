@@ -1,4 +1,4 @@
-// CUDA's errors, as PyTorch, Triton and NCCL print them.
+// The errors of CUDA and ROCm, as their runtimes, PyTorch, Triton and NCCL print them.
 #include "analyzers/libraries/messages.h"
 
 namespace ddpdiag {
@@ -28,7 +28,21 @@ std::span<const KnownMessage> cuda_messages() {
   constexpr std::string_view match_driver =
       "install a PyTorch and an NCCL that were built for the CUDA version that `nvidia-smi` shows, "
       "or update the driver.";
+  constexpr std::string_view find_amd_kernel =
+      "run again with AMD_SERIALIZE_KERNEL=3, which stops at the faulty kernel's line. If the "
+      "error stays with one GPU, look in `dmesg` for amdgpu's errors.";
   static constexpr KnownMessage rows[] = {
+      {"Memory access fault by GPU", fault, device_error, writer, bad_kernel, find_amd_kernel},
+      {"HSA_STATUS_ERROR_OUT_OF_RESOURCES", fault, device_error, writer, full_gpu, less_memory},
+      {"HSA_STATUS_ERROR", fault, device_error, writer, bad_kernel, find_amd_kernel,
+       "borting with error"},
+      {"HW Exception by GPU", fault, device_error, writer,
+       "the GPU of {} hung or had a hardware fault, and was reset.",
+       "look in `dmesg` and `amd-smi` on that host. If it happens on other GPUs too, look for a "
+       "kernel that never ends."},
+      {"HIP error: an illegal memory", fault, device_error, writer, bad_kernel, find_amd_kernel},
+      {"HIP out of memory. Tried", fault, rank_exited, writer, full_gpu, less_memory},
+      {"HIP error: out of memory", fault, device_error, writer, full_gpu, less_memory},
       {"illegal memory access was encountered", fault, device_error, writer, bad_kernel,
        find_kernel},
       {"illegal instruction was encountered", fault, device_error, writer, bad_kernel, find_kernel},
@@ -39,7 +53,6 @@ std::span<const KnownMessage> cuda_messages() {
       {"], thread: [", fault, device_error, writer, failed_check, check_indices, "Assertion `"},
       {"uncorrectable ECC error", fault, device_error, writer, bad_gpu, drain},
       {"uncorrectable NVLink error", fault, device_error, writer, bad_gpu, drain},
-      {"fallen off the bus", fault, device_error, writer, bad_gpu, drain},
       {"peer GPU memory over nvlink", link, device_error, nobody,
        "{} could not reach another GPU's memory over NVLink.",
        "check that the peer was still alive, then `nvidia-smi nvlink -e` and `dmesg` on that "
@@ -71,6 +84,7 @@ std::span<const KnownMessage> cuda_messages() {
       {"Cannot re-initialize CUDA in forked subprocess", fault, fork_after_init, writer,
        "a forked child of {} used CUDA after its parent had.",
        "start children with the spawn method, or keep CUDA out of them."},
+      {"HIP error: ", error, device_error, writer, "HIP returned an error on {}.", find_amd_kernel},
       {"CUDA error: ", error, device_error, writer, "CUDA returned an error on {}.", find_kernel},
   };
   return rows;

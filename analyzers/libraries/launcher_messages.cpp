@@ -27,21 +27,19 @@ std::span<const KnownMessage> launcher_messages() {
       "make /dev/shm larger (docker run --shm-size=8g or --ipc=host), and check files that the job "
       "maps into memory.";
   constexpr std::string_view failed = "a process of the job failed, and the log does not say why.";
-  constexpr std::string_view whole_log =
-      "give ddpdiag the whole log, of all hosts: the error is above this line.";
-  constexpr std::string_view hung_up =
-      "the launcher got SIGHUP, as when its terminal closes, and ended the job.";
-  constexpr std::string_view detach =
-      "start it in tmux or with setsid. nohup is not enough, since torchrun handles SIGHUP itself.";
+  constexpr std::string_view find_error =
+      "look for the error in that process's own output, or run the job under `ddpdiag run`.";
+  constexpr std::string_view host_failed = "a host of the job failed, and Slurm ended the job.";
+  constexpr std::string_view find_host = "start it again. `sacct` and `sinfo -R` name the host.";
   static constexpr KnownMessage rows[] = {
       {"oom-kill event", fault, rank_killed, nobody, out_of_memory, less_memory},
       {"oom_kill event", fault, rank_killed, nobody, out_of_memory, less_memory},
       {": Out Of Memory", fault, rank_killed, nobody, out_of_memory, less_memory, "task"},
       {"ut of memory: Killed process", fault, rank_killed, nobody, out_of_memory, less_memory},
       {"OOMKilled", fault, rank_killed, nobody, out_of_memory, less_memory, "Reason"},
-      {"DUE TO NODE FAILURE", fault, rank_killed, nobody,
-       "a host of the job failed, and Slurm ended the job.",
-       "start it again. `sacct` and `sinfo -R` name the host."},
+      {"TERM_MEMLIMIT", fault, rank_killed, nobody, out_of_memory, less_memory},
+      {"srun: error: Node failure on ", fault, rank_killed, nobody, host_failed, find_host},
+      {"DUE TO NODE FAILURE", fault, rank_killed, nobody, host_failed, find_host},
       {"Fatal Python error: Segmentation fault", fault, rank_killed, writer, "{} died of SIGSEGV.",
        "check the native libraries that it calls at that line."},
       {"Fatal Python error: Bus error", fault, rank_killed, writer,
@@ -49,8 +47,6 @@ std::span<const KnownMessage> launcher_messages() {
       {"Caught signal 11", fault, rank_killed, writer, "{} died of SIGSEGV.", find_crash},
       {"Caught signal 7", fault, rank_killed, writer,
        "{} died of SIGBUS, most often because /dev/shm is full.", more_shm},
-      {"Received 1 death signal", vague, rank_killed, nobody, hung_up, detach},
-      {"Received Signals.SIGHUP death signal", vague, rank_killed, nobody, hung_up, detach},
       // torchrun's line where its rank is not known, mp.spawn, DeepSpeed, Lightning, mpirun and
       // srun.
       {"failed (exitcode: -9)", ending, rank_killed, nobody, killed, find_killer},
@@ -72,26 +68,27 @@ std::span<const KnownMessage> launcher_messages() {
        "process rank"},
       {": Segmentation fault", ending, rank_killed, nobody, crashed, find_crash, "srun: error"},
       {": Bus error", ending, rank_killed, nobody, bus_error, more_shm, "srun: error"},
+      // A shell's "run.sh: line 9: 4242 Killed    python train.py".
+      {" Killed      ", ending, rank_killed, nobody, killed, find_killer, ": line "},
+      {"Segmentation fault ", ending, rank_killed, nobody, crashed, find_crash, "(core dumped)"},
+      {"Bus error ", ending, rank_killed, nobody, bus_error, more_shm, "(core dumped)"},
       {": Killed", status, rank_killed, nobody, killed, find_killer, "srun: error"},
-      {"failed (exitcode: ", status, rank_exited, nobody, failed, whole_log},
-      {"exits with return code = ", status, rank_exited, nobody, failed, whole_log},
-      {" terminated with exit code", status, rank_exited, nobody, failed, whole_log},
-      {" terminated with signal SIG", status, rank_killed, nobody, failed, whole_log},
-      {" exited on signal ", status, rank_killed, nobody, failed, whole_log},
-      {"Exited with exit code", status, rank_exited, nobody, failed, whole_log, "srun: error"},
-      {"returned non-zero exit status", status, rank_exited, nobody, failed, whole_log,
+      {"failed (exitcode: ", status, rank_exited, nobody, failed, find_error},
+      {"exits with return code = ", status, rank_exited, nobody, failed, find_error},
+      {" terminated with exit code", status, rank_exited, nobody, failed, find_error},
+      {" terminated with signal SIG", status, rank_killed, nobody, failed, find_error},
+      {" exited on signal ", status, rank_killed, nobody, failed, find_error},
+      {"Exited with exit code", status, rank_exited, nobody, failed, find_error, "srun: error"},
+      {"returned non-zero exit status", status, rank_exited, nobody, failed, find_error,
        "CalledProcessError"},
-      {"ProcessRaisedException", status, rank_exited, nobody, failed, whole_log},
-      {"ChildFailedError", status, rank_exited, nobody, failed, whole_log},
-      {"Fatal Python error: Aborted", status, rank_killed, nobody, failed, whole_log},
-      {"DUE TO TIME LIMIT", note, rank_killed, nobody,
-       "Slurm ended the job at its time limit. The log does not show whether it was stuck."},
-      {"DUE TO PREEMPTION", note, rank_killed, nobody, "Slurm preempted the job."},
-      {"SignalException: Process ", vague, rank_killed, nobody, hung_up, detach, "got signal: 1$"},
-      {"SignalException: Process ", note, rank_killed, nobody,
-       "Something outside the job sent its launcher a signal."},
-      {" death signal, shutting down workers", note, rank_killed, nobody,
-       "Something outside the job sent its launcher a signal."},
+      {"ProcessRaisedException", status, rank_exited, nobody, failed, find_error},
+      {"ChildFailedError", status, rank_exited, nobody, failed, find_error},
+      {"Fatal Python error: Aborted", status, rank_killed, nobody, failed, find_error},
+      {"terminate called ", status, rank_exited, nobody, failed, find_error},
+      {"Aborted (core dumped)", status, rank_killed, nobody, failed, find_error},
+      {"HYDRA_FULL_ERROR=1 for a complete", status, rank_exited, nobody, failed, find_error},
+      {"Error executing job with overrides", status, rank_exited, nobody, failed, find_error},
+      {"process to finish... (failed ", status, rank_exited, nobody, failed, find_error},
   };
   return rows;
 }

@@ -14,6 +14,8 @@ namespace ddpdiag {
 enum class MessageKind : std::uint8_t {
   harmless,
   all_clear,   // A check found nothing wrong.
+  retraction,  // A wait that was reported has ended after all.
+  outside,     // Something outside the job ended it.
   note,        // Worth telling, and no cause by itself. Its meaning has {} for the line.
   status,      // Something failed.
   echo,        // A peer failed, or did not come.
@@ -53,6 +55,8 @@ struct KnownMessage {
   bool is_wait = false;  // The job may still be running, and has not failed.
 };
 
+// The rows of all libraries, in the order in which they are tried.
+std::span<const KnownMessage* const> known_messages();
 // The first row that fits, or null. Its time is linear in the line, whatever the number of rows.
 const KnownMessage* find_message(std::string_view line);
 
@@ -62,8 +66,7 @@ std::span<const KnownMessage> ras_messages();
 std::span<const KnownMessage> cuda_messages();
 std::span<const KnownMessage> pytorch_messages();
 std::span<const KnownMessage> launcher_messages();
-
-// The line shows training or a benchmark getting on.
-bool is_sign_of_life(std::string_view line);
+std::span<const KnownMessage> framework_messages();
+std::span<const KnownMessage> outside_messages();
 
 }  // namespace ddpdiag

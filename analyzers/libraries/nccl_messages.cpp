@@ -65,6 +65,8 @@ std::span<const KnownMessage> nccl_messages() {
   constexpr std::string_view ask_nccl =
       "read the first NCCL WARN line of all ranks. NCCL_DEBUG=WARN makes NCCL print them.";
   static constexpr KnownMessage rows[] = {
+      {" async event", link, transport_stall, nobody, "an InfiniBand or RoCE port of {} went down.",
+       check_fabric, "port error"},
       // These come up in healthy jobs, and would fit a row below.
       {"Got non-fatal async event"},
       {"requires GDRCopy"},

@@ -49,9 +49,11 @@ std::span<const KnownMessage> pytorch_messages() {
   constexpr std::string_view gave_up =
       "{} gave up waiting, and the log does not show for which rank.";
   constexpr std::string_view find_late =
-      "add the other ranks' logs, or run the job under `ddpdiag run`, which shows the late rank's "
-      "line.";
+      "run the job under `ddpdiag run`, which shows the late rank's line.";
   static constexpr KnownMessage rows[] = {
+      // torchrun goes on after these, as when another host has finished first.
+      {"has failed to send a keep-alive heartbeat"},
+      {"has failed to shutdown the rendezvous"},
       // The ranks' calls.
       {"Detected mismatch between collectives on ranks", fault, collective_mismatch, nobody,
        "the ranks' calls differ, as {} reports.", same_calls},

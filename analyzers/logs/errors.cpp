@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analyzers/blame/positions.h"
+#include "analyzers/explain/hosts.h"
 #include "analyzers/libraries/failed_links.h"
 #include "analyzers/libraries/pytorch_errors.h"
 #include "analyzers/logs/extractors.h"
@@ -14,20 +15,15 @@
 namespace ddpdiag {
 namespace {
 
-constexpr KnownMessage own_exception{
-    "",
-    MessageKind::fault,
-    Cause::rank_exited,
-    Accused::writer,
-    "",
-    "fix that exception. What the other ranks report only follows from it."};
+constexpr KnownMessage own_exception{"", MessageKind::fault,   Cause::rank_exited, Accused::writer,
+                                     "", "fix that exception."};
 constexpr KnownMessage secondary_exception{
     "",
     MessageKind::echo,
     Cause::rank_absent,
     Accused::nobody,
     "{} failed in communication, as ranks do when a peer has ended or is late.",
-    "add the other ranks' logs, or run the job under `ddpdiag run`."};
+    "run the job under `ddpdiag run`, which shows that rank and its line."};
 constexpr KnownMessage no_error;
 
 const KnownMessage& row_of(const Statement& statement) {
@@ -80,12 +76,6 @@ std::vector<LoggedError> errors_of(const LoggedJob& log) {
   return errors;
 }
 
-std::string quoted(const Statement& statement) {
-  constexpr std::size_t limit = 400;
-  const std::string& text = statement.text;
-  return text.size() <= limit ? text : text.substr(0, limit) + "...";
-}
-
 // A row's sentence, with a verb that agrees with several ranks.
 std::string meaning_for(std::string_view meaning, const std::string& who) {
   std::string text = fmt::format(fmt::runtime(meaning), who);
@@ -127,6 +117,21 @@ void accuse_first_rank(Finding& finding, const Statements& alike) {
   finding.culprits = {0};
   finding.hosts.clear();
   finding.evidence.emplace_back("That is rank 0, unless the call was in a subgroup.");
+}
+
+// The scheduler says why a process was killed, and the launcher which one.
+void accuse_killed(Finding& finding, const Job& job) {
+  constexpr int kill_signal = 9;
+  for (const Member& member : job.members) {
+    const Process& process = *member.process;
+    if (process.ending && process.ending->signal == kill_signal && !process.sent_signal)
+      finding.culprits.insert(member.rank);
+  }
+  if (finding.culprits.empty()) return;
+  finding.hosts = hosts_of(job, finding.culprits);
+  finding.summary +=
+      fmt::format(" {}{} died of SIGKILL.", capitalised(finding.culprits.text()),
+                  finding.hosts.empty() ? "" : fmt::format(" ({})", listed(finding.hosts)));
 }
 
 // A warning that no table knows may be the reason for an error that gives none.
@@ -220,17 +225,24 @@ std::optional<Fact> fact_of_errors(const LoggedJob& log) {
   add_locations(finding, placed);
   add_peer(finding, told);
   if (row.cause == Cause::rank_absent) accuse_first_rank(finding, alike);
+  if (row.cause == Cause::rank_killed && row.kind == MessageKind::fault &&
+      row.accused == Accused::nobody)
+    accuse_killed(finding, log.job);
+  if (!is_failure(row.kind) && finding.culprits.empty() && !log.job.members.empty())
+    finding.fix += ask_for_logs(log);
   if (std::ranges::any_of(alike, &Statement::inferred) && !finding.culprits.empty()) {
     finding.evidence.emplace_back(
         "No label gives the rank of that error. It is taken to be the one that the launcher saw "
         "fail.");
-  } else if (row.accused == Accused::writer && finding.culprits.empty()) {
+  } else if (row.accused == Accused::writer && finding.culprits.empty() && told.pid == 0) {
     finding.evidence.emplace_back("The log does not say which rank that is.");
   }
   if (told.survived)
     finding.evidence.emplace_back("The job seems to have gone on after it, so it may be no cause.");
   if (strength_of(first.kind()) <= Strength::echo) add_unknown_warning(finding, log);
   add_consequences(finding, errors, first, log.job);
+  if (&row == &own_exception && !finding.victims.empty())
+    finding.fix += " What the other ranks report only follows from it.";
   return placed_fact(std::move(finding), first, log);
 }
 

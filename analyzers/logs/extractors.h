@@ -17,6 +17,16 @@ std::optional<Fact> fact_of_unfinished_init(const LoggedJob& log);
 // The processes whose stack differs from most.
 std::optional<Fact> fact_of_stacks(const LoggedJob& log);
 
+// Something outside ended the job, and the log shows no trouble before that.
+std::optional<Fact> fact_of_outside_end(const LoggedJob& log);
+
+// Most processes are inside a call, and a few are elsewhere.
+bool stacks_show_wait(const LoggedJob& log);
+// "ranks 0-1 timed out in all_reduce #31"
+std::optional<std::string> timeouts_in_words(const LoggedJob& log);
+// A sentence to end a fix with, or nothing if no rank's log seems to be missing.
+std::string ask_for_logs(const LoggedJob& log);
+
 // An exception that no table knows is the program's own fault.
 MessageKind kind_of(const Statement& statement);
 

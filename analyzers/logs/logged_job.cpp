@@ -3,13 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
 #include "analyzers/blame/positions.h"
 #include "analyzers/logs/extractors.h"
+#include "analyzers/logs/notes.h"
+#include "analyzers/logs/sources.h"
 
 namespace ddpdiag {
 namespace {
+
+bool has(const LoggedJob& log, StatementKind kind) {
+  return std::ranges::count(log.statements, kind, &Statement::kind) > 0;
+}
 
 bool has_source(const Job& job, TraceSource source) {
   return std::ranges::any_of(job.members,
@@ -50,17 +55,16 @@ void bear_calls(Fact& fact, const LoggedJob& log) {
   const bool was_seen = std::ranges::any_of(fact.finding.culprits, [&](Rank rank) {
     return log.job.member(rank) != nullptr && log.job.member(rank)->has_history();
   });
-  const bool has_timeouts =
-      std::ranges::count(log.statements, StatementKind::timeout, &Statement::kind) > 0;
+  const bool has_timeouts = has(log, StatementKind::timeout);
   fact.effect = Effect::symptom;
   fact.strength = was_seen                                        ? Strength::majority
                   : fact.finding.culprits.empty() || has_timeouts ? Strength::status
                                                                   : Strength::echo;
 }
 
-bool is_explained_by(const Fact* root) {
-  return root != nullptr &&
-         (root->effect != Effect::symptom || root->strength >= Strength::recorded);
+bool has_finished(const LoggedJob& log) {
+  return has(log, StatementKind::finish) && !log.has_failed && !has(log, StatementKind::timeout) &&
+         !has_source(log.job, TraceSource::flight_recorder);
 }
 
 }  // namespace
@@ -88,6 +92,14 @@ std::optional<LoggedJob> log_of(const JobFacts& facts, std::span<const Statement
 }
 
 void add_logged_facts(std::vector<Fact>& found, const LoggedJob& log) {
+  // Ranks that are ended in the middle of a step exit badly, and seem to be calls apart.
+  const bool dumps_show_wait =
+      has_source(log.job, TraceSource::flight_recorder) && !log.facts.graph.needs.empty();
+  if (std::optional<Fact> end = dumps_show_wait ? std::nullopt : fact_of_outside_end(log)) {
+    found = {std::move(*end)};
+    return;
+  }
+  if (has_finished(log)) found.clear();
   for (Fact& fact : found) {
     const Cause cause = fact.finding.cause;
     if (cause == Cause::rank_exited || cause == Cause::rank_killed) {
@@ -99,45 +111,50 @@ void add_logged_facts(std::vector<Fact>& found, const LoggedJob& log) {
   for (const auto extract : {fact_of_fingerprints, fact_of_timeouts, fact_of_errors, fact_of_stacks,
                              fact_of_unfinished_init}) {
     std::optional<Fact> fact = extract(log);
-    if (!fact) continue;
+    if (!fact || (has_finished(log) && fact->verdict != Verdict::failed)) continue;
     if (log.has_failed) fact->verdict = Verdict::failed;
     found.push_back(std::move(*fact));
   }
 }
 
 void add_lesser_facts(Fact& root, const LoggedJob& log) {
-  if (!is_explained_by(&root)) return;
-  for (const auto extract : {fact_of_timeouts, fact_of_stacks}) {
-    const std::optional<Fact> fact = extract(log);
-    if (!fact) continue;
-    root.finding.victims.insert(fact->finding.victims.without(root.finding.culprits));
-    root.finding.evidence.push_back("Also, " + fact->finding.summary);
+  Finding& finding = root.finding;
+  if (!is_explained_by(&root)) return add_last_errors(finding, log);
+  if (const auto timeouts = timeouts_in_words(log)) {
+    const RankSet ranks = ranks_of(statements_of(log.statements, StatementKind::timeout));
+    finding.victims.insert(ranks.without(finding.culprits));
+    finding.evidence.push_back(fmt::format("Also, {}.", *timeouts));
+  }
+  if (const std::optional<Fact> stacks = fact_of_stacks(log)) {
+    if (finding.cause != Cause::ended_from_outside)
+      finding.victims.insert(stacks->finding.victims.without(finding.culprits));
+    finding.evidence.push_back("Also, " + stacks->finding.summary);
   }
 }
 
-std::vector<std::string> notes_of(const LoggedJob& log, const Fact* root) {
-  constexpr std::size_t max_quote = 200;
-  std::map<std::string_view, std::string, std::greater<>> latest;  // By meaning.
-  for (const Statement& statement : log.statements) {
-    const MessageKind kind = kind_of(statement);
-    std::string_view meaning = "The job went on after this error: {}";
-    if ((kind == MessageKind::note && !is_explained_by(root)) ||
-        (kind == MessageKind::all_clear && root == nullptr)) {
-      meaning = find_message(statement.text)->meaning;
-    } else if (!is_error(kind) || root != nullptr) {
-      continue;
-    }
-    latest[meaning] = fmt::format(fmt::runtime(meaning), statement.text.substr(0, max_quote));
-  }
-  std::vector<std::string> notes;
-  if (const auto note = root == nullptr ? note_on_stacks(log) : std::nullopt)
-    notes.push_back(*note);
-  for (const auto& [meaning, note] : latest) notes.push_back(note);
-  return notes;
+std::string ask_for_logs(const LoggedJob& log) {
+  const Job& job = log.job;
+  RankSet unseen = job.unseen_ranks();
+  if (!unseen.empty())
+    return fmt::format(" If the lines of {} are in other files, give those too.", unseen.text());
+  const bool is_size_known = !job.members.empty() && job.members.front().world_size > 0;
+  return is_size_known ? "" : " If the job has logs on other hosts, give those too.";
 }
 
 bool is_all_clear(const LoggedJob& log) {
   return std::ranges::count(log.statements, MessageKind::all_clear, kind_of) > 0;
+}
+
+bool settle_by_log(JobDiagnosis& diagnosis, const LoggedJob& log, const Fact* root) {
+  diagnosis.is_aside = has(log, StatementKind::aside);
+  diagnosis.unknowns = notes_of(log, root);
+  if (root != nullptr) return false;
+  const bool is_open = log.facts.condition.verdict == Verdict::unknown;
+  if (has_finished(log) || (is_open && is_all_clear(log))) {
+    diagnosis.verdict = Verdict::healthy;
+    return true;
+  }
+  return is_open && !has_source(log.job, TraceSource::flight_recorder);
 }
 
 }  // namespace ddpdiag

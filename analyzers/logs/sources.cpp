@@ -9,6 +9,20 @@
 
 namespace ddpdiag {
 
+Statements statements_of(std::span<const Statement> all, StatementKind kind) {
+  Statements found;
+  for (const Statement& statement : all) {
+    if (statement.kind == kind) found.push_back(&statement);
+  }
+  return found;
+}
+
+std::string quoted(const Statement& statement) {
+  constexpr std::size_t limit = 500;
+  const std::string& text = statement.text;
+  return text.size() <= limit ? text : text.substr(0, limit) + "...";
+}
+
 RankSet ranks_of(const Statements& statements) {
   std::vector<Rank> ranks;
   for (const Statement* statement : statements) {

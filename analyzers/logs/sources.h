@@ -11,6 +11,11 @@ namespace ddpdiag {
 
 using Statements = std::vector<const Statement*>;
 
+Statements statements_of(std::span<const Statement> all, StatementKind kind);
+
+// Its text, cut to a few lines.
+std::string quoted(const Statement& statement);
+
 RankSet ranks_of(const Statements& statements);
 
 // "ranks 2-3", "process 4242 on node1", or "a process".

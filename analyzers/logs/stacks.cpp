@@ -119,6 +119,12 @@ std::optional<Fact> fact_of_stacks(const LoggedJob& log) {
   return logged_wait(finding, Strength::hint, point::now);
 }
 
+bool stacks_show_wait(const LoggedJob& log) {
+  const std::vector<Statements> sides = sides_of(log);
+  return sides.size() > 1 && is_in_communication(sides.back()[0]->stack) &&
+         sides.back().size() > sides.end()[-2].size();
+}
+
 std::optional<std::string> note_on_stacks(const LoggedJob& log) {
   const std::vector<Statements> sides = sides_of(log);
   if (sides.empty()) return std::nullopt;

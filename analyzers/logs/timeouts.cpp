@@ -53,17 +53,31 @@ void blame_transport(Finding& finding, const Job& job, const std::string& call) 
       "find the path.";
 }
 
+void blame_order(Finding& finding, const LoggedJob& log) {
+  finding.summary = fmt::format("every rank {}timed out, and not all in the same call.",
+                                log.job.members.front().world_size > 0 ? "" : "in the log ");
+  finding.fix =
+      "make every rank call the same collectives in the same order. The job's Flight Recorder "
+      "dumps, or `ddpdiag run`, show where they parted." +
+      ask_for_logs(log);
+}
+
 }  // namespace
 
-std::optional<Fact> fact_of_timeouts(const LoggedJob& log) {
-  Statements all;
-  std::map<std::string, Statements> by_call;
-  for (const Statement& statement : log.statements) {
-    if (statement.kind != StatementKind::timeout) continue;
-    all.push_back(&statement);
-    by_call[statement.text].push_back(&statement);
-  }
+std::optional<std::string> timeouts_in_words(const LoggedJob& log) {
+  const Statements all = statements_of(log.statements, StatementKind::timeout);
   if (all.empty()) return std::nullopt;
+  const bool is_one_call =
+      std::ranges::all_of(all, [&](const Statement* one) { return one->text == all[0]->text; });
+  return fmt::format("{} timed out in {}", who_made(all),
+                     is_one_call ? all[0]->text : "different calls");
+}
+
+std::optional<Fact> fact_of_timeouts(const LoggedJob& log) {
+  const Statements all = statements_of(log.statements, StatementKind::timeout);
+  if (all.empty()) return std::nullopt;
+  std::map<std::string, Statements> by_call;
+  for (const Statement* statement : all) by_call[statement->text].push_back(statement);
 
   Finding finding{.cause = Cause::rank_absent, .victims = ranks_of(all)};
   for (const auto& [call, statements] : by_call) {
@@ -87,9 +101,12 @@ std::optional<Fact> fact_of_timeouts(const LoggedJob& log) {
     accuse_silent(finding, silent, call);
   } else if (is_of_world && silent.empty() && all.size() > 1) {
     blame_transport(finding, log.job, call);
+  } else if (silent.empty() && finding.victims.size() > 1 && by_call.size() > 1 &&
+             std::ranges::count(all, -1, &Statement::group_rank) == 0) {
+    blame_order(finding, log);
   } else {
-    finding.summary = fmt::format("{} timed out in {}, and nothing shows which rank held {} up.",
-                                  who_made(all), by_call.size() == 1 ? call : "different calls",
+    finding.summary = fmt::format("{}, and nothing shows which rank held {} up.",
+                                  timeouts_in_words(log).value_or(""),
                                   finding.victims.size() > 1 ? "them" : "it");
     if (!silent.empty() && !finding.victims.empty()) {
       finding.evidence.push_back(fmt::format(
@@ -102,9 +119,8 @@ std::optional<Fact> fact_of_timeouts(const LoggedJob& log) {
           "Each rank numbers its own sends, receives and batches, so the numbers in the log cannot "
           "be compared.");
     }
-    finding.fix =
-        "add the other ranks' logs or the job's Flight Recorder dumps, or run the job under "
-        "`ddpdiag run`.";
+    finding.fix = "add the job's Flight Recorder dumps, or run the job under `ddpdiag run`." +
+                  ask_for_logs(log);
   }
   return logged_wait(finding, finding.culprits.empty() ? Strength::hint : Strength::majority,
                      point::end);

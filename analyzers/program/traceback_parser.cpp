@@ -61,6 +61,13 @@ bool is_logged_as_warning(std::string_view prefix) {
          (prefix.starts_with('W') && number_below(prefix.substr(1), INT32_MAX));
 }
 
+// A traceback begins at the frame that caught the exception, or at the outermost if none did.
+bool was_caught(const std::vector<Frame>& frames) {
+  if (frames.empty() || frames.size() == max_frames) return false;
+  const std::string& outermost = frames.front().function;
+  return outermost != "<module>" && outermost != "_run_module_as_main" && outermost != "_bootstrap";
+}
+
 }  // namespace
 
 std::optional<Frame> python_frame(std::string_view text) {
@@ -101,13 +108,16 @@ TracebackParser::Open& TracebackParser::begin(const Line& line, std::size_t colu
   if (open_.size() == max_open) open_.clear();
   Open& open = open_[key_of(line, column)];
   const auto announcement = announced_.extract(line.rank.value_or(-1));
-  const Announced announced = announcement ? announcement.mapped() : Announced{};
+  constexpr std::uint64_t max_lines_between = 200;  // Of other processes.
+  const bool is_announced = announcement && announcement.mapped().line + max_lines_between > lines_;
+  const Announced announced = is_announced ? announcement.mapped() : Announced{};
   const bool is_interleaved =
       writer_of_ != nullptr && open.unfinished > 0 && !line.rank && open.frames.size() < 8;
   if (!is_interleaved) {
     Traceback next{.rank = line.rank.value_or(announced.rank.value_or(-1)),
                    .inferred = announced.rank.has_value(),
-                   .fate = announced.fate};
+                   .fate = announced.fate,
+                   .is_quoted = announced.rank.has_value()};
     if (is_logged_as_warning(line.text.substr(0, column))) next.fate = Fate::survived;
     // PyTorch labels a traceback only in its hook for exceptions that nothing caught.
     if (next.fate == Fate::unknown && ((line.rank && column == 0) || announced.rank))
@@ -123,10 +133,11 @@ TracebackParser::Open& TracebackParser::begin(const Line& line, std::size_t colu
 }
 
 void TracebackParser::begin_quoted(std::string_view prefix, Rank rank) {
-  begin({prefix}, prefix.size()) = {.traceback = {.rank = rank, .fate = Fate::uncaught},
-                                    .unfinished = 1,
-                                    .column = prefix.size(),
-                                    .last_line = lines_};
+  begin({prefix}, prefix.size()) = {
+      .traceback = {.rank = rank, .fate = Fate::uncaught, .is_quoted = true},
+      .unfinished = 1,
+      .column = prefix.size(),
+      .last_line = lines_};
 }
 
 bool TracebackParser::read_frame(const Line& line) {
@@ -151,12 +162,13 @@ bool TracebackParser::read_frame(const Line& line) {
 bool TracebackParser::read_announcement(const Line& line) {
   constexpr int max_rank = 1 << 20;
   const std::string_view text = line.text;
-  Announced announced;
+  Announced announced{.line = lines_};
   if (holds(text, "above exception")) {
     announced.is_chained = true;
   } else if (holds(text, "Exception in thread ")) {
     announced.fate = Fate::ended_thread;
-  } else if (holds(text, "Exception ignored ") || text.ends_with("--- Logging error ---")) {
+  } else if (holds_any(text, {"Exception ignored ", "--- Logging error ---", "Error in atexit.",
+                              "Error waiting on exit barrier", "Error shutting down rendezvous"})) {
     announced.fate = Fate::survived;
   } else if (text.ends_with("terminated with the following error:")) {
     announced.rank = number_below(text_after(text, "-- Process "), max_rank);  // mp.spawn
@@ -171,6 +183,9 @@ void TracebackParser::complete(Open& open, std::string_view text) {
   completed_ = open.traceback;
   completed_->text = text;
   completed_->stack = std::vector(open.frames.rbegin(), open.frames.rend());
+  const bool is_open_fate = completed_->fate == Fate::unknown || completed_->fate == Fate::uncaught;
+  if (is_open_fate && !completed_->is_quoted && was_caught(open.frames))
+    completed_->fate = Fate::caught;
   if (--open.unfinished <= 0) open.frames = {};
 }
 
@@ -206,7 +221,7 @@ bool TracebackParser::read_exception_in_log(const Line& line) {
     if (at == 0 && is_usual_exception(name) && name.size() + 1 < text.size()) {
       completed_ = {.text = std::string{text},
                     .rank = line.rank.value_or(-1),
-                    .fate = line.rank ? Fate::uncaught : Fate::unknown,
+                    .fate = line.rank ? Fate::uncaught : Fate::caught,
                     .is_bare = true};
       return true;
     }
@@ -226,7 +241,7 @@ bool TracebackParser::read(std::string_view text, std::optional<Rank> label) {
     // A DataLoader quotes its worker's traceback in the exception that it has raised already.
     constexpr std::string_view quoted = "Original ";
     const bool is_quoted = text.substr(0, start).ends_with(quoted);
-    if (is_quoted) announced_[label.value_or(-1)].is_chained = true;
+    if (is_quoted) announced_[label.value_or(-1)] = {.is_chained = true, .line = lines_};
     begin(line, is_quoted ? start - quoted.size() : start);
     return true;
   }

@@ -21,7 +21,13 @@ inline constexpr std::size_t max_path = 1024;
 std::optional<Frame> python_frame(std::string_view text);
 
 // What the text shows to have become of an exception.
-enum class Fate : std::uint8_t { unknown, uncaught, survived, ended_thread };
+enum class Fate : std::uint8_t {
+  unknown,
+  uncaught,
+  caught,  // The program printed it. It may have gone on, or exited.
+  survived,
+  ended_thread,
+};
 
 struct Traceback {
   std::string text;  // "KeyError: 'Dog'".
@@ -31,6 +37,7 @@ struct Traceback {
   Fate fate = Fate::unknown;
   bool is_chained = false;  // It came of the one before.
   bool is_bare = false;     // Only its last line was seen.
+  bool is_quoted = false;   // By a launcher, as the reason for a rank's end.
 };
 
 class TracebackParser {
@@ -65,6 +72,7 @@ class TracebackParser {
     std::optional<Rank> rank;
     Fate fate = Fate::unknown;
     bool is_chained = false;
+    std::uint64_t line = 0;
   };
 
   [[nodiscard]] std::string key_of(const Line& line, std::size_t column) const;

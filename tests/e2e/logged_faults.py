@@ -201,7 +201,7 @@ FAULTS = {
     ),
     "the scheduler's word": (
         summary(0, -9) + "slurmstepd: error: Detected 1 oom_kill event in StepId=5.0.\n",
-        ("rank-killed", [], "OOM killer"),
+        ("rank-killed", [0], "OOM killer", "gpu0"),
     ),
     "py-spy": (
         py_spy(0, *ALL_REDUCE) + py_spy(1, *LOADER) + py_spy(2, *ALL_REDUCE),

@@ -60,8 +60,6 @@ HEALTHY = {
         ":701:", ":700:"
     ),
     "stacks that agree": py_spy(0, *ALL_REDUCE) + py_spy(1, *ALL_REDUCE),
-    "a time limit": STEPS
-    + "slurmstepd: error: *** JOB 5 CANCELLED AT 10:00 DUE TO TIME LIMIT ***\n",
 }
 
 

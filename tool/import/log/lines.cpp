@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tool/import/scan.h"
+#include "tool/import/text/exports.h"
 
 namespace ddpdiag {
 namespace {
@@ -100,7 +101,7 @@ Label find_label(std::string_view line, std::size_t from) {
   return {};
 }
 
-void split_at_labels(std::string_view line, const std::function<void(const LogLine&)>& visit) {
+void split_at_labels(std::string_view line, auto visit) {
   line = line.substr(0, line.find_last_not_of(" \t") + 1);
   if (line.empty()) return;
   Label label = find_label(line, 0);
@@ -108,14 +109,33 @@ void split_at_labels(std::string_view line, const std::function<void(const LogLi
   // Anything much longer than a label or a time is a line whose end was not yet written.
   constexpr std::size_t max_prefix = 120;
   if (prefix.size() > max_prefix || label.begin == npos)
-    visit({.text = std::exchange(prefix, {}).substr(0, max_line)});
+    visit(LogLine{.text = std::exchange(prefix, {}).substr(0, max_line)});
   while (label.begin != npos) {
     const Label next = find_label(line, label.end);
     std::string_view text = line.substr(label.end, std::min(next.begin - label.end, max_line));
     if (text.starts_with(' ')) text.remove_prefix(1);
-    visit({label.rank, prefix, text});
+    visit(LogLine{label.rank, prefix, text});
     label = next;
   }
+}
+
+// Where the row that holds that place begins, and where the next one does.
+std::size_t row_start(std::string_view text, std::size_t at) {
+  const auto is_break = [](char c) { return c == '\n' || c == '\r'; };
+  const std::string_view before = text.substr(0, at);
+  return before.rend() - std::find_if(before.rbegin(), before.rend(), is_break);
+}
+
+std::size_t row_end(std::string_view text, std::size_t at) {
+  // A progress bar may go on for megabytes without a line feed.
+  constexpr std::size_t stride = 1024;
+  for (; at < text.size(); at += stride) {
+    const std::string_view part = text.substr(at, stride);
+    const std::size_t feed = part.find('\n');
+    const std::size_t end = std::min(feed, part.substr(0, feed).find('\r'));
+    if (end != npos) return at + end + 1;
+  }
+  return text.size();
 }
 
 // "10:20:30", "10.123", or a count of seconds since 1970.
@@ -134,12 +154,50 @@ bool is_time(std::string_view word) {
 }  // namespace
 
 void LineSplitter::add(std::string_view piece) {
-  if (!wrapping_) wrapping_ = wrapping_of_start(piece);
-  std::string buffer;
-  for_each_row(piece, [&](std::string_view raw) {
-    const auto [row, is_partial] = without_stamp(without_codes(raw, buffer));
+  if (!wrapping_) {
+    // A short log is often a copy, in which spaces or colours may have broken the marks.
+    constexpr std::size_t read_in_full = 256 << 10;
+    const std::string_view start = piece.substr(0, row_end(piece, read_in_full));
+    const auto exported = records_ == Records::json ? text_of_json_lines(start) : std::nullopt;
+    wrapping_ = wrapping_of_start(exported ? exported->text : start);
+    add_rows(start);
+    piece.remove_prefix(start.size());
+  }
+  if (wrapping_->width > 0) return add_rows(piece);
+  add_wanted(piece);
+}
+
+void LineSplitter::add_wanted(std::string_view text) {
+  // After a long gap its last lines are read too, for the latest progress.
+  constexpr std::size_t long_gap = 32 << 10;
+  constexpr std::size_t end_of_gap = 2 << 10;
+  while (!text.empty()) {
+    const Attention attention = is_partial_ ? Attention::all : attention_;
+    const std::size_t mark = std::min(find_wanted(text, attention), text.size());
+    // The row before may be a heading, such as "=== rank 3 ===".
+    const std::size_t row = row_start(text, mark);
+    const std::size_t lead = std::min(row, mark > long_gap || mark == text.size() ? end_of_gap : 2);
+    const std::size_t start = row_start(text, row - lead);
+    const std::size_t end = row_end(text, mark);
+    has_gap_ |= start > 0;
+    add_rows(text.substr(start, end - start));
+    text.remove_prefix(end);
+  }
+}
+
+void LineSplitter::add_rows(std::string_view text) {
+  const auto exported = records_ == Records::json ? text_of_json_lines(text) : std::nullopt;
+  for_each_row(exported ? exported->text : text, [&](std::string_view raw) {
+    const auto [row, is_partial] = without_stamp(without_codes(raw, buffer_));
     if (!row.empty()) add_row(row, is_partial);
     return true;
+  });
+}
+
+void LineSplitter::add_line(std::string_view line) {
+  split_at_labels(line, [&](LogLine part) {
+    part.follows_gap = std::exchange(has_gap_, false);
+    attention_ = visit_(part);
   });
 }
 
@@ -155,14 +213,14 @@ void LineSplitter::add_row(std::string_view row, bool is_partial) {
     }
   }
   is_partial_ = is_partial;
-  if (line_.empty() && wrapping.width == 0 && !is_partial) return split_at_labels(row, visit_);
+  if (line_.empty() && wrapping.width == 0 && !is_partial) return add_line(row);
   last_row_ = line_.size();
   line_ += row;
   if (wrapping.width == 0 && !is_partial) finish();
 }
 
 void LineSplitter::finish() {
-  split_at_labels(line_, visit_);
+  add_line(line_);
   line_.clear();
 }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "tool/import/log/leading_run.h"
+#include "tool/import/log/run_splitter.h"
 #include "tool/import/scan.h"
 #include "tool/import/text/exports.h"
 
@@ -62,6 +64,7 @@ bool LogReader::add(std::string_view log, std::string_view name) {
   const std::size_t marker = log.find(ras_json_marker);
   if (bare.starts_with('{') && marker != npos && marker == log.rfind(ras_json_marker) &&
       holds(log, "\"communicators\"")) {
+    ++files_;
     RunReader reader;
     reader.add_ras(read_ras_json(bare));
     std::optional<LoggedRun> run = std::move(reader).finish();
@@ -71,54 +74,48 @@ bool LogReader::add(std::string_view log, std::string_view name) {
   std::optional<ExportedText> exported = text_of_json_document(bare);
   if (!exported) exported = text_of_json_lines(log);
   if (!exported) exported = text_of_csv(log);
-  return add_text(in_one_piece(exported ? exported->text : log), name);
+  return add_text(in_one_piece(exported ? exported->text : log), name, LineSplitter::Records::none);
 }
 
 bool LogReader::add(const Pieces& next, std::string_view name) {
-  std::optional<ExportedText> exported;
-  const auto next_text = [&] {
-    const std::string_view piece = next();
-    exported = text_of_json_lines(piece);
-    return exported && !exported->text.empty() ? exported->text : piece;
-  };
-  return add_text(next_text, name);
+  return add_text(next, name, LineSplitter::Records::json);
 }
 
-bool LogReader::add_text(const Pieces& next, std::string_view name) {
-  RunReader reader;
+bool LogReader::add_text(const Pieces& next, std::string_view name, LineSplitter::Records records) {
   bool recognised = false;
-  Boundary boundary = Boundary::none;  // Before the run that is being read.
-  const auto end_run = [&] {
-    std::optional<LoggedRun> run = std::exchange(reader, {}).finish();
-    if (!run) return;
-    apply_name(*run, name);
-    add_run(std::move(*run), boundary);
+  ++files_;
+  RunSplitter runs{[&](LoggedRun run, Boundary boundary) {
+    apply_name(run, name);
+    add_run(std::move(run), boundary);
     recognised = true;
-  };
-  LineSplitter lines{[&](const LogLine& line) {
-    if (const Boundary next_one = reader.boundary_at(line); next_one != Boundary::none) {
-      end_run();
-      boundary = next_one;
-    }
-    reader.read(line);
   }};
+  LineSplitter lines{[&](const LogLine& line) {
+                       runs.read(line);
+                       return runs.attention();
+                     },
+                     records};
   for (std::string_view piece = next(); !piece.empty(); piece = next()) lines.add(piece);
   lines.finish();
-  end_run();
+  runs.finish();
+  std::vector<LoggedRun*> own;
+  for (Kept& kept : runs_) {
+    if (kept.file == files_) own.push_back(&kept.run);
+  }
+  set_other_runs_aside(own);
   return recognised;
 }
 
-// Files that do not contradict each other are taken for the hosts or the streams of one run.
 void LogReader::Kept::absorb(Kept other) {
   identity.absorb(std::move(other.identity));
   ddpdiag::absorb(run, std::move(other.run));
   size += other.size;
+  file = std::max(file, other.file);
 }
 
 // Files that do not contradict each other are taken for the hosts or the streams of one run.
 void LogReader::add_run(LoggedRun run, Boundary boundary) {
   const std::size_t size = size_of(run);
-  Kept added{RunIdentity{run}, std::move(run), size};
+  Kept added{RunIdentity{run}, std::move(run), size, files_};
   const bool is_first = boundary == Boundary::none;
   const std::size_t compared = is_first                         ? max_compared_runs
                                : boundary == Boundary::possible ? 1

@@ -1,6 +1,6 @@
 // Gathers what any number of saved logs say, and sorts it into jobs. A log passes through layers:
-// its container (text/exports.h), its lines (lines.h), a reader for each kind of line
-// (run_reader.h), and the matching of what those found (run.h).
+// its container (text/exports.h), its lines (lines.h), its runs (run_splitter.h), a reader for each
+// kind of line (run_reader.h), and the matching of what those found (run.h).
 #pragma once
 
 #include <deque>
@@ -30,20 +30,20 @@ class LogReader {
   std::vector<ImportedJob> finish() &&;
 
  private:
-  using Boundary = RunReader::Boundary;
-
   struct Kept {
     RunIdentity identity;
     LoggedRun run;
     std::size_t size = 0;
+    std::size_t file = 0;  // The number of the last one that added to it.
 
     void absorb(Kept other);
   };
 
-  bool add_text(const Pieces& next, std::string_view name);
+  bool add_text(const Pieces& next, std::string_view name, LineSplitter::Records records);
   void add_run(LoggedRun run, Boundary boundary);
 
   std::deque<Kept> runs_;
+  std::size_t files_ = 0;
   std::size_t size_ = 0;
   std::size_t dropped_runs_ = 0;
 };

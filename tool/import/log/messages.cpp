@@ -2,16 +2,26 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "analyzers/libraries/messages.h"
+#include "analyzers/libraries/patterns.h"
 #include "tool/import/scan.h"
 
 namespace ddpdiag {
 namespace {
 
-// PyTorch's "[W312 10:20:30" and "[W socket.cpp:426]": it goes on after those, or raises too.
-bool is_pytorch_warning(std::string_view text) {
-  const std::size_t at = text.find("[W");
-  return at != npos && at + 2 < text.size() && holds(" 0123456789", text.substr(at + 2, 1));
+// A process goes on after a warning, or raises too. Launchers and Ray warn of what ends others.
+bool is_only_a_warning(const Signs& signs, const KnownMessage& row) {
+  return signs.warning && !row.is_wait && row.cause != Cause::rank_killed &&
+         row.kind != MessageKind::outside && row.kind != MessageKind::status;
+}
+
+bool is_final(const KnownMessage& row, std::string_view text) {
+  return !row.is_wait &&
+         (row.kind == MessageKind::ending || row.kind == MessageKind::status ||
+          row.kind == MessageKind::outside || row.cause == Cause::rank_killed ||
+          holds_any(text, {"terminated with exception", "what():", "Fatal Python error"}));
 }
 
 // "[PG ID 0 PG GUID 0(default_pg) Rank 2]", or "[Rank 2]" from releases that name no group.
@@ -31,44 +41,73 @@ std::string_view quote_of(std::string_view text, const KnownMessage& row) {
 
 }  // namespace
 
-bool MessageReader::read(const LogLine& line, Statement source, StatementList& statements) {
+void add_named_process(Statement& statement, std::string_view text) {
+  static const Pattern pid{R"((?:[( ]pid=|\bpid: |Worker PID: )(\d+))"};
+  static const Pattern address{R"((?:, ip=|\bip: |IP address: )(\d[\d.]{5,13}\d))"};
+  if (statement.pid == 0) statement.pid = leading_int(pid.find(text).value_or(""));
+  if (statement.host.empty()) statement.host = address.find(text).value_or("");
+}
+
+Rank MessageReader::owner_of(const LogLine& line) const {
+  constexpr std::uint64_t max_lines_between = 2;
+  return line.rank.value_or(lines_ <= speaker_.line + max_lines_between ? speaker_.rank : -1);
+}
+
+void MessageReader::add_last_error(std::string_view reason, Rank owner, StatementList& statements) {
+  StatementList::Entry* error = statements.latest_of(owner, StatementKind::exception);
+  if (error == nullptr) error = statements.latest_of(owner, StatementKind::message);
+  if (error != nullptr && !holds(error->statement.text, "Last error:") &&
+      !holds(reason, "Exception raised"))
+    error->statement.text += fmt::format(" Last error: {}", trimmed(reason.substr(0, 300)));
+}
+
+bool MessageReader::read(const LogLine& line, const Signs& signs, Statement source,
+                         StatementList& statements) {
   const std::string_view text = line.text;
-  const Rank labelled = line.rank.value_or(-1);
+  const Rank label = line.rank.value_or(-1);
+  const bool is_of_nccl = source.pid > 0;
+  ++lines_;
   has_labels_ |= line.rank.has_value();
-  const bool is_last_error = awaits_last_error_ == labelled;
-  if (is_last_error) awaits_last_error_.reset();
-  const std::size_t column = last_error_column_;
+  std::optional<LastError> reason;
+  if (awaited_ && awaited_->label == label) reason = std::exchange(awaited_, std::nullopt);
   if (text.ends_with("Last error:")) {
-    awaits_last_error_ = labelled;
-    last_error_column_ = text.rfind("Last error:");
+    awaited_ = {label, owner_of(line), text.rfind("Last error:")};
+    if (find_message(text) == nullptr) return true;
   }
 
-  const KnownMessage* row = find_message(text);
-  if (row == nullptr && !is_last_error) return false;
-  Statement* const raised = statements.latest_of(labelled, StatementKind::exception);
-  if (row == nullptr) {
-    Statement* error =
-        raised != nullptr ? raised : statements.latest_of(labelled, StatementKind::message);
-    if (error != nullptr && !holds(error->text, "Last error:") && !holds(text, "Exception raised"))
-      error->text +=
-          fmt::format(" Last error: {}", trimmed(text.substr(std::min(column, text.size()), 300)));
+  const KnownMessage* row = signs.source ? nullptr : find_message(text);
+  if (row == nullptr && reason)
+    add_last_error(text.substr(std::min(reason->column, text.size())), reason->owner, statements);
+  if (row == nullptr) return reason.has_value();
+  if (row->kind == MessageKind::retraction) statements.see_retraction();
+  if (row->kind == MessageKind::harmless || row->kind == MessageKind::retraction ||
+      is_only_a_warning(signs, *row))
     return true;
-  }
-  if (row->kind == MessageKind::harmless || is_pytorch_warning(text)) return true;
 
   // NCCL's own lines come without their head, and begin with the place in its source.
-  source.text = source.pid > 0 ? text : quote_of(text, *row);
+  source.text = is_of_nccl ? text : quote_of(text, *row);
   source.rank = line.rank.value_or(rank_in_words(text, has_labels_).value_or(-1));
-  if (is_last_error && raised != nullptr) source.stack = raised->stack;
-  const bool is_final = row->kind == MessageKind::ending || row->kind == MessageKind::status ||
-                        holds(text, "terminated with exception") || holds(text, "what():") ||
-                        holds(text, "Fatal Python error") || row->cause == Cause::rank_killed ||
-                        (is_last_error && line.rank);
+  // "ncclRemoteError: ..." is the second line of an error.
+  if (source.rank < 0 && !is_of_nccl && source.text.starts_with("nccl"))
+    source.rank = owner_of(line);
+  if (reason) {
+    if (source.rank < 0) source.rank = reason->owner;
+    if (const auto* raised = statements.latest_of(reason->owner, StatementKind::exception))
+      source.stack = raised->statement.stack;
+  }
+  // Before a report of a death stands the process that reports it.
+  const bool is_of_writer = row->accused == Accused::writer;
+  if (!is_of_nccl && (is_of_writer || holds(text, "Worker PID: ")))
+    add_named_process(source, is_of_writer ? text : after(text, row->text));
+  if (!is_of_nccl) see_error_of(source.rank);
   // Each of DETAIL's errors shows other ranks' calls.
-  const std::string subject = row->cause == Cause::collective_mismatch
-                                  ? source.text.substr(0, 80)
-                                  : fmt::format("{}", static_cast<const void*>(row));
-  statements.add(std::move(source), subject, is_final ? Fatality::certain : Fatality::likely);
+  const std::string subject =
+      row->cause == Cause::collective_mismatch || row->accused == Accused::named
+          ? source.text.substr(0, 80)
+          : fmt::format("{}", static_cast<const void*>(row));
+  const bool is_certain = is_final(*row, text) || (reason && source.rank >= 0);
+  statements.add(std::move(source), subject,
+                 {row->kind, is_certain ? Fatality::certain : Fatality::likely});
   return true;
 }
 

@@ -68,17 +68,20 @@ NcclDebugReader::Writer& NcclDebugReader::writer_of_line(const NcclLine& line) {
   return writers_[place->second];
 }
 
-void NcclDebugReader::read(const NcclLine& line) {
+bool NcclDebugReader::read(const NcclLine& line) {
   const std::string_view message = line.message;
-  if (line.is_warning || writers_.size() == max_ends || end_count_ == max_ends) return;
-  if (holds(message, "opCount ")) {
-    if (holds(message, ": opCount ")) read_call(writer_of_line(line), message);
-  } else if (holds(message, "- Init START") || holds(message, "- Init COMPLETE")) {
+  if (line.is_warning || writers_.size() == max_ends || end_count_ == max_ends) return false;
+  if (after(message, ":").starts_with(" opCount ")) {
+    read_call(writer_of_line(line), message);
+    return true;
+  }
+  if (holds(message, "- Init START") || holds(message, "- Init COMPLETE")) {
     read_init(writer_of_line(line), message);
   } else if (holds(message, "- Destroy COMPLETE")) {
     if (End* end = writer_of_line(line).find(word_after(message, " comm ")))
       end->communicator.state = CommunicatorState::closed;
   }
+  return false;
 }
 
 NcclDebugReader::End* NcclDebugReader::Writer::find(std::string_view address) {

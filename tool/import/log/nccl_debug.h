@@ -22,7 +22,8 @@ std::optional<NcclLine> nccl_line(std::string_view text);
 
 class NcclDebugReader {
  public:
-  void read(const NcclLine& line);
+  // Whether it is the line of a call.
+  bool read(const NcclLine& line);
   // One for each GPU of each process, since each is a rank.
   std::vector<NcclProcess> finish() &&;
 

@@ -9,6 +9,7 @@ class RasTextReader {
  public:
   // Returns the report before, when the line begins another.
   std::optional<RasReport> read(std::string_view text);
+  [[nodiscard]] bool is_inside() const { return section_ != Section::none; }
   // Nothing if there was no report.
   std::optional<RasReport> finish() &&;
 

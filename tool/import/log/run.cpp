@@ -75,8 +75,8 @@ void match_by_pid(ImportedJob& job) {
 }
 
 bool is_own_error(const Statement& statement) {
-  if (statement.survived || statement.kind == StatementKind::timeout ||
-      statement.kind == StatementKind::stack)
+  if (statement.survived ||
+      (statement.kind != StatementKind::message && statement.kind != StatementKind::exception))
     return false;
   const KnownMessage* row = find_message(statement.text);
   if (row != nullptr)
@@ -94,6 +94,7 @@ void match_by_ending(ImportedJob& job) {
         statement.kind == StatementKind::exception || statement.kind == StatementKind::timeout;
     if (statement.rank >= 0 && !statement.survived && (is_last_word || is_own_error(statement)))
       spoke.insert(statement.rank);
+    if (!is_last_word && statement.kind != StatementKind::message) continue;
     const KnownMessage* row = find_message(statement.text);
     has_followers |= statement.rank < 0 && (row != nullptr ? row->kind == MessageKind::echo
                                                            : is_last_word && !statement.survived &&
@@ -135,6 +136,14 @@ void share_with_ranks(ImportedJob& job) {
   }
 }
 
+// Only then may the cause be a rank that has printed nothing.
+bool shows_waiting(const ImportedJob& job) {
+  return has_timeouts(job) || std::ranges::any_of(job.statements, [](const Statement& one) {
+           return one.kind == StatementKind::exception && !one.survived &&
+                  is_secondary(exception_in(one));
+         });
+}
+
 // Hosts number their ranks from 0, so stacks that repeat a local rank have no known ranks.
 void forget_repeated_local_ranks(std::vector<Statement>& statements) {
   const auto is_local = [](const Statement& one) {
@@ -171,6 +180,11 @@ void absorb(LoggedRun& run, LoggedRun other) {
   run.watchdog.absorb(std::move(other.watchdog));
   append(run.statements, other.statements);
   append(run.nccl, other.nccl);
+  if (!run.start_minute) run.start_minute = other.start_minute;
+  if (other.minute) run.minute = other.minute;
+  if (run.script.empty()) run.script = std::move(other.script);
+  run.world_size = std::max(run.world_size, other.world_size);
+  run.has_moved |= other.has_moved;
   if (other.ras) run.ras = std::move(other.ras);
 }
 
@@ -186,12 +200,14 @@ std::vector<ImportedJob> jobs_of(LoggedRun run) {
     add_view(job, std::move(*view));
     jobs.erase(std::next(view).base());
   }
+  if (job.world_size == 0 && (job.ranks.empty() || job.ranks.rbegin()->first < run.world_size))
+    job.world_size = run.world_size;
   add_local_ranks(job, run.endings);
   match_by_pid(job);
   forget_repeated_local_ranks(job.statements);
   match_by_ending(job);
   share_with_ranks(job);
-  if (job.world_size == 0 && !job.ranks.empty()) {
+  if (job.world_size == 0 && !job.ranks.empty() && shows_waiting(job)) {
     job.gaps.insert(
         "The logs do not state the world size, so a rank that printed nothing would go "
         "unnoticed. NCCL_DEBUG=INFO makes them state it.");

@@ -13,7 +13,11 @@ struct LoggedRun {
   std::vector<Statement> statements;
   std::vector<NcclProcess> nccl;
   std::optional<ImportedJob> ras;
-  std::optional<int> minute;  // Of the year, at PyTorch's last line that has one.
+  std::optional<int> start_minute;  // Of the year.
+  std::optional<int> minute;        // At the last error that has one.
+  std::string script;               // The name of the file that failed, if the log gives it.
+  int world_size = 0;               // As it is stated, or 0.
+  bool has_moved = false;
 };
 
 // Adds another file, or another host's part, of the run.

@@ -55,8 +55,8 @@ void RunIdentity::add_rank(Rank rank, const std::string& host, int pid) {
 void RunIdentity::add_statement(const Statement& statement) {
   pids_.insert(statement.pid);
   has_py_spy_ |= statement.kind == StatementKind::stack && statement.pid > 0;
-  if (statement.survived || statement.kind == StatementKind::stack) return;
   const bool is_exception = statement.kind == StatementKind::exception;
+  if (statement.survived || (!is_exception && statement.kind != StatementKind::message)) return;
   if (is_exception && statement.rank >= 0 && ranks_[statement.rank].last_words == 0)
     ranks_[statement.rank].last_words = std::hash<std::string>{}(statement.text);
   const KnownMessage* row = find_message(statement.text);
@@ -71,11 +71,19 @@ bool RunIdentity::is_tied_to(const RunIdentity& other) const {
 }
 
 bool RunIdentity::is_repeated_by(const RunIdentity& later) const {
-  const bool shares_rank = std::ranges::any_of(
-      later.ranks_, [&](const auto& rank) { return ranks_.contains(rank.first); });
-  if (!later.has_launcher_) return shares_rank && later.has_timeouts_;
-  return shares_rank || launcher_hosts_.empty() || later.launcher_hosts_.empty() ||
-         share_any(launcher_hosts_, later.launcher_hosts_);
+  const auto is_told_again = [&](const auto& rank) {
+    const auto same = ranks_.find(rank.first);
+    return same != ranks_.end() && ((same->second.pid != 0 && rank.second.pid != 0) ||
+                                    (same->second.last_words != 0 && rank.second.last_words != 0));
+  };
+  const bool repeats_rank = std::ranges::any_of(later.ranks_, is_told_again);
+  if (!later.has_launcher_) return repeats_rank && later.has_timeouts_;
+  return repeats_rank || !is_of_other_hosts(later);
+}
+
+bool RunIdentity::is_of_other_hosts(const RunIdentity& other) const {
+  return !launcher_hosts_.empty() && !other.launcher_hosts_.empty() &&
+         !share_any(launcher_hosts_, other.launcher_hosts_);
 }
 
 bool RunIdentity::contradicts(const RunIdentity& other) const {
@@ -107,7 +115,8 @@ bool RunIdentity::contradicts(const RunIdentity& other) const {
   // Each of these describes a job by itself, so little is lost by keeping it apart.
   const bool stands_alone = is_quiet_nccl(*this) != is_quiet_nccl(other) || has_ras_ ||
                             other.has_ras_ || has_py_spy_ != other.has_py_spy_ ||
-                            (!fault_.empty() && !other.fault_.empty() && fault_ != other.fault_);
+                            (!fault_.empty() && !other.fault_.empty() && fault_ != other.fault_ &&
+                             !is_of_other_hosts(other));
   return stands_alone && !is_tied_to(other);
 }
 

@@ -23,6 +23,7 @@ class RunIdentity {
     std::size_t last_words = 0;  // A hash of its exception or its timeouts.
   };
 
+  [[nodiscard]] bool is_of_other_hosts(const RunIdentity& other) const;
   void add_rank(Rank rank, const std::string& host, int pid);
   void add_statement(const Statement& statement);
 

@@ -1,74 +1,126 @@
 #include "tool/import/log/run_reader.h"
 
+#include <fmt/core.h>
+
 #include <utility>
 
-#include "analyzers/libraries/messages.h"
+#include "analyzers/libraries/patterns.h"
 #include "tool/import/scan.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {
+namespace {
 
-RunReader::Boundary RunReader::boundary_at(const LogLine& line) const {
+// Of the year, from PyTorch's "[E312 10:20:30.16" or torchrun's "W0312 10:20:30.16".
+std::optional<int> minute_in(std::string_view text) {
+  static const Pattern stamp{R"([EW](\d{3,4} \d\d:\d\d):)"};
+  const std::optional<std::string_view> time = stamp.find(text);
+  if (!time) return std::nullopt;
+  const int date = leading_int(*time);
+  return ((date / 100 * 31 + date % 100) * 24 + leading_int(after(*time, " "))) * 60 +
+         leading_int(after(*time, ":"));
+}
+
+std::string file_name_in(std::string_view path) {
+  return std::string{path.substr(path.rfind('/') + 1, max_path)};
+}
+
+}  // namespace
+
+bool RunReader::have_launchers_failed() const {
   const Endings& endings = torchrun_.endings();
-  if ((endings.failures.empty() && endings.summarised.empty()) || torchrun_.is_in_entry())
-    return Boundary::none;
-  const std::string_view text = line.text;
-  if (holds(text, "Setting OMP_NUM_THREADS") || holds(text, "NCCL INFO Bootstrap"))
+  const std::size_t failed =
+      std::max<std::size_t>(endings.failures.size(), !endings.summarised.empty());
+  return failed > 0 && std::cmp_greater_equal(failed, course_.torchruns()) &&
+         !torchrun_.is_in_entry();
+}
+
+Boundary RunReader::boundary_at(const NcclLine& line) const {
+  return have_launchers_failed() && line.message.starts_with(" Bootstrap") ? Boundary::certain
+                                                                           : Boundary::none;
+}
+
+Boundary RunReader::boundary_at(const LogLine& line, const Signs& signs) const {
+  if (torchrun_.is_in_entry()) return Boundary::none;
+  if (statements_.has_moved_since_end()) return Boundary::certain;
+  if (signs.start && !signs.source &&
+      (statements_.has_ended() || statements_.has_fatal_exception() ||
+       course_.finish(statements_) != Finish::none))
     return Boundary::certain;
-  // The launcher's own traceback comes before its summary, which an attempt that it restarts lacks.
-  const bool is_ranks = line.rank || std::ssize(endings.failures) <= summaries_;
-  const bool may_start =
-      (is_ranks && (holds(text, traceback_start) || holds(text, "] Watchdog caught")) &&
-       !holds(text, "traceback : ")) ||
-      (line.rank && endings.summarised.contains(*line.rank));
+  const bool may_start = have_launchers_failed() &&
+                         ((line.rank && torchrun_.endings().summarised.contains(*line.rank)) ||
+                          holds(line.text, "] Watchdog caught"));
   return may_start ? Boundary::possible : Boundary::none;
+}
+
+Boundary RunReader::boundary_at(const Traceback& traceback) const {
+  const bool is_of_new_rank = !traceback.is_chained && !traceback.is_quoted && !traceback.is_bare &&
+                              (traceback.fate == Fate::unknown || traceback.fate == Fate::uncaught);
+  return is_of_new_rank && have_launchers_failed() && !is_second_hand(traceback)
+             ? Boundary::possible
+             : Boundary::none;
+}
+
+bool RunReader::awaits_progress() const {
+  return statements_.awaits_progress() || course_.awaits_progress(statements_);
+}
+
+bool RunReader::is_inside_report() const {
+  return ras_json_.is_inside() || ras_text_.is_inside() || stack_dumps_.is_inside();
 }
 
 void RunReader::add_ras(std::optional<RasReport> report) {
   if (report) earlier_ras_ = std::exchange(ras_, std::move(report));
 }
 
-void RunReader::read_nccl(const NcclLine& line) {
-  nccl_.read(line);
+bool RunReader::read(const NcclLine& line) {
+  if (nccl_.read(line)) return true;
   // A failed start ends with "group.cc:65 -> 2 [Async thread]".
   if (line.is_warning || line.message.ends_with("[Async thread]")) {
-    messages_.read({.text = trimmed(line.message)},
+    messages_.read({.text = trimmed(line.message)}, {},
                    {.host = std::string{line.host}, .pid = line.pid}, statements_);
   } else if (line.message.ends_with("Init COMPLETE") ||
              line.message.ends_with("Destroy COMPLETE")) {
     statements_.see_success(std::string{line.host}, line.pid);
   }
+  return false;
 }
 
-// PyTorch's "[E312 10:20:30.16" and torchrun's "E0312 10:20:30.16".
-void RunReader::read_time(std::string_view text) {
-  const std::size_t at = text.starts_with("[E")    ? 2
-                         : text.find("E0") != npos ? text.find("E0") + 1
-                                                   : text.find("E1") + 1;
-  const std::string_view rest = text.substr(at);
-  const std::size_t space = rest.find(' ');
-  if (at == 0 || space < 3 || space > 4 || rest.size() < space + 6 || rest[space + 3] != ':')
-    return;
-  const int date = leading_int(rest);
-  minute_ = ((date / 100 * 31 + date % 100) * 24 + leading_int(rest.substr(space, 3))) * 60 +
-            leading_int(rest.substr(space + 4, 2));
-}
-
-void RunReader::read(const LogLine& line) {
+bool RunReader::read_report(const LogLine& line, TracebackParser& tracebacks) {
   const std::string_view text = line.text;
-  if (const auto nccl = nccl_line(text)) return read_nccl(*nccl);
-  summaries_ += text.ends_with("(first observed failure):") ? 1 : 0;
   add_ras(ras_json_.read(text));
   add_ras(ras_text_.read(text));
-  if (torchrun_.read(line, tracebacks_) || stack_dumps_.read(line, statements_)) return;
-  const bool is_timeout = watchdog_.read(line);
-  if (tracebacks_.read(text, line.rank)) {
-    if (auto traceback = tracebacks_.take()) add_traceback(std::move(*traceback), statements_);
-    return;
+  if (text.ends_with(".py FAILED")) script_ = file_name_in(word_before(text, " FAILED"));
+  if (torchrun_.read(line, tracebacks) || stack_dumps_.read(line, statements_)) return true;
+  is_timeout_ = watchdog_.read(line);
+  if (is_timeout_) statements_.see_end();
+  return false;
+}
+
+void RunReader::add(Traceback traceback, const LogLine& line) {
+  if (script_.empty() && !traceback.stack.empty() &&
+      traceback.stack.back().function == "<module>" && is_user_frame(traceback.stack.back()) &&
+      !is_second_hand(traceback))
+    script_ = file_name_in(traceback.stack.back().file);
+  if (line.rank && traceback.fate == Fate::uncaught && !is_second_hand(traceback))
+    torchrun_.see_uncaught_exception(*line.rank);
+  messages_.see_error_of(traceback.rank);
+  exceptions_.add(std::move(traceback), line, statements_);
+}
+
+bool RunReader::read_other(const LogLine& line, const Signs& signs) {
+  const std::string_view text = line.text;
+  if (line.rank) torchrun_.see_rank(*line.rank);
+  if (signs.start && !start_minute_) start_minute_ = minute_in(text);
+  const bool is_known = messages_.read(line, signs, {}, statements_) || is_timeout_;
+  if (is_known || (line.rank && text.starts_with("[E"))) {
+    if (const std::optional<int> minute = minute_in(text)) minute_ = minute;
   }
-  const bool is_known = messages_.read(line, {}, statements_) || is_timeout;
-  if (is_known || (line.rank && text.starts_with("[E"))) return read_time(text);
-  if (!statements_.empty() && is_sign_of_life(text)) statements_.see_sign_of_life(text);
+  if (is_known || exceptions_.read_more(line, signs, statements_) || holds(text, "frame #"))
+    return true;
+  statements_.see_line();
+  course_.read(line, signs, statements_);
+  return false;
 }
 
 std::optional<LoggedRun> RunReader::finish() && {
@@ -76,14 +128,29 @@ std::optional<LoggedRun> RunReader::finish() && {
   add_ras(std::move(ras_text_).finish());
   LoggedRun run{.endings = std::move(torchrun_).finish(),
                 .watchdog = std::move(watchdog_),
-                .statements = std::move(statements_).finish(),
                 .nccl = std::move(nccl_).finish(),
-                .minute = minute_};
+                .start_minute = start_minute_,
+                .minute = minute_,
+                .script = std::move(script_),
+                .world_size = course_.world_size(),
+                .has_moved = statements_.progress() >= StatementList::progress_of_a_run / 4};
+  if (const std::size_t dropped = statements_.dropped(); dropped > 0) {
+    run.endings.job.gaps.insert(
+        fmt::format("The log has more than {} different warnings and errors. The {} that say "
+                    "least were left out.",
+                    with_commas(StatementList::max_statements), with_commas(dropped)));
+  }
+  std::vector<Statement> course = course_.statements(statements_);
+  const Finish how = course_.finish(statements_);
+  const bool has_failed = !run.watchdog.empty() || !run.endings.summarised.empty();
+  run.statements = std::move(statements_).finish(how, has_failed);
+  std::ranges::move(course, std::back_inserter(run.statements));
   if (ras_) run.ras = job_of(std::move(*ras_), earlier_ras_);
+  if (ras_json_.is_inside() && !run.ras && run.statements.size() == course.size())
+    throw Error{"its ncclras JSON is cut short"};
   if (run.ras || !run.statements.empty() || !run.nccl.empty() || !run.watchdog.empty() ||
-      !run.endings.job.ranks.empty())
+      !run.endings.job.ranks.empty() || run.world_size > 0)
     return run;
-  if (ras_json_.is_inside()) throw Error{"its ncclras JSON is cut short"};
   return std::nullopt;
 }
 

@@ -5,9 +5,8 @@
 #include <utility>
 
 #include "analyzers/libraries/call_site.h"
-#include "analyzers/libraries/messages.h"
 #include "analyzers/libraries/short_paths.h"
-#include "tool/import/log/tracebacks.h"
+#include "tool/import/log/signs.h"
 #include "tool/import/scan.h"
 
 namespace ddpdiag {
@@ -23,7 +22,7 @@ std::optional<Rank> rank_in_command(std::string_view command) {
 
 std::optional<Rank> rank_in_heading(std::string_view text) {
   // A line of progress such as "rank 3 step 70" heads nothing.
-  if (is_sign_of_life(text)) return std::nullopt;
+  if (signs_in(text).progress) return std::nullopt;
   for (const std::string_view word : {"rank", "Rank", "RANK"}) {
     std::string_view rest = after(text, word);
     rest.remove_prefix(std::min(rest.find_first_not_of(" =:_-"), rest.size()));
@@ -65,7 +64,7 @@ void add_stack(Statement stack, StatementList& statements) {
   stack.kind = StatementKind::stack;
   // A later dump of a known process replaces the earlier one. The others are all kept.
   const bool is_known = stack.pid > 0 || stack.rank >= 0;
-  statements.add(std::move(stack), is_known ? "stack" : "", Fatality::certain);
+  statements.add(std::move(stack), is_known ? "stack" : "", {});
 }
 
 StackDumpReader::Dumped& StackDumpReader::dump_of(const LogLine& line, std::size_t column) {
@@ -79,9 +78,9 @@ void StackDumpReader::end_thread(Dumped& dump, StatementList& statements) {
   Statement thread = dump.process;
   thread.stack = std::exchange(dump.frames, {});
   if (std::exchange(dump.has_crashed, false)) {
-    if (Statement* crash =
+    if (StatementList::Entry* crash =
             statements.latest_of(thread.rank, StatementKind::message, "Fatal Python error")) {
-      crash->stack = thread.stack;
+      crash->statement.stack = thread.stack;
       return;
     }
   }

@@ -16,6 +16,7 @@ class StackDumpReader {
  public:
   // Whether the line is part of a dump.
   bool read(const LogLine& line, StatementList& statements);
+  [[nodiscard]] bool is_inside() const { return !dumps_.empty(); }
   void finish(StatementList& statements);
 
  private:

@@ -77,14 +77,15 @@ void add_local_ranks(ImportedJob& job, const Endings& endings) {
   for (Rank rank = 0; is_one_host && has_timeout && rank < local_count; ++rank) job.ranks[rank];
 }
 
+void TorchrunReader::see_uncaught_exception(Rank rank) {
+  Process& process = endings_.job.ranks[rank].process;
+  if (!process.ending) process.ending = {.exit_code = 1, .time = ++ending_count_ * ending_interval};
+}
+
 bool TorchrunReader::read(const LogLine& line, TracebackParser& tracebacks) {
   const std::string_view text = line.text;
-  if (line.rank) {
-    Process& process = endings_.job.ranks[*line.rank].process;
-    // PyTorch labels a traceback only in its hook for exceptions that nothing caught.
-    if (text.starts_with(traceback_start) && !process.ending)
-      process.ending = {.exit_code = 1, .time = ++ending_count_ * ending_interval};
-  } else if (holds(text, "closing signal SIG")) {
+  if (line.rank) return false;
+  if (holds(text, "closing signal SIG")) {
     if (endings_.closing_signals.size() < max_local_ranks) {
       endings_.closing_signals[leading_int(after(text, "Sending process "))] =
           holds(text, "SIGINT") ? SIGINT : SIGTERM;

@@ -32,6 +32,8 @@ class TorchrunReader {
  public:
   // Whether the line is a field of the summary.
   bool read(const LogLine& line, TracebackParser& tracebacks);
+  void see_rank(Rank rank) { endings_.job.ranks[rank]; }
+  void see_uncaught_exception(Rank rank);
   [[nodiscard]] const Endings& endings() const { return endings_; }
   // Some host's summary has named a rank, and not yet its exit code.
   [[nodiscard]] bool is_in_entry() const { return open_entries_ > 0; }

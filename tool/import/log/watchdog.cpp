@@ -58,6 +58,7 @@ bool WatchdogReader::read(const LogLine& line) {
     const std::string_view label = group_label(text);
     const std::string_view name = after(label, holds(label, "GUID ") ? "GUID " : "PG ");
     Progress seen{.group = std::string{up_to_any(name, "( ")},
+                  .description = std::string{up_to_any(after(name, "("), ")").substr(0, max_host)},
                   .group_rank = leading_rank(after(text, "Rank ")).value_or(-1)};
     seen.is_world = holds(label, "default_pg") || seen.group == "0";
     labelled_ |= line.rank.has_value();
@@ -110,6 +111,7 @@ void WatchdogReader::read_report(Rank rank, Progress seen, std::string_view text
     known = groups.insert(groups.end(), seen);
   }
   if (known->group.empty()) known->group = seen.group;
+  if (known->description.empty()) known->description = seen.description;
   known->is_world |= seen.is_world;
   if (!is_timeout) {
     if (known->failed == 0) known->failed = seen.failed;
@@ -159,6 +161,7 @@ void WatchdogReader::add_communicator(Trace& trace, const Progress& progress) {
                    .backend = "nccl",
                    .is_world = progress.is_world,
                    .group_rank = progress.group_rank});
+  communicator.description = progress.description;
   const std::int64_t first =
       progress.failed > 0 ? progress.failed : std::max<std::int64_t>(progress.completed, 0) + 1;
   const std::int64_t last =
@@ -177,12 +180,14 @@ void WatchdogReader::complete_from_peers() {
   std::map<std::int64_t, std::set<std::string>> groups;  // By the call that timed out.
   std::map<std::int64_t, std::set<std::string>> operations;
   std::set<std::string> all_groups;
+  std::map<std::string, std::string> descriptions;
   for (const auto& [rank, own] : ranks_) {
     for (const Progress& progress : own) {
       if (!progress.operation.empty()) operations[progress.failed].insert(progress.operation);
       if (progress.group.empty()) continue;
       groups[progress.failed].insert(progress.group);
       all_groups.insert(progress.group);
+      descriptions.emplace(progress.group, progress.description);
     }
   }
   for (auto& [rank, own] : ranks_) {
@@ -191,6 +196,7 @@ void WatchdogReader::complete_from_peers() {
       const auto& named = groups[progress.failed].empty() ? all_groups : groups[progress.failed];
       if (progress.group.empty() && named.size() == 1 && own.size() == 1) {
         progress.group = *named.begin();
+        progress.description = descriptions[progress.group];
         progress.is_world = progress.group == "0";
       }
       if (progress.operation.empty() && operations[progress.failed].size() == 1)
@@ -223,7 +229,9 @@ Statement WatchdogReader::statement_of(Rank rank, const Progress& progress) {
   std::string call = progress.operation == "COALESCED" ? "a batch of calls"
                      : progress.is_comparable() ? fmt::format("{} #{}", name, progress.failed)
                                                 : fmt::format("a transfer ({})", name);
-  if (!progress.group.empty()) call += " of group " + progress.group;
+  Communicator group{.name = progress.group, .is_world = progress.is_world};
+  group.description = progress.description;
+  if (!progress.group.empty()) call += " of " + name_of(group);
   return {.kind = StatementKind::timeout,
           .text = std::move(call),
           .rank = rank,

@@ -27,6 +27,7 @@ class WatchdogReader {
   // One rank's view of one group.
   struct Progress {
     std::string group;  // Empty until a line names it.
+    std::string description;
     bool is_world = false;
     int group_rank = -1;
     std::int64_t enqueued = -1;

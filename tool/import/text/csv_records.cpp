@@ -1,17 +1,12 @@
 // A table with a column of messages: the one that its header names, or else the widest.
-#if __has_include(<libfccp/csv.h>)
-#define CSV_IO_NO_THREAD
-#include <cstdint>
-#include <limits>
-// It needs those two, and does not include them.
-#include <libfccp/csv.h>
-#endif
+#include <csv.h>
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "tool/import/scan.h"
 #include "tool/import/text/exports.h"
-#include "tool/system/file.h"
 
 namespace ddpdiag {
 namespace {
@@ -20,50 +15,69 @@ using Cells = std::vector<std::string>;
 
 constexpr std::size_t max_row_size = 1 << 20;
 
-// A line break between quotes is part of a cell.
-std::string_view take_row(std::string_view& text) {
-  bool quoted = false;
-  std::size_t end = 0;
-  for (; end < std::min(text.size(), max_row_size); ++end) {
-    if (text[end] == '"') quoted = !quoted;
-    if (!quoted && (text[end] == '\n' || text[end] == '\r')) break;
-  }
-  if (quoted) end = std::min(text.find('\n'), text.size());
-  const std::string_view row = text.substr(0, end);
-  text.remove_prefix(std::min(text.find_first_not_of("\r\n", end), text.size()));
-  return row;
-}
-
-#if __has_include(<libfccp/csv.h>)
-// The library's CSVReader needs the number of columns at compile time, so this uses its parts.
-template <char Separator>
-Cells cells_of(std::string_view row) {
-  std::string buffer{row};
-  std::erase(buffer, '\0');
+struct TableRow {
   Cells cells;
-  try {
-    using Quoting = io::double_quote_escape<Separator, '"'>;
-    for (char* rest = buffer.data(); rest != nullptr;) {
-      char* begin = nullptr;
-      char* end = nullptr;
-      io::detail::chop_next_column<Quoting>(rest, begin, end);
-      if (begin[0] == ' ' && begin[1] == '"') ++begin;
-      Quoting::unescape(begin, end);
-      cells.emplace_back(begin, end);
-    }
-  } catch (const io::error::escaped_string_not_closed&) {
-    return {std::string{row}};
+  std::string_view text;
+};
+
+// libcsv calls back for each cell and each row. It is given a line at a time, to know a row's text.
+class RowParser {
+ public:
+  RowParser(std::string_view text, char separator) : rest_{text} {
+    csv_init(&parser_, 0);
+    csv_set_delim(&parser_, separator);
+    // It would trim each cell, and a traceback's indentation has a meaning.
+    csv_set_space_func(&parser_, [](unsigned char /*c*/) { return 0; });
+    csv_set_blk_size(&parser_, 1 << 16);
   }
-  return cells;
-}
+  RowParser(const RowParser&) = delete;
+  RowParser& operator=(const RowParser&) = delete;
+  ~RowParser() { csv_free(&parser_); }
+
+  std::optional<TableRow> next() {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of("\r\n"), rest_.size()));
+    if (rest_.empty()) return std::nullopt;
+    std::size_t end = 0;
+    std::size_t first_end = 0;
+    for (is_complete_ = false; !is_complete_ && end < std::min(rest_.size(), max_row_size);) {
+      const std::string_view line = up_to_any(rest_.substr(end), "\r\n");
+      csv_parse(&parser_, line.data(), line.size(), add_cell, end_row, this);
+      csv_parse(&parser_, "\n", 1, add_cell, end_row, this);
+      if (end == 0) first_end = line.size();
+      end += line.size() + 1;
+    }
+    TableRow row{std::exchange(cells_, {}), rest_.substr(0, end - 1)};
+    if (!is_complete_) {  // A quote that never closes is part of a plain line.
+      csv_fini(&parser_, nullptr, nullptr, nullptr);
+      row = {{std::string{rest_.substr(0, first_end)}}, rest_.substr(0, first_end)};
+    }
+    rest_.remove_prefix(row.text.size());
+    return row;
+  }
+
+ private:
+  static void add_cell(void* text, std::size_t size, void* self) {
+    std::string_view cell{static_cast<const char*>(text), size};
+    // Typed with a space after the separator.
+    if (cell.size() > 2 && cell.starts_with(" \"") && cell.ends_with('"'))
+      cell = cell.substr(2, cell.size() - 3);
+    static_cast<RowParser*>(self)->cells_.emplace_back(cell);
+  }
+  static void end_row(int /*terminator*/, void* self) {
+    static_cast<RowParser*>(self)->is_complete_ = true;
+  }
+
+  csv_parser parser_{};
+  std::string_view rest_;
+  Cells cells_;
+  bool is_complete_ = false;
+};
 
 constexpr std::size_t max_title_rows = 8;
 constexpr std::size_t sampled_rows = 64;
 
-using Splitter = Cells (*)(std::string_view);
-
 struct Columns {
-  Splitter split = nullptr;
+  char separator = ',';
   std::size_t skipped_rows = 0;
   std::size_t count = 0;
   std::size_t message = npos;
@@ -112,42 +126,39 @@ std::optional<Columns> widest_column(const std::vector<Cells>& rows) {
 }
 
 std::optional<Columns> columns_of(std::string_view text) {
-  constexpr std::pair<std::string_view, Splitter> dialects[] = {
-      {",\"", cells_of<','>}, {";\"", cells_of<';'>}, {"\t\"", cells_of<'\t'>}};
-  std::vector<std::string_view> sample;
-  while (!text.empty() && sample.size() < sampled_rows) sample.push_back(take_row(text));
+  constexpr std::size_t sampled_size = 256 << 10;
   std::optional<Columns> single;
-  for (const auto& [before_quoted_cell, split] : dialects) {
-    std::vector<Cells> rows(sample.size());
-    std::ranges::transform(sample, rows.begin(), split);
+  for (const char separator : {',', ';', '\t'}) {
+    RowParser parser{text.substr(0, sampled_size), separator};
+    std::vector<Cells> rows;
+    bool has_quoted_cell = false;
+    for (auto row = parser.next(); row && rows.size() < sampled_rows; row = parser.next()) {
+      has_quoted_cell |= holds(row->text, std::string{separator, '"'});
+      rows.push_back(std::move(row->cells));
+    }
     std::optional<Columns> columns = named_columns(rows);
-    const auto has_quoted_cell = [marker = before_quoted_cell](std::string_view row) {
-      return holds(row, marker);
-    };
-    if (!columns && std::ranges::any_of(sample, has_quoted_cell)) columns = widest_column(rows);
+    if (!columns && has_quoted_cell) columns = widest_column(rows);
     if (!columns) continue;
-    columns->split = split;
+    columns->separator = separator;
     if (rows[std::max<std::size_t>(columns->skipped_rows, 1) - 1].size() > 1) return columns;
     single = columns;
   }
   return single;
 }
-#endif
 
 }  // namespace
 
-#if __has_include(<libfccp/csv.h>)
 std::optional<ExportedText> text_of_csv(std::string_view text) {
   const std::optional<Columns> columns = columns_of(text);
   if (!columns) return std::nullopt;
-  for (std::size_t row = 0; row < columns->skipped_rows; ++row) take_row(text);
+  RowParser parser{text, columns->separator};
+  for (std::size_t row = 0; row < columns->skipped_rows; ++row) parser.next();
   std::vector<LogRecord> records;
-  while (!text.empty()) {
-    const std::string_view row = take_row(text);
-    Cells cells = columns->split(row);
+  while (std::optional<TableRow> row = parser.next()) {
+    Cells& cells = row->cells;
     // A log may go on after a table that it has printed.
     if (cells.size() > columns->count || cells.size() <= columns->message) {
-      records.push_back({std::string{row}});
+      records.push_back({std::string{row->text}});
       continue;
     }
     const auto cell = [&](std::size_t at) { return at < cells.size() ? std::move(cells[at]) : ""; };
@@ -155,17 +166,5 @@ std::optional<ExportedText> text_of_csv(std::string_view text) {
   }
   return text_of_records(std::move(records));
 }
-#else
-std::optional<ExportedText> text_of_csv(std::string_view text) {
-  for (std::string_view header = take_row(text); holds(header, ",") && !holds(header, ":");) {
-    const std::string_view name = header.substr(header.rfind(',') + 1);
-    if (role_of_field(name) == FieldRole::message)
-      throw Error{
-          "it is CSV, and this ddpdiag was built without libfccp: export it as JSON or text"};
-    header.remove_suffix(name.size() + 1);
-  }
-  return std::nullopt;
-}
-#endif
 
 }  // namespace ddpdiag
