@@ -9,22 +9,20 @@
 #include "analyzers/progress/endless_sleep.h"
 #include "tool/collect/history.h"
 #include "tool/collect/masters.h"
-#include "tool/collect/native/native_reader.h"
+#include "tool/collect/memory/live_target.h"
 #include "tool/collect/proc/kernel_log.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/process_tree.h"
-#include "tool/collect/proc/system_call.h"
-#include "tool/collect/python_reader.h"
+#include "tool/collect/readers.h"
 #include "tool/collect/ring_merge.h"
-#include "tool/collect/sources.h"
-#include "tool/collect/value_paths.h"
+#include "tool/collect/system_call.h"
 #include "tool/system/clock.h"
 
 namespace ddpdiag {
 namespace {
 
 // What lasts from one snapshot to the next.
-struct Knowledge {
+struct Knowledge : Readers {
   std::map<ProcessKey, ProcessHistory> histories;
   OuterIds outer_ids;
   OomCounters oom;
@@ -33,10 +31,6 @@ struct Knowledge {
   std::uint64_t own_namespace = namespace_of(getpid(), "pid");
   KernelLog kernel_log;
   Resolver resolver;
-  SourceReader sources;
-  PythonReader python;
-  NativeReader native;
-  NcclReader nccl;
   std::optional<Sampler> sampler;
 };
 
@@ -192,29 +186,36 @@ class Round {
     known_.native.resolve(process, ring.native_sites);
   }
 
+  Target& target_of(const ProcessKey& key) {
+    return targets_.try_emplace(key, key.pid, processes_.at(key).parent_pid).first->second;
+  }
+
   // What needs ptrace access.
   void read_inside(const ProcessKey& key, Process& process) {
     if (process.state == RunState::gone || request_.is_glance) return;
+    Target& target = target_of(key);
     for (Thread& thread : process.threads) {
-      if (sleeps(thread)) thread.system_call = read_system_call(process, thread.tid, files_);
+      if (sleeps(thread))
+        thread.system_call = read_system_call(process, target, thread.tid, files_);
     }
-    rereaders_[key] = known_.python.read(process);
+    rereaders_[key] = known_.python.read(process, target);
     ProcessHistory& history = known_.histories.at(key);
-    history.entries.fill(process);
+    history.entries.fill(process, target);
     history.activity.add_look(process, monotonic_now());
   }
 
   void add_native_stacks() {
     for (auto& [key, process] : processes_) {
       if (process.state != RunState::gone && key.pid != getpid())
-        known_.native.read(process, rereaders_[key]);
+        known_.native.read(process, target_of(key), rereaders_[key]);
     }
   }
 
   void add_nccl_state() {
     for (auto& [key, process] : processes_) {
       if (process.state != RunState::gone)
-        known_.nccl.read(process, known_.histories.at(key).nccl, request_.native_stacks);
+        known_.nccl.read(process, target_of(key), known_.histories.at(key).nccl,
+                         request_.native_stacks);
     }
   }
 
@@ -253,16 +254,9 @@ class Round {
   }
 
   void add_values() {
-    std::vector<CallPath> present;
-    for (const auto& [key, process] : processes_) add_present_paths(process, present);
-    for (auto& entry : processes_) {
-      Process& process = entry.second;
-      std::vector<CallPath> paths = present;
-      add_recent_paths(process, paths);
-      known_.python.read_values(process, paths, [&](const Frame& frame) {
-        return known_.sources.program_of(process, frame);
-      });
-    }
+    std::vector<Subject> subjects;
+    for (auto& [key, process] : processes_) subjects.push_back({&process, &target_of(key)});
+    known_.add_values(subjects);
   }
 
   void remember() {
@@ -320,6 +314,7 @@ class Round {
   std::optional<ProcessTable> table_;
   std::map<ProcessKey, Process> processes_;
   std::map<ProcessKey, int> present_parents_;
+  std::map<ProcessKey, LiveTarget> targets_;
   std::map<ProcessKey, StackRereader> rereaders_;
   std::map<std::string, std::vector<std::string>> addresses_;
   std::vector<std::string> gaps_;

@@ -70,6 +70,16 @@ void keep_counters(Stack& stack, const Sources& sources) {
 
 }  // namespace
 
+std::string SourceReader::root_of(const Process& process) const {
+  if (ended_) return ended_->root;
+  const std::string root = proc_path(process.pid, "root");
+  return process.state != RunState::gone && !link_target(root).empty() ? root : "";
+}
+
+bool SourceReader::has_changed(const Reading& reading, const Process& process) const {
+  return reading.changed_at > (ended_ ? ended_->ran_by : process.started_at) + clock_slack;
+}
+
 const SourceReader::Reading& SourceReader::file(const Process& process, const Frame& frame) {
   static const Reading none;
   const std::string path =
@@ -81,10 +91,8 @@ const SourceReader::Reading& SourceReader::file(const Process& process, const Fr
       !is_source_name(frame.file)) {
     return none;
   }
-  const std::string root = proc_path(process.pid, "root");
-  const bool has_root = process.state != RunState::gone && !link_target(root).empty();
   const auto changed = std::make_shared<std::time_t>();
-  const auto text = within(file_patience, [changed, where = has_root ? root + path : path] {
+  const auto text = within(file_patience, [changed, where = root_of(process) + path] {
     std::string contents = read_file(where, max_file_bytes).value_or("");
     struct stat status {};
     if (stat(where.c_str(), &status) == 0) *changed = status.st_mtime;
@@ -99,13 +107,14 @@ const SourceReader::Reading& SourceReader::file(const Process& process, const Fr
   reading.source = std::make_unique<SourceFile>(path, *text);
   if (is_python_file(path))
     reading.program = std::make_unique<ReadProgram>(reading.source->outline());
-  reading.changed_at = reading.read_at - std::difftime(std::time(nullptr), *changed);
+  reading.changed_at = ended_ ? static_cast<Seconds>(*changed)
+                              : reading.read_at - std::difftime(std::time(nullptr), *changed);
   return reading;
 }
 
 ReadProgram* SourceReader::program_of(const Process& process, const Frame& frame) {
   const Reading& reading = file(process, frame);
-  return reading.changed_at > process.started_at + clock_slack ? nullptr : reading.program.get();
+  return has_changed(reading, process) ? nullptr : reading.program.get();
 }
 
 void SourceReader::add_lines(Process& process, Sources& sources) {
@@ -114,7 +123,7 @@ void SourceReader::add_lines(Process& process, Sources& sources) {
     if (!done.emplace(frame.file, frame.line).second) continue;
     const Reading& reading = file(process, frame);
     if (!reading.source) continue;
-    if (reading.changed_at > process.started_at + clock_slack) {
+    if (has_changed(reading, process)) {
       std::string gap = fmt::format(
           "{} changed after the process started, so its text was not used.", frame.file);
       if (std::ranges::count(process.gaps, gap) == 0) process.gaps.push_back(std::move(gap));

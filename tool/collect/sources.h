@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,9 +15,17 @@
 
 namespace ddpdiag {
 
+// For processes of which only cores are left.
+struct EndedJob {
+  std::string root;    // What their paths lie under.
+  Seconds ran_by = 0;  // The earliest Unix time at which they are known to have run.
+};
+
 // Reads each file once for all the processes that had started by then.
 class SourceReader {
  public:
+  explicit SourceReader(std::optional<EndedJob> ended = {}) : ended_{std::move(ended)} {}
+
   // A file that changed after the process started is left out, and becomes a gap. Of the numbers
   // in the user's frames, only the usual counters and the variables of their loops stay.
   void add_lines(Process& process, Sources& sources);
@@ -33,7 +42,10 @@ class SourceReader {
   };
 
   const Reading& file(const Process& process, const Frame& frame);
+  [[nodiscard]] std::string root_of(const Process& process) const;
+  [[nodiscard]] bool has_changed(const Reading& reading, const Process& process) const;
 
+  std::optional<EndedJob> ended_;
   std::map<std::string, Reading> files_;
   std::size_t bytes_read_ = 0;
   int timeouts_ = 0;

@@ -8,8 +8,8 @@
 #include <csignal>
 
 #include "tool/collect/memory/access.h"
+#include "tool/collect/memory/live_target.h"
 #include "tool/collect/memory/target_memory.h"
-#include "tool/collect/native/thread_image.h"
 
 namespace ddpdiag {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "analyzers/model/words.h"
-#include "tool/collect/native/elf_symbols.h"
+#include "tool/collect/memory/elf_symbols.h"
 
 namespace ddpdiag {
 namespace {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "analyzers/model/words.h"
+#include "tool/collect/memory/live_target.h"
 #include "tool/collect/proc/live_process.h"
 #include "tool/collect/python_reader.h"
 #include "tool/collect/sources.h"
@@ -84,7 +85,8 @@ void print(PythonReader& reader, int pid) {
   Process process = stat ? read_live_process(*stat, {}, cpu) : Process{.pid = pid};
   process.gaps.clear();
   const Seconds start = monotonic_now();
-  reader.read(process);
+  LiveTarget target{pid, process.parent_pid};
+  reader.read(process, target);
   const Seconds taken = monotonic_now() - start;
   Sources sources;
   SourceReader{}.add_lines(process, sources);

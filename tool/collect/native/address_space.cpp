@@ -1,13 +1,9 @@
 #include "tool/collect/native/address_space.h"
 
 #include <elf.h>
-#include <sys/uio.h>
 
 #include <algorithm>
 #include <cstring>
-
-#include "tool/collect/proc/maps.h"
-#include "tool/collect/proc/proc_file.h"
 
 namespace ddpdiag {
 namespace {
@@ -17,25 +13,20 @@ constexpr std::size_t max_pages = 8192;
 
 }  // namespace
 
-AddressSpace::AddressSpace(int pid) : pid_{pid} {
-  const std::string maps = read_maps(pid).value_or("");
+AddressSpace::AddressSpace(Target& target) : target_{target} {
   Module* current = nullptr;
-  // "START-END PERMISSIONS OFFSET DEVICE INODE PATH"
-  for (const std::string_view line : tokens(maps, "\n")) {
-    const auto fields = tokens(line);
-    if (fields.size() < 6) continue;
-    const std::string_view path = line.substr(fields[5].data() - line.data());
-    if (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) continue;
-    const auto start = leading_number<std::uint64_t>(fields[0], 16);
-    const bool from_start = leading_number<std::uint64_t>(fields[2], 16) == 0;
-    const bool continues =
-        current != nullptr && current->path == path && (!from_start || current->end == start);
+  for (const Mapping& mapping : target.mappings()) {
+    const std::string& path = mapping.path;
+    if (path.empty() || (path.starts_with("/dev/") && !path.starts_with("/dev/shm/"))) continue;
+    const bool from_start = mapping.file_offset == 0;
+    const bool continues = current != nullptr && current->first->path == path &&
+                           (!from_start || current->end == mapping.start);
     if (!continues && !from_start) continue;
     if (!continues) {
-      current = &modules_[start].module;
-      *current = {.path = std::string{path}, .start = start};
+      current = &modules_[mapping.start].module;
+      *current = {.first = &mapping, .start = mapping.start};
     }
-    current->end = leading_number<std::uint64_t>(fields[0].substr(fields[0].find('-') + 1), 16);
+    current->end = mapping.end;
   }
 }
 
@@ -77,11 +68,7 @@ bool AddressSpace::read(std::uint64_t address, void* into, std::size_t size) {
     const std::uint64_t offset = address % page_size;
     const auto [entry, added] = pages_.try_emplace(address - offset, page_size);
     std::vector<char>& page = entry->second;
-    if (added) {
-      const iovec local{page.data(), page_size};
-      const iovec remote{reinterpret_cast<void*>(entry->first), page_size};
-      if (process_vm_readv(pid_, &local, 1, &remote, 1, 0) < 0) page = {};
-    }
+    if (added && !target_.read(entry->first, page)) page = {};
     if (page.empty()) return false;
     const std::size_t part = std::min(size, page_size - offset);
     next = std::copy_n(page.data() + offset, part, next);

@@ -9,10 +9,12 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tool/collect/memory/target.h"
+
 namespace ddpdiag {
 
 struct Module {
-  std::string path;
+  const Mapping* first = nullptr;
   std::uint64_t start = 0;
   std::uint64_t end = 0;
   std::uint64_t bias = 0;          // Added to the addresses in the file.
@@ -21,7 +23,7 @@ struct Module {
 
 class AddressSpace {
  public:
-  explicit AddressSpace(int pid);
+  explicit AddressSpace(Target& target);
 
   // Null outside any ELF file.
   const Module* module_at(std::uint64_t address);
@@ -36,7 +38,7 @@ class AddressSpace {
   };
   bool read_headers(Module& module);
 
-  int pid_;
+  Target& target_;
   std::map<std::uint64_t, Mapped> modules_;  // By start.
   std::unordered_map<std::uint64_t, std::vector<char>> pages_;
 };

@@ -2,7 +2,7 @@
 // dozen, so they are only dealt into buckets by address: sorting them would take ten times as long.
 #pragma once
 
-#include "tool/collect/native/elf_symbols.h"
+#include "tool/collect/memory/elf_symbols.h"
 
 namespace ddpdiag {
 

@@ -122,8 +122,8 @@ bool MachineCode::calls_kernel(Address return_address) {
   const auto is_system_call = [&](Address function) {
     const Module* module = memory_.module_at(function);
     return module != nullptr &&
-           (holds(module->path, "/libc.so") || holds(module->path, "/libc-") ||
-            holds(module->path, "/libpthread")) &&
+           (holds(module->first->path, "/libc.so") || holds(module->first->path, "/libc-") ||
+            holds(module->first->path, "/libpthread")) &&
            holds(body_of(function), "\x0f\x05");
   };
   const Address target = target_before(return_address).value_or(0);

@@ -8,9 +8,9 @@
 #include "analyzers/libraries/service_threads.h"
 #include "analyzers/model/words.h"
 #include "tool/collect/memory/access.h"
+#include "tool/collect/memory/live_target.h"
 #include "tool/collect/native/merge.h"
 #include "tool/collect/native/stack_walker.h"
-#include "tool/collect/proc/maps.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/system/clock.h"
 
@@ -37,14 +37,13 @@ struct Moment {
 
 class ThreadWalker {
  public:
-  ThreadWalker(const Process& process, AddressSpace& memory,
+  ThreadWalker(const Process& process, Target& target, AddressSpace& memory,
                const NativeReader::PythonNow& python_now)
-      : process_{process}, python_now_{python_now}, walker_{memory} {}
+      : process_{process}, target_{target}, python_now_{python_now}, walker_{memory} {}
 
   Moment walk(const Thread& thread) {
     std::optional<Stack> python;
-    const auto image =
-        image_of_sleeper(process_.pid, thread.tid, [&] { python = python_of(thread); });
+    const auto image = image_of_sleeper(target_, thread.tid, [&] { python = python_of(thread); });
     if (image) return {walker_.walk(*image), std::move(python)};
     // Sampling takes time, and nothing depends on where a library's own thread is.
     if (time_left_ <= 0 || service_of(thread)) return {};
@@ -60,20 +59,20 @@ class ThreadWalker {
   }
 
   Moment sample(const Thread& thread, Seconds deadline) {
-    if (!writable_) writable_.emplace(read_maps(process_.pid).value_or(""));
+    if (!writable_) writable_.emplace(target_);
     const AddressRange stack = writable_->stack_of(process_, thread.tid, sampled_stack_bytes);
     const auto has_called = [&](const ThreadImage& before, const ThreadImage& after) {
       return !walker_.fresh_slots(before, after).empty();
     };
     const std::optional<Stack> before = python_of(thread);
-    const StackSamples samples =
-        sample_stack(process_.pid, thread.tid, stack, has_called, deadline);
+    const StackSamples samples = sample_stack(target_, thread.tid, stack, has_called, deadline);
     const std::optional<Stack> after = python_of(thread);
     if (!before || !after || !are_at_same_lines(*before, *after)) return {};
     return {walker_.walk(samples), after, true};
   }
 
   const Process& process_;
+  Target& target_;
   const NativeReader::PythonNow& python_now_;
   StackWalker walker_;
   std::optional<WritableMemory> writable_;
@@ -101,18 +100,28 @@ Library& NativeReader::library(int pid, const std::string& name) {
   const std::string path = link_target(root).empty() ? name : root + name;
   struct stat status {};
   stat(path.c_str(), &status);
-  return libraries_.try_emplace({name, status.st_dev, status.st_ino}, name, path).first->second;
+  const std::string identity = fmt::format("{} {}", status.st_dev, status.st_ino);
+  return libraries_.try_emplace({name, identity}, name, path).first->second;
 }
 
-void NativeReader::read(Process& process, const PythonNow& python_now) {
-  if (const int refusal = refusal_of_copies(process.pid); refusal != 0) {
+Library& NativeReader::library(Target& target, const Mapping& mapping) {
+  const std::pair key{mapping.path, mapping.identity};
+  if (const auto known = libraries_.find(key); known != libraries_.end()) return known->second;
+  const std::string path = target.file_of(mapping).path;
+  // Another process, or a later look, may still find the file.
+  return libraries_.try_emplace({key.first, path.empty() ? "" : key.second}, mapping.path, path)
+      .first->second;
+}
+
+void NativeReader::read(Process& process, Target& target, const PythonNow& python_now) {
+  if (const int refusal = target.is_live() ? refusal_of_copies(process.pid) : 0; refusal != 0) {
     // A process that cannot be read at all has that gap already.
     if (process.python_stacks_read || process.gaps.empty())
       process.gaps.push_back("Native stacks are missing: " + explain_denial(process.pid, refusal));
     return;
   }
-  AddressSpace memory{process.pid};
-  ThreadWalker walker{process, memory, python_now};
+  AddressSpace memory{target};
+  ThreadWalker walker{process, target, memory, python_now};
   std::map<const Module*, Library*> libraries;
   const std::size_t count = std::min(process.threads.size(), max_threads);
   for (Thread& thread : std::span{process.threads}.first(count)) {
@@ -125,7 +134,7 @@ void NativeReader::read(Process& process, const PythonNow& python_now) {
         continue;
       }
       Library*& found = libraries[module];
-      if (found == nullptr) found = &library(process.pid, module->path);
+      if (found == nullptr) found = &library(target, *module->first);
       for (const Frame& frame : found->frames_at(address - module->bias)) {
         frames.push_back({frame, role_of(*found, frame)});
       }

@@ -1,14 +1,13 @@
-// Native stacks of live threads, and the source lines of recorded return addresses.
+// Native stacks of threads, and the source lines of recorded return addresses.
 #pragma once
-
-#include <sys/types.h>
 
 #include <functional>
 #include <map>
 #include <span>
 #include <string>
-#include <tuple>
+#include <utility>
 
+#include "tool/collect/memory/target.h"
 #include "tool/collect/native/library.h"
 #include "tool/collect/ring/ring_reader.h"
 
@@ -22,15 +21,16 @@ class NativeReader {
 
   // Fills Thread::native, with the Python frames of the same moment in place of the interpreter's.
   // A thread that has moved gets those as its Python stack too. What fails becomes a gap.
-  void read(Process& process, const PythonNow& python_now = {});
+  void read(Process& process, Target& target, const PythonNow& python_now = {});
 
   // Turns sites that name only a library into source lines. The process may be gone.
   void resolve(Process& process, std::span<const NativeSite> sites);
 
  private:
   Library& library(int pid, const std::string& name);
+  Library& library(Target& target, const Mapping& mapping);
 
-  std::map<std::tuple<std::string, dev_t, ino_t>, Library> libraries_;
+  std::map<std::pair<std::string, std::string>, Library> libraries_;  // By path and identity.
 };
 
 }  // namespace ddpdiag

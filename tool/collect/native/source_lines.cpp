@@ -9,7 +9,7 @@
 #include <optional>
 #include <span>
 
-#include "tool/collect/native/elf_symbols.h"
+#include "tool/collect/memory/elf_symbols.h"
 
 namespace ddpdiag {
 namespace {

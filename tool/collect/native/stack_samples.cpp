@@ -49,14 +49,15 @@ bool keeps_calling_kernel(const Usage& first, const Usage& last) {
 
 }  // namespace
 
-StackSamples sample_stack(int pid, int tid, AddressRange stack, const HasCalled& has_called,
+StackSamples sample_stack(Target& target, int tid, AddressRange stack, const HasCalled& has_called,
                           Seconds deadline) {
+  const int pid = target.pid();
   const Usage first = usage_of(pid, tid);
-  StackSamples samples{{copy_stack(pid, stack.start, stack.size())}};
+  StackSamples samples{{copy_stack(target, stack.start, stack.size())}};
   if (samples.images.front().stack.empty()) return samples;
   for (int count = 1; samples.images.size() < enough_images; ++count) {
     usleep(between_samples);
-    ThreadImage image = copy_stack(pid, stack.start, stack.size());
+    ThreadImage image = copy_stack(target, stack.start, stack.size());
     if (has_called(samples.images.back(), image)) samples.images.push_back(std::move(image));
     const Usage last = usage_of(pid, tid);
     const bool sleeps = slept_throughout(first, last);

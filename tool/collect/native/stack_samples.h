@@ -14,7 +14,7 @@ struct StackSamples {
 using HasCalled = std::function<bool(const ThreadImage& before, const ThreadImage& after)>;
 
 // Returns once the samples show enough, or the thread has run for long and they show nothing.
-StackSamples sample_stack(int pid, int tid, AddressRange stack, const HasCalled& has_called,
+StackSamples sample_stack(Target& target, int tid, AddressRange stack, const HasCalled& has_called,
                           Seconds deadline);
 
 }  // namespace ddpdiag

@@ -1,8 +1,6 @@
 #include "tool/collect/native/thread_entry.h"
 
 #include <cxxabi.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <memory>
 
@@ -37,18 +35,17 @@ std::optional<Frame> std_thread_entry(AddressSpace& memory, std::uint64_t argume
   if (!name.starts_with("NSt6thread")) return std::nullopt;
   const std::unique_ptr<char, void (*)(void*)> readable{
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free};
-  return Frame{.file = module->path, .function = readable ? readable.get() : name, .native = true};
+  return Frame{
+      .file = module->first->path, .function = readable ? readable.get() : name, .native = true};
 }
 
-std::optional<Frame> read_entry(AddressSpace& memory, int tid) {
-  std::uint64_t robust_list = 0;
-  std::size_t size = 0;
-  if (syscall(SYS_get_robust_list, tid, &robust_list, &size) != 0) return std::nullopt;
+std::optional<Frame> read_entry(AddressSpace& memory, Address robust_list) {
+  if (robust_list == 0) return std::nullopt;
   for (std::uint64_t index = 0; index < fields_to_search; ++index) {
     const std::uint64_t field = robust_list + after_keys + 8 * index;
     if (const Module* module = memory.module_at(word_at(memory, field))) {
       return std_thread_entry(memory, word_at(memory, field + 8))
-          .value_or(Frame{.file = module->path, .native = true});
+          .value_or(Frame{.file = module->first->path, .native = true});
     }
   }
   return std::nullopt;
@@ -56,7 +53,7 @@ std::optional<Frame> read_entry(AddressSpace& memory, int tid) {
 
 }  // namespace
 
-void ThreadEntries::fill(Process& process) {
+void ThreadEntries::fill(Process& process, Target& target) {
   std::optional<AddressSpace> memory;
   std::map<int, Frame> living;
   for (Thread& thread : process.threads) {
@@ -64,7 +61,8 @@ void ThreadEntries::fill(Process& process) {
     if (const auto known = by_tid_.find(thread.tid); known != by_tid_.end()) {
       thread.entry = known->second;
     } else {
-      thread.entry = read_entry(memory ? *memory : memory.emplace(process.pid), thread.tid);
+      thread.entry =
+          read_entry(memory ? *memory : memory.emplace(target), target.robust_list(thread.tid));
     }
     if (thread.entry) living.emplace(thread.tid, *thread.entry);
   }

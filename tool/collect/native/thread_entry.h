@@ -5,6 +5,7 @@
 #include <map>
 
 #include "analyzers/model/snapshot.h"
+#include "tool/collect/memory/target.h"
 
 namespace ddpdiag {
 
@@ -12,7 +13,7 @@ namespace ddpdiag {
 class ThreadEntries {
  public:
   // Sets Thread::entry of the threads without Python frames, where it can be read.
-  void fill(Process& process);
+  void fill(Process& process, Target& target);
 
  private:
   std::map<int, Frame> by_tid_;

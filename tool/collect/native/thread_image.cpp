@@ -1,19 +1,13 @@
 #include "tool/collect/native/thread_image.h"
 
 #include <libunwind.h>
-#include <sys/uio.h>
 
-#include <algorithm>
-#include <cerrno>
 #include <cstring>
-
-#include "tool/collect/proc/proc_file.h"
-#include "tool/collect/proc/sleep_point.h"
 
 namespace ddpdiag {
 namespace {
 
-constexpr std::size_t max_stack_bytes = 256 << 10;  // Deeper frames are read from live memory.
+constexpr std::size_t max_stack_bytes = 256 << 10;  // Deeper frames are read from the target.
 constexpr std::uint64_t red_zone = 128;
 
 #if defined(__aarch64__)
@@ -21,10 +15,6 @@ constexpr int program_counter = UNW_AARCH64_PC;
 #else
 constexpr int program_counter = UNW_X86_64_RIP;
 #endif
-
-std::optional<SleepPoint> sleep_point(int pid, int tid) {
-  return parse_sleep_point(read_or_empty(task_path(pid, tid, "syscall")));
-}
 
 }  // namespace
 
@@ -36,28 +26,22 @@ std::optional<std::uint64_t> ThreadImage::word_at(std::uint64_t address) const {
   return word;
 }
 
-ThreadImage copy_stack(int pid, std::uint64_t address, std::size_t size) {
+ThreadImage copy_stack(Target& target, std::uint64_t address, std::size_t size) {
   ThreadImage image{.stack_address = address, .stack = std::vector<char>(size)};
-  const iovec local{image.stack.data(), size};
-  const iovec remote{reinterpret_cast<void*>(address), size};
-  image.stack.resize(std::max<ssize_t>(process_vm_readv(pid, &local, 1, &remote, 1, 0), 0));
+  image.stack.resize(target.read_some(address, image.stack));
   return image;
 }
 
-int refusal_of_copies(int pid) {
-  return copy_stack(pid, 0, 1).stack.empty() && errno != EFAULT && errno != ESRCH ? errno : 0;
-}
-
-std::optional<ThreadImage> image_of_sleeper(int pid, int tid, const Meanwhile& meanwhile) {
-  const std::uint64_t sleeps = times_slept(pid, tid);
-  const auto point = sleep_point(pid, tid);
-  if (!point) return std::nullopt;
-  ThreadImage image = copy_stack(pid, point->stack_pointer - red_zone, max_stack_bytes);
-  image.registers = {{UNW_TDEP_SP, point->stack_pointer},
-                     {program_counter, point->program_counter}};
+std::optional<ThreadImage> image_of_sleeper(Target& target, int tid, const Meanwhile& meanwhile) {
+  const std::optional<RestingThread> thread = target.at_rest(tid);
+  if (!thread) return std::nullopt;
+  ThreadImage image = copy_stack(target, thread->point.stack_pointer - red_zone, max_stack_bytes);
+  image.registers = thread->registers;
+  image.registers[UNW_TDEP_SP] = thread->point.stack_pointer;
+  image.registers[program_counter] = thread->point.program_counter;
   meanwhile();
   // It may have run, and come back to the same sleep.
-  if (image.stack.empty() || sleep_point(pid, tid) != point || times_slept(pid, tid) != sleeps)
+  if (target.is_live() && (image.stack.empty() || target.at_rest(tid) != thread))
     return std::nullopt;
   return image;
 }

@@ -10,6 +10,8 @@
 #include <optional>
 #include <vector>
 
+#include "tool/collect/memory/target.h"
+
 namespace ddpdiag {
 
 struct ThreadImage {
@@ -23,15 +25,13 @@ struct ThreadImage {
 };
 
 // Without registers. It is cut short where the mapping ends.
-ThreadImage copy_stack(int pid, std::uint64_t address, std::size_t size);
-
-// The errno with which all copies of the process's stacks are refused, or 0.
-int refusal_of_copies(int pid);
+ThreadImage copy_stack(Target& target, std::uint64_t address, std::size_t size);
 
 // Called while the thread is where its image shows it. What it reads is of the same moment.
 using Meanwhile = std::function<void()>;
 
-// /proc shows the stack pointer and the program counter of a thread that is not running.
-std::optional<ThreadImage> image_of_sleeper(int pid, int tid, const Meanwhile& meanwhile);
+// Nothing for a thread that runs. Of a live one that does not, /proc shows only the stack pointer
+// and the program counter.
+std::optional<ThreadImage> image_of_sleeper(Target& target, int tid, const Meanwhile& meanwhile);
 
 }  // namespace ddpdiag

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <map>
-#include <optional>
-#include <string_view>
 
 #include "analyzers/model/snapshot.h"
-#include "tool/collect/memory/target_memory.h"
+#include "tool/collect/memory/target.h"
 
 namespace ddpdiag {
 
@@ -20,8 +18,7 @@ struct AddressRange {
 
 class WritableMemory {
  public:
-  // From the text of /proc/PID/maps.
-  explicit WritableMemory(std::string_view maps);
+  explicit WritableMemory(Target& target);
 
   [[nodiscard]] bool holds(Address address, std::size_t size) const;
 
@@ -29,11 +26,12 @@ class WritableMemory {
   [[nodiscard]] AddressRange stack_of(const Process& process, int tid, std::size_t limit) const;
 
  private:
-  struct Mapping {
+  struct Region {
     Address start = 0;
     bool has_guard_page = false;
   };
-  std::map<Address, Mapping> by_end_;
+  Target& target_;
+  std::map<Address, Region> by_end_;
   AddressRange main_stack_;
 };
 

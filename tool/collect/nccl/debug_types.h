@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "tool/collect/memory/elf_symbols.h"
 #include "tool/collect/memory/target_memory.h"
-#include "tool/collect/native/elf_symbols.h"
 
 struct Dwarf;
 

@@ -9,9 +9,8 @@
 #include "analyzers/libraries/service_threads.h"
 #include "tool/collect/nccl/communicators.h"
 #include "tool/collect/nccl/links.h"
+#include "tool/collect/nccl/nccl_version.h"
 #include "tool/collect/nccl/stack_search.h"
-#include "tool/collect/proc/maps.h"
-#include "tool/collect/proc/proc_file.h"
 #include "tool/system/clock.h"
 
 namespace ddpdiag {
@@ -33,10 +32,11 @@ constexpr std::pair<std::string_view, Address NcclVariables::*> variable_names[]
     {"_ZL17ncclNetSocketDevs", &NcclVariables::socket_devices},
     {"ncclIbMergedDevs", &NcclVariables::ib_devices}};
 
-NcclVariables find_variables(SymbolFinder& finder, int pid, const LoadedBinary& binary) {
+NcclVariables find_variables(SymbolFinder& finder, Target& target, const Mapping& binary) {
   std::vector<std::string_view> names;
   for (const auto& [name, member] : variable_names) names.push_back(name);
-  const Symbols symbols = finder.find(pid, binary, SymbolKind::variable, names).value_or(Symbols{});
+  const Symbols symbols =
+      finder.find(target, binary, SymbolKind::variable, names).value_or(Symbols{});
   NcclVariables variables;
   for (const auto& [name, member] : variable_names) {
     if (const auto found = symbols.find(name); found != symbols.end())
@@ -46,7 +46,7 @@ NcclVariables find_variables(SymbolFinder& finder, int pid, const LoadedBinary& 
 }
 
 // Not its plugins, whose names start alike.
-bool is_nccl(const LoadedBinary& binary) { return binary.file_name().starts_with("libnccl.so"); }
+bool is_nccl(const Mapping& binary) { return binary.file_name().starts_with("libnccl.so"); }
 
 bool has_nccl_thread(const Process& process) {
   return std::ranges::any_of(process.threads,
@@ -54,12 +54,12 @@ bool has_nccl_thread(const Process& process) {
 }
 
 // A fork copies the communicators, but not their threads.
-bool is_inherited(const Process& process, const NcclMemory& nccl, Address comm,
+bool is_inherited(const Process& process, Target& target, const NcclMemory& nccl, Address comm,
                   const NcclEnd& end) {
   if (!process.forked) return false;
   if (process.thread_count == 1 && end.state != CommunicatorState::creating) return true;
-  ProcessMemory source{process.parent_pid};
-  const TargetMemory memory{source};
+  if (target.parent() == nullptr) return false;
+  const TargetMemory memory{*target.parent()};
   const auto parents = attempt([&] {
     return read_nccl_end({memory, nccl.layout, nccl.variables}, comm);
   });
@@ -97,21 +97,26 @@ void add_unrecorded_work(Process& process, NcclState& state, Seconds idle) {
 // One look at one process.
 class NcclReader::Look {
  public:
-  Look(NcclReader& reader, const Process& process, NcclHistory& history, bool is_close)
-      : reader_{reader}, process_{process}, history_{history}, is_close_{is_close} {}
+  Look(NcclReader& reader, const Process& process, Target& target, NcclHistory& history,
+       bool is_close)
+      : reader_{reader},
+        process_{process},
+        target_{target},
+        history_{history},
+        is_close_{is_close} {}
 
   // Nothing if the process has no NCCL.
   std::optional<NcclState> take() {
     if (is_due(history_.listed_at)) list_binaries();
     bool has_nccl = false;
-    for (const LoadedBinary& binary : history_.binaries) {
-      const NcclVariables variables = find_variables(reader_.finder_, process_.pid, binary);
+    for (const Mapping& binary : history_.binaries) {
+      const NcclVariables variables = find_variables(reader_.finder_, target_, binary);
       const bool has_table = variables.comms != 0 && variables.comm_count != 0;
       has_nccl |= has_table || is_nccl(binary);
       if (has_table) {
         read_library(binary, variables);
       } else if (is_nccl(binary)) {
-        state_.obstacle = fmt::format("{} is stripped, or older than NCCL 2.24", binary.path);
+        state_.obstacle = why_without_table(binary);
         if (has_nccl_thread(process_)) search_stacks(binary);
       }
     }
@@ -133,36 +138,36 @@ class NcclReader::Look {
     return !last || now_ - *last >= search_interval;
   }
 
-  const std::string& maps() {
-    if (maps_.empty()) maps_ = read_maps(process_.pid).value_or("");
-    return maps_;
+  std::string why_without_table(const Mapping& binary) {
+    const std::string problem = target_.file_of(binary).problem;
+    return problem.empty() ? fmt::format("{} is stripped, or older than NCCL 2.24", binary.path)
+                           : fmt::format("{}: {}", binary.path, problem);
   }
 
   // A program of the user's may have NCCL linked into it.
   void list_binaries() {
-    const std::string program =
-        process_.python_version.empty() ? link_target(proc_path(process_.pid, "exe")) : "";
-    history_.binaries = parse_loaded_binaries(maps());
+    const std::string program = process_.python_version.empty() ? target_.executable() : "";
+    history_.binaries = loaded_binaries(target_.mappings());
     std::erase_if(history_.binaries,
                   [&](const auto& one) { return !is_nccl(one) && one.path != program; });
     history_.listed_at = now_;
   }
 
-  void search_stacks(const LoadedBinary& binary) {
+  void search_stacks(const Mapping& binary) {
     if (!is_close_ && !is_due(history_.searched_at)) return;
-    history_.on_stacks = communicators_on_stacks(process_, maps(), binary, source_);
+    history_.on_stacks = communicators_on_stacks(process_, target_, binary);
     history_.searched_at = now_;
   }
 
   // NCCL's threads show that there is a communicator, even if no stack points to it.
   void watch_opaque_communicators() {
-    motion_.moved = history_.opaque.add_look(history_.on_stacks, source_);
+    motion_.moved = history_.opaque.add_look(history_.on_stacks, target_);
     motion_.held = std::max<std::size_t>(history_.opaque.count(), 1);
     motion_.may_have_graphs = true;
     if (motion_.moved > 0) history_.changed_at = now_;
   }
 
-  void read_library(const LoadedBinary& binary, const NcclVariables& variables) {
+  void read_library(const Mapping& binary, const NcclVariables& variables) {
     if (attempt([&] { return memory_.load<int>(variables.is_started); }) == 0) return;
     const auto listed = attempt([&] { return listed_communicators(memory_, variables); });
     if (!listed) return;
@@ -170,7 +175,7 @@ class NcclReader::Look {
     if (listed->empty() && history_.on_stacks.empty()) return;
     const auto [entry, is_new] = reader_.layouts_.try_emplace(binary.identity + binary.path);
     std::optional<NcclLayout>& layout = entry->second;
-    if (is_new) layout = read_nccl_layout(proc_path(process_.pid, "root") + binary.path);
+    if (is_new) layout = read_nccl_layout(target_.file_of(binary).path);
     if (!layout) {
       state_.obstacle = fmt::format("{} is stripped of its debug information", binary.path);
       return;
@@ -184,7 +189,7 @@ class NcclReader::Look {
 
   void add_end(const NcclMemory& nccl, Address comm, bool is_listed) {
     std::optional<NcclEnd> end = attempt([&] { return read_nccl_end(nccl, comm); });
-    if (!end || is_inherited(process_, nccl, comm, *end)) return;
+    if (!end || is_inherited(process_, target_, nccl, comm, *end)) return;
     if (!is_listed && end->state != CommunicatorState::creating) {
       if (end->state == CommunicatorState::ready)
         state_.obstacle = "NCCL keeps no list of them, as with NCCL_RAS_ENABLE=0";
@@ -208,27 +213,38 @@ class NcclReader::Look {
 
   NcclReader& reader_;
   const Process& process_;
+  Target& target_;
   NcclHistory& history_;
   bool is_close_;
   Seconds now_ = monotonic_now();
-  ProcessMemory source_{process_.pid};
-  TargetMemory memory_{source_};
-  std::string maps_;
+  TargetMemory memory_{target_};
   NcclState state_;
   NcclMotion motion_;
   std::map<Address, NcclHistory::Sighting> seen_;
 };
 
-void NcclReader::read(Process& process, NcclHistory& history, bool is_close_look) {
+void NcclReader::add_version(Process& process, Target& target) {
+  const std::vector<Mapping> binaries = loaded_binaries(target.mappings());
+  const auto nccl = std::ranges::find_if(binaries, is_nccl);
+  if (nccl == binaries.end()) return;
+  const auto [entry, is_new] = versions_.try_emplace(nccl->identity + nccl->path);
+  if (is_new) entry->second = read_nccl_version(target.file_of(*nccl).path);
+  process.nccl_version = entry->second;
+}
+
+void NcclReader::read(Process& process, Target& target, NcclHistory& history, bool is_close_look) {
+  if (is_close_look && process.nccl_version.empty()) add_version(process, target);
   const bool has_shim = process.trace.source == TraceSource::shim;
   const Seconds now = monotonic_now();
   history.first_seen = history.first_seen.value_or(now);
-  if (has_history(process.trace) && now - *history.first_seen < head_start_of_recorders) return;
+  if (target.is_live() && has_history(process.trace) &&
+      now - *history.first_seen < head_start_of_recorders)
+    return;
   if (has_shim && !is_close_look && process.idle < lull_worth_reading &&
       now - history.read_at.value_or(*history.first_seen) < search_interval)
     return;
   history.read_at = now;
-  Look look{*this, process, history, is_close_look};
+  Look look{*this, process, target, history, is_close_look};
   process.nccl = look.take();
   if (!process.nccl) return;
   NcclState& state = *process.nccl;

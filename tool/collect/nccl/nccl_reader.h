@@ -1,4 +1,4 @@
-// Reads the state of NCCL from a live process's memory, without stopping it or asking NCCL
+// Reads the state of NCCL from a process's memory, without stopping it or asking NCCL
 // anything.
 #pragma once
 
@@ -19,7 +19,7 @@ struct NcclHistory {
     NcclEnd end;
     Seconds since = 0;
   };
-  std::vector<LoadedBinary> binaries;  // Those that may hold NCCL.
+  std::vector<Mapping> binaries;  // Those that may hold NCCL.
   std::optional<Seconds> listed_at;
   std::map<Address, Sighting> ends;
   std::set<Address> on_stacks;
@@ -40,12 +40,15 @@ class NcclReader {
  public:
   // Fills Process::nccl. NCCL's progress also counts in `idle`, unless the shim recorded it. A
   // close look follows native stacks, and reads what is too slow for every look.
-  void read(Process& process, NcclHistory& history, bool is_close_look);
+  void read(Process& process, Target& target, NcclHistory& history, bool is_close_look);
 
  private:
   class Look;
 
+  void add_version(Process& process, Target& target);
+
   SymbolFinder finder_;
+  std::map<std::string, std::string> versions_;               // By the file's identity.
   std::map<std::string, std::optional<NcclLayout>> layouts_;  // By the file's identity.
 };
 

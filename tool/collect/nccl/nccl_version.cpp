@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "tool/collect/native/elf_symbols.h"
+#include "tool/collect/memory/elf_symbols.h"
 
 namespace ddpdiag {
 namespace {

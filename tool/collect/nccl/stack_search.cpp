@@ -29,9 +29,9 @@ bool may_use_communicator(const Process& process, const Thread& thread) {
 
 }  // namespace
 
-std::set<Address> communicators_on_stacks(const Process& process, std::string_view maps,
-                                          const LoadedBinary& library, MemorySource& source) {
-  const WritableMemory writable{maps};
+std::set<Address> communicators_on_stacks(const Process& process, Target& target,
+                                          const Mapping& library) {
+  const WritableMemory writable{target};
   const auto returns_to_nccl = [&](Address word) {
     return word >= library.start && word < library.end;
   };
@@ -40,7 +40,7 @@ std::set<Address> communicators_on_stacks(const Process& process, std::string_vi
   for (const Thread& thread : process.threads) {
     if (!may_use_communicator(process, thread) || ++searched > max_searched_threads) continue;
     const auto words =
-        words_in(writable.stack_of(process, thread.tid, searched_stack_bytes), source);
+        words_in(writable.stack_of(process, thread.tid, searched_stack_bytes), target);
     if (std::ranges::none_of(words, returns_to_nccl)) continue;
     for (const Address word : words) {
       if (word != 0 && word % allocation_alignment == 0 &&
@@ -51,7 +51,7 @@ std::set<Address> communicators_on_stacks(const Process& process, std::string_vi
   }
   std::erase_if(candidates, [&](Address address) {
     std::uint64_t first = 0;
-    return !source.read(address, {reinterpret_cast<char*>(&first), sizeof first}) ||
+    return !target.read(address, {reinterpret_cast<char*>(&first), sizeof first}) ||
            first != nccl_magic;
   });
   return candidates;

@@ -10,7 +10,7 @@
 namespace ddpdiag {
 
 // Any communicator that a stack points to, which may be one that was made long ago.
-std::set<Address> communicators_on_stacks(const Process& process, std::string_view maps,
-                                          const LoadedBinary& library, MemorySource& source);
+std::set<Address> communicators_on_stacks(const Process& process, Target& target,
+                                          const Mapping& library);
 
 }  // namespace ddpdiag

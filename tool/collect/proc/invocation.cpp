@@ -15,14 +15,20 @@ constexpr std::string_view nul{"\0", 1};
 }  // namespace
 
 std::vector<std::string> read_command(int pid) {
-  const std::string text = read_file(proc_path(pid, "cmdline"), max_command_bytes).value_or("");
-  const auto words = tokens(text, nul);
-  return {words.begin(), words.end()};
+  return parse_command(read_file(proc_path(pid, "cmdline"), max_command_bytes).value_or(""));
 }
 
 Environment read_environment(int pid) {
+  return parse_environment(read_or_empty(proc_path(pid, "environ")));
+}
+
+std::vector<std::string> parse_command(std::string_view text) {
+  const auto words = tokens(text.substr(0, max_command_bytes), nul);
+  return {words.begin(), words.end()};
+}
+
+Environment parse_environment(std::string_view text) {
   Environment environment;
-  const std::string text = read_or_empty(proc_path(pid, "environ"));
   for (const std::string_view entry : tokens(text, nul)) {
     secrets_of_environments().learn_variable(entry);
     const std::size_t equals = entry.find('=');

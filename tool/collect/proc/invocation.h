@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace ddpdiag {
@@ -13,6 +14,10 @@ std::vector<std::string> read_command(int pid);
 
 // As it was at exec: later changes are only in the process's memory.
 Environment read_environment(int pid);
+
+// From text in which each word or variable ends in a NUL.
+std::vector<std::string> parse_command(std::string_view text);
+Environment parse_environment(std::string_view text);
 
 // The variable's value, or "".
 std::string variable(const Environment& environment, const std::string& name);

@@ -1,5 +1,6 @@
 #include "tool/collect/proc/maps.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -33,6 +34,32 @@ std::optional<std::string> read_maps(int pid) {
   lock.lock();
   readings[pid] = {now, pages, *text};
   return text;
+}
+
+// "START-END PERMISSIONS OFFSET DEVICE INODE PATH"
+std::vector<Mapping> parse_maps(std::string_view text) {
+  std::vector<Mapping> mappings;
+  for (std::string_view line : tokens(text, "\n")) {
+    const auto take_up_to = [&](char end) {
+      const std::string_view field = line.substr(0, line.find(end));
+      line.remove_prefix(std::min(line.find_first_not_of(end, field.size()), line.size()));
+      return field;
+    };
+    Mapping mapping;
+    mapping.start = leading_number<std::uint64_t>(take_up_to('-'), 16);
+    mapping.end = leading_number<std::uint64_t>(take_up_to(' '), 16);
+    const std::string_view access = take_up_to(' ');
+    if (access.size() < 3) continue;
+    mapping.is_readable = access[0] == 'r';
+    mapping.is_writable = access[1] == 'w';
+    mapping.is_executable = access[2] == 'x';
+    mapping.file_offset = leading_number<std::uint64_t>(take_up_to(' '), 16);
+    mapping.identity = take_up_to(' ');
+    mapping.identity += take_up_to(' ');
+    mapping.path = line;
+    mappings.push_back(std::move(mapping));
+  }
+  return mappings;
 }
 
 }  // namespace ddpdiag

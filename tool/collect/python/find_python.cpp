@@ -2,11 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
-#include <cstring>
-
-#include "tool/collect/proc/proc_file.h"
-
 namespace ddpdiag {
 
 constexpr std::string_view python_symbols[] = {"_PyRuntime", "PyCode_Type", "PyType_Type",
@@ -14,17 +9,16 @@ constexpr std::string_view python_symbols[] = {"_PyRuntime", "PyCode_Type", "PyT
 
 // The executable's definitions win over a library's, as they do for the loader. Extension modules
 // need these symbols, so even a stripped, static Python exports them.
-Symbols find_python(Process& process, const std::vector<LoadedBinary>& binaries,
-                    SymbolFinder& finder) {
-  const std::string executable = link_target(proc_path(process.pid, "exe"));
+Symbols find_python(Process& process, Target& target, SymbolFinder& finder) {
+  const std::string executable = target.executable();
   Symbols symbols;
-  for (const LoadedBinary& binary : binaries) {
+  for (const Mapping& binary : loaded_binaries(target.mappings())) {
     const bool is_executable = binary.path == executable;
     if (!is_executable && !binary.file_name().starts_with("libpython")) continue;
-    const auto found = finder.find(process.pid, binary, SymbolKind::exported, python_symbols);
+    const auto found = finder.find(target, binary, SymbolKind::exported, python_symbols);
     if (!found && binary.file_name().find("python") != std::string_view::npos) {
       process.gaps.push_back(fmt::format("cannot read the Python stacks of process {}: {}: {}.",
-                                         process.pid, binary.path, std::strerror(errno)));
+                                         process.pid, binary.path, target.file_of(binary).problem));
     }
     for (const auto& [name, address] : found.value_or(Symbols{})) {
       if (is_executable || !symbols.contains(name)) symbols[name] = address;

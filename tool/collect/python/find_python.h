@@ -8,8 +8,7 @@
 namespace ddpdiag {
 
 // The symbols by which its version and state are found. A binary that cannot be read becomes a gap.
-Symbols find_python(Process& process, const std::vector<LoadedBinary>& binaries,
-                    SymbolFinder& finder);
+Symbols find_python(Process& process, Target& target, SymbolFinder& finder);
 
 // Nothing for another program, or a build of Python whose layout is not known.
 std::optional<cpython::Runtime> recognise_python(const TargetMemory& memory,

@@ -1,9 +1,5 @@
 #include "tool/collect/python/thread_ids.h"
 
-#include <unistd.h>
-
-#include "tool/collect/proc/proc_file.h"
-
 namespace ddpdiag {
 namespace {
 
@@ -16,11 +12,9 @@ constexpr Address pthread_tid = 208;
 
 }  // namespace
 
-ThreadIds::ThreadIds(const Process& process, const TargetMemory& memory) : memory_{memory} {
-  const bool same_ids = namespace_of(process.pid, "pid") == namespace_of(getpid(), "pid");
-  for (const Thread& thread : process.threads) {
-    outer_[same_ids ? thread.tid : inner_id(process.pid, thread.tid)] = thread.tid;
-  }
+ThreadIds::ThreadIds(const Process& process, Target& target, const TargetMemory& memory)
+    : memory_{memory} {
+  for (const Thread& thread : process.threads) outer_[target.inner_id(thread.tid)] = thread.tid;
 }
 
 // The C library's record comes first: the kernel keeps it right through a fork.

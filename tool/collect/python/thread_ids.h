@@ -4,13 +4,13 @@
 #include <map>
 
 #include "analyzers/model/snapshot.h"
-#include "tool/collect/memory/target_memory.h"
+#include "tool/collect/memory/target.h"
 
 namespace ddpdiag {
 
 class ThreadIds {
  public:
-  ThreadIds(const Process& process, const TargetMemory& memory);
+  ThreadIds(const Process& process, Target& target, const TargetMemory& memory);
 
   // 0 if no thread of the process is known by either.
   [[nodiscard]] int tid_of(Address pthread, std::uint64_t native_id = 0) const;

@@ -3,13 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <set>
 
 #include "analyzers/model/words.h"
 #include "tool/collect/memory/std_containers.h"
 #include "tool/collect/recorder/recorder_buffer.h"
-#include "tool/system/clock.h"
 
 namespace ddpdiag {
 namespace {
@@ -36,8 +34,8 @@ std::vector<Address> recorders_at(const TargetMemory& memory, std::string_view s
   return recorders;
 }
 
-// All recorders as one, with times on the monotonic clock. Nothing if one does not fit the layout.
-std::optional<RecorderBuffer> read_all(const TargetMemory& memory,
+// All recorders as one, with times on the snapshot's clock. Nothing if one does not fit the layout.
+std::optional<RecorderBuffer> read_all(const Target& target, const TargetMemory& memory,
                                        const std::vector<Address>& recorders) {
   RecorderBuffer all;
   for (const Address recorder : recorders) {
@@ -57,9 +55,7 @@ std::optional<RecorderBuffer> read_all(const TargetMemory& memory,
     std::move(ours, all.entries.end(), std::back_inserter(merged));
     all.entries = std::move(merged);
   }
-  const std::chrono::duration<Seconds> unix_now =
-      std::chrono::system_clock::now().time_since_epoch();
-  const Seconds offset = monotonic_now() - unix_now.count();
+  const Seconds offset = target.from_unix_time(0);
   for (BufferEntry& found : all.entries) {
     found.entry.time += offset;
     found.last_change += offset;
@@ -112,9 +108,9 @@ void add_destroyed_groups(RecorderContents& contents, const std::vector<Recorder
 }
 
 // Its parent has the same default group, with the same rank, at the same address.
-bool shares_rank_with_parent(const Process& process, const TargetMemory& memory, Address rank) {
-  ProcessMemory source{process.parent_pid};
-  const TargetMemory parent{source};
+bool shares_rank_with_parent(Target& target, const TargetMemory& memory, Address rank) {
+  if (target.parent() == nullptr) return false;
+  const TargetMemory parent{*target.parent()};
   const auto compare = [&] { return parent.bytes(rank - 8, 16) == memory.bytes(rank - 8, 16); };
   return rank != 0 && attempt(compare).value_or(false);
 }
@@ -142,17 +138,19 @@ bool is_at(const Process& process, const Stack& site) {
 }
 
 // The child's first call of its own. Near its start, only its stack tells that from its parent's.
-void note_inherited_use(Process& process, const RecorderContents& contents) {
+// A core does not say when that was.
+void note_inherited_use(Process& process, const RecorderContents& contents, Seconds now) {
   for (const RecorderEntry& entry : contents.entries) {
     const Stack& site = contents.sites[entry.site];
     if (entry.retired || entry.completed) continue;
-    if (entry.time < process.started_at + start_precision && !is_at(process, site)) continue;
+    const bool may_be_parents = process.core || entry.time < process.started_at + start_precision;
+    if (may_be_parents && !is_at(process, site)) continue;
     process.trace = {.source = TraceSource::flight_recorder, .sites = {Stack{}, site}};
     process.trace.inherited_use =
         Incident{.function = std::string{name_of(recorded_operation(entry, site).kind)},
                  .site = 1,
                  .time = entry.time};
-    process.idle = std::max(0.0, monotonic_now() - entry.time);
+    process.idle = std::max(0.0, now - entry.time);
     return;
   }
 }
@@ -170,13 +168,13 @@ std::string missing_calls_gap(const Process& process, bool found, bool understoo
 
 }  // namespace
 
-std::vector<Address> find_recorders(int pid, const std::vector<LoadedBinary>& binaries,
-                                    SymbolFinder& finder, const TargetMemory& memory) {
+std::vector<Address> find_recorders(Target& target, SymbolFinder& finder,
+                                    const TargetMemory& memory) {
   std::set<Address> recorders;
-  for (const LoadedBinary& binary : binaries) {
+  for (const Mapping& binary : loaded_binaries(target.mappings())) {
     const std::string_view name = binary.file_name();
     if (!name.starts_with("libtorch_cpu.so") && !name.starts_with("libtorch_cuda.so")) continue;
-    const auto symbols = finder.find(pid, binary, SymbolKind::static_variable, recorder_symbols);
+    const auto symbols = finder.find(target, binary, SymbolKind::static_variable, recorder_symbols);
     for (const auto& symbol : symbols.value_or(Symbols{})) {
       const auto found = attempt([&] { return recorders_at(memory, symbol.first, symbol.second); });
       if (found) recorders.insert(found->begin(), found->end());
@@ -186,16 +184,16 @@ std::vector<Address> find_recorders(int pid, const std::vector<LoadedBinary>& bi
   return {recorders.begin(), recorders.end()};
 }
 
-void read_live_trace(Process& process, const std::vector<Address>& recorders,
+void read_live_trace(Process& process, Target& target, const std::vector<Address>& recorders,
                      const PythonHeap& heap, const ThreadIds& ids, ProcessGroups groups) {
-  std::optional<RecorderBuffer> read = read_all(heap.memory(), recorders);
+  std::optional<RecorderBuffer> read = read_all(target, heap.memory(), recorders);
   const bool understood = read.has_value();
   RecorderBuffer buffer = std::move(read).value_or(RecorderBuffer{});
   bool has_parents_state = false;
   if (process.forked) {
     const auto is_older = [&](const auto& found) { return found.entry.time < process.started_at; };
     has_parents_state = std::erase_if(buffer.entries, is_older) > 0 ||
-                        shares_rank_with_parent(process, heap.memory(), groups.rank_address);
+                        shares_rank_with_parent(target, heap.memory(), groups.rank_address);
   }
   if (groups.groups.empty() && buffer.entries.empty()) return;
   std::optional<Seconds> last_change;
@@ -205,7 +203,7 @@ void read_live_trace(Process& process, const std::vector<Address>& recorders,
   RecorderContents contents{.rank = groups.rank, .groups = std::move(groups.groups)};
   add_entries(contents, std::move(buffer.entries), heap, ids);
   if (has_only_inherited_groups(process, has_parents_state)) {
-    note_inherited_use(process, contents);
+    note_inherited_use(process, contents, target.now());
     return;
   }
   add_destroyed_groups(contents, buffer.groups);
@@ -214,7 +212,7 @@ void read_live_trace(Process& process, const std::vector<Address>& recorders,
     process.trace.source = TraceSource::none;
     process.gaps.push_back(missing_calls_gap(process, !recorders.empty(), understood));
   } else if (last_change) {
-    process.idle = std::max(0.0, monotonic_now() - *last_change);
+    process.idle = std::max(0.0, target.now() - *last_change);
   }
 }
 

@@ -11,12 +11,12 @@
 namespace ddpdiag {
 
 // The instances that have been made: Gloo's, ProcessGroupNCCL's, and from 2.15 one per backend.
-std::vector<Address> find_recorders(int pid, const std::vector<LoadedBinary>& binaries,
-                                    SymbolFinder& finder, const TargetMemory& memory);
+std::vector<Address> find_recorders(Target& target, SymbolFinder& finder,
+                                    const TargetMemory& memory);
 
 // Fills `trace` and `idle`, after the stacks. Without a recorder to read, the trace has no source
 // and only lists the groups. A forked child gets nothing of its parent's, only `inherited_use`.
-void read_live_trace(Process& process, const std::vector<Address>& recorders,
+void read_live_trace(Process& process, Target& target, const std::vector<Address>& recorders,
                      const PythonHeap& heap, const ThreadIds& ids, ProcessGroups groups);
 
 }  // namespace ddpdiag

@@ -1,23 +1,20 @@
 #include "tool/collect/sampling/stack_sampler.h"
 
 #include "analyzers/libraries/spots.h"
-#include "tool/collect/proc/maps.h"
-#include "tool/collect/proc/proc_file.h"
 #include "tool/collect/python/absolute_paths.h"
 #include "tool/collect/python/find_python.h"
 #include "tool/collect/python/thread_ids.h"
 
 namespace ddpdiag {
 
-StackSampler::StackSampler(int pid, SymbolFinder& finder) : pid_{pid}, source_{pid} {
+StackSampler::StackSampler(int pid, SymbolFinder& finder) : target_{pid} {
   Process process{.pid = pid};
-  const std::string maps = read_maps(pid).value_or("");
-  runtime_ = recognise_python(TargetMemory{source_},
-                              find_python(process, parse_loaded_binaries(maps), finder));
+  LiveTarget passing{pid};  // Its mappings are not worth keeping.
+  runtime_ = recognise_python(TargetMemory{target_}, find_python(process, passing, finder));
 }
 
 void StackSampler::find_thread(const PythonHeap& heap, int tid) {
-  const ThreadIds ids{Process{.pid = pid_, .threads = {{.tid = tid}}}, heap.memory()};
+  const ThreadIds ids{Process{.threads = {{.tid = tid}}}, target_, heap.memory()};
   for (const PythonThreadState& thread : read_thread_states(heap)) {
     if (ids.tid_of(thread.pthread, thread.native_id) != tid) continue;
     thread_ = thread;
@@ -33,7 +30,7 @@ const StackSampler::KnownFrame& StackSampler::frame_of(const PythonHeap& heap,
                      heap.load<std::int32_t>(at.code + heap.layout().code.first_line)};
   if (const auto known = frames_.find(key); known != frames_.end()) return known->second;
   Stack alone{heap.frame_at(at.code, at.instruction)};
-  make_paths_absolute(pid_, alone);
+  make_paths_absolute(target_, alone);
   const bool tells =
       !program_frames(alone).empty() || is_at(alone, Spot::loader) || is_at(alone, Spot::c10d);
   return frames_[key] = {alone.front(), tells};
@@ -62,7 +59,7 @@ Stack StackSampler::stack_of(const PythonHeap& heap, const FrameChain& chain) {
 Stack StackSampler::read(int tid) {
   constexpr std::uint64_t budget = 500'000;
   for (int tries = 0; runtime_ && tries < 2; ++tries) {
-    const TargetMemory memory{source_, budget};
+    const TargetMemory memory{target_, budget};
     const PythonHeap heap{memory, *runtime_};
     const std::optional<Stack> stack = attempt([&] {
       if (tid != tid_) find_thread(heap, tid);

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "tool/collect/memory/live_target.h"
 #include "tool/collect/memory/symbol_finder.h"
 #include "tool/collect/python/thread_states.h"
 
@@ -30,8 +31,7 @@ class StackSampler {
   const KnownFrame& frame_of(const PythonHeap& heap, const cpython::CodeFrame& at);
   Stack stack_of(const PythonHeap& heap, const FrameChain& chain);
 
-  int pid_;
-  ProcessMemory source_;
+  LiveTarget target_;
   std::optional<cpython::Runtime> runtime_;
   int tid_ = 0;
   PythonThreadState thread_;

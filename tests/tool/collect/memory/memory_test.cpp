@@ -34,12 +34,12 @@ TEST_CASE("a walk that never ends runs out of budget") {
 }
 
 TEST_CASE("loaded binaries are the files with executable mappings") {
-  const auto binaries = parse_loaded_binaries(
-      "1000-2000 r--p 00000000 fe:01 7    /my env/libpython3.11.so\n"
-      "2000-5000 r-xp 00001000 fe:01 7    /my env/libpython3.11.so\n"
-      "5000-6000 r-xp 00004000 fe:01 7    /my env/libpython3.11.so\n"
-      "6000-7000 r--p 00000000 fe:01 8    /data/a r-x b\n"
-      "7000-8000 r-xp 00000000 00:00 0    [vdso]\n");
+  const auto binaries =
+      loaded_binaries(parse_maps("1000-2000 r--p 00000000 fe:01 7    /my env/libpython3.11.so\n"
+                                 "2000-5000 r-xp 00001000 fe:01 7    /my env/libpython3.11.so\n"
+                                 "5000-6000 r-xp 00004000 fe:01 7    /my env/libpython3.11.so\n"
+                                 "6000-7000 r--p 00000000 fe:01 8    /data/a r-x b\n"
+                                 "7000-8000 r-xp 00000000 00:00 0    [vdso]\n"));
   REQUIRE(binaries.size() == 1);
   CHECK(binaries[0].path == "/my env/libpython3.11.so");
   CHECK(binaries[0].start == 0x2000);

@@ -14,6 +14,7 @@
 
 #include "tests/support/child.h"
 #include "tool/collect/collector.h"
+#include "tool/collect/memory/live_target.h"
 #include "tool/collect/native/merge.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/sleep_point.h"
@@ -153,11 +154,12 @@ TEST_CASE("a native stack is joined only to the Python stack of its own moment")
   Thread& thread = process.threads.at(0);
   thread.native.clear();
   thread.python = {{"train.py", 5, "backward"}};
+  LiveTarget target{process.pid};
 
-  NativeReader{}.read(process, [](int) { return std::nullopt; });
+  NativeReader{}.read(process, target, [](int) { return std::nullopt; });
   CHECK(thread.native.empty());
 
-  NativeReader{}.read(process, [](int) { return Stack{{"train.py", 9, "pause"}}; });
+  NativeReader{}.read(process, target, [](int) { return Stack{{"train.py", 9, "pause"}}; });
   CHECK(thread.python.front().function == "pause");
   CHECK(has_function(process, "::sleep_here"));
   CHECK_FALSE(has_function(process, "backward"));

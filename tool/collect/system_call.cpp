@@ -1,11 +1,10 @@
-#include "tool/collect/proc/system_call.h"
+#include "tool/collect/system_call.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -27,12 +26,10 @@ using Arguments = std::array<std::uint64_t, 6>;
 
 // Up to `count` items: fewer where the mapping ends.
 template <class Item>
-std::vector<Item> peek(int pid, std::uint64_t address, std::size_t count) {
+std::vector<Item> peek(Target& target, std::uint64_t address, std::size_t count) {
   std::vector<Item> items(count);
-  const iovec local{items.data(), count * sizeof(Item)};
-  const iovec remote{reinterpret_cast<void*>(address), local.iov_len};
-  const ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
-  items.resize(got < 0 ? 0 : got / sizeof(Item));
+  const std::span bytes{reinterpret_cast<char*>(items.data()), count * sizeof(Item)};
+  items.resize(target.read_some(address, bytes) / sizeof(Item));
   return items;
 }
 
@@ -44,11 +41,18 @@ std::vector<int> children_of(int pid) {
   return children;
 }
 
-// Fills in a SystemCall's resource, target and holders from the call's arguments.
+// Fills in a SystemCall's resource, target and holders from the call's arguments. Without `files`,
+// it asks /proc nothing.
 class Decoder {
  public:
-  Decoder(const Process& process, const Arguments& arguments, OpenFiles& files, SystemCall& call)
-      : process_{process}, pid_{process.pid}, arguments_{arguments}, files_{files}, call_{call} {}
+  Decoder(const Process& process, Target& target, const Arguments& arguments, OpenFiles* files,
+          SystemCall& call)
+      : process_{process},
+        target_{target},
+        pid_{process.pid},
+        arguments_{arguments},
+        files_{files},
+        call_{call} {}
 
   void decode(CallShape shape) {
     switch (shape) {
@@ -85,25 +89,29 @@ class Decoder {
  private:
   [[nodiscard]] int number(std::size_t index) const { return static_cast<int>(arguments_[index]); }
 
+  [[nodiscard]] std::string link_of(int fd) const {
+    return files_ != nullptr ? files_->link(pid_, fd) : "";
+  }
+
   void futex() {
     // pthread_join waits on a futex that is not marked private, while it holds the thread's id.
     const bool joins =
         std::any_of(process_.threads.begin(), process_.threads.end(), [&](const Thread& thread) {
           return (number(1) & FUTEX_PRIVATE_FLAG) == 0 && number(2) > 1 &&
-                 inner_id(pid_, thread.tid) == number(2);
+                 target_.inner_id(thread.tid) == number(2);
         });
     const bool is_private = (number(1) & FUTEX_PRIVATE_FLAG) != 0 || joins;
     call_.resource = is_private ? Resource::private_lock : Resource::shared_lock;
   }
 
   void descriptor(int fd) {
-    const std::string link = files_.link(pid_, fd);
+    const std::string link = link_of(fd);
     if (link.starts_with("/dev/pts/") || link.starts_with("/dev/tty") || link == "/dev/console") {
       call_.resource = Resource::terminal;
     } else if (link.starts_with("pipe:")) {
       call_.resource = Resource::pipe;
       // Healthy loaders poll their pipes all the time: that is not worth a search of the host.
-      call_.holders = files_.pipe_peers(
+      call_.holders = files_->pipe_peers(
           pid_, fd, call_.timed ? OpenFiles::Search::known : OpenFiles::Search::host);
     } else if (const std::uint64_t inode = inode_in_link(link, "socket")) {
       return socket(fd, inode);
@@ -121,7 +129,7 @@ class Decoder {
 
   void socket(int fd, std::uint64_t inode) {
     call_.resource = Resource::socket;
-    const TcpTable& table = files_.tcp_table(pid_);
+    const TcpTable& table = files_->tcp_table(pid_);
     const auto own = table.find(inode);
     if (own == table.end() || own->second.listening) {
       call_.target = standard_stream(fd).value_or("");
@@ -132,15 +140,15 @@ class Decoder {
     for (const auto& [other, far] : table) {
       if (far.local_port == near.peer_port && far.peer_port == near.local_port &&
           far.local_address == near.peer_address) {
-        call_.holders = files_.socket_holders(other, OpenFiles::Search::known);
+        call_.holders = files_->socket_holders(other, OpenFiles::Search::known);
       }
     }
   }
 
   void path(int folder, std::uint64_t address) {
-    const auto bytes = peek<char>(pid_, address, PATH_MAX);
+    const auto bytes = peek<char>(target_, address, PATH_MAX);
     const std::string name(bytes.begin(), std::find(bytes.begin(), bytes.end(), '\0'));
-    const std::string base = folder == AT_FDCWD ? process_.directory : files_.link(pid_, folder);
+    const std::string base = folder == AT_FDCWD ? process_.directory : link_of(folder);
     call_.resource = Resource::file;
     if (name.empty()) {
       call_.target = folder == AT_FDCWD ? "" : base;
@@ -151,16 +159,17 @@ class Decoder {
 
   void file_lock() {
     call_.resource = Resource::file_lock;
-    call_.target = files_.link(pid_, number(0));
-    call_.holders = lock_holders(read_or_empty("/proc/locks"), pid_);
+    call_.target = link_of(number(0));
+    if (files_ != nullptr) call_.holders = lock_holders(read_or_empty("/proc/locks"), pid_);
   }
 
   void child(int awaited) {
     call_.resource = Resource::child;
-    if (awaited > 0 && inner_id(pid_, pid_) == pid_) {
+    if (awaited > 0 && target_.inner_id(pid_) == pid_) {
       call_.holders = {awaited};
       return;
     }
+    if (files_ == nullptr) return;
     call_.holders = children_of(pid_);
     std::erase_if(call_.holders,
                   [&](int pid) { return awaited > 0 && inner_id(pid, pid) != awaited; });
@@ -173,8 +182,8 @@ class Decoder {
     for (const int fd : fds) {
       if (call_.resource == Resource::other) {
         descriptor(fd);
-      } else if (call_.resource == Resource::pipe && files_.link(pid_, fd).starts_with("pipe:")) {
-        for (const int pid : files_.pipe_peers(pid_, fd, OpenFiles::Search::known)) {
+      } else if (call_.resource == Resource::pipe && link_of(fd).starts_with("pipe:")) {
+        for (const int pid : files_->pipe_peers(pid_, fd, OpenFiles::Search::known)) {
           if (std::count(call_.holders.begin(), call_.holders.end(), pid) == 0) {
             call_.holders.push_back(pid);
           }
@@ -186,7 +195,7 @@ class Decoder {
   [[nodiscard]] std::vector<int> polled() const {
     const std::size_t count = std::min<std::size_t>(arguments_[1], max_watched);
     std::vector<int> fds;
-    for (const pollfd& entry : peek<pollfd>(pid_, arguments_[0], count)) fds.push_back(entry.fd);
+    for (const pollfd& entry : peek<pollfd>(target_, arguments_[0], count)) fds.push_back(entry.fd);
     fds.resize(count, -1);
     return fds;
   }
@@ -195,7 +204,7 @@ class Decoder {
     const std::size_t count = std::min<std::size_t>(number(0), max_watched);
     std::vector<int> fds;
     for (const std::uint64_t set : {arguments_[1], arguments_[2]}) {
-      const auto bits = peek<std::uint8_t>(pid_, set, (count + 7) / 8);
+      const auto bits = peek<std::uint8_t>(target_, set, (count + 7) / 8);
       for (std::size_t fd = 0; fd < std::min(count, bits.size() * 8); ++fd) {
         if ((bits[fd / 8] >> (fd % 8) & 1) != 0) fds.push_back(static_cast<int>(fd));
       }
@@ -205,7 +214,9 @@ class Decoder {
   }
 
   [[nodiscard]] std::vector<int> registered() const {
-    const std::string info = read_or_empty(proc_path(pid_, fmt::format("fdinfo/{}", number(0))));
+    const std::string info =
+        files_ == nullptr ? ""
+                          : read_or_empty(proc_path(pid_, fmt::format("fdinfo/{}", number(0))));
     const auto words = tokens(info);
     std::vector<int> fds{-1};  // Another thread may add one: an empty set is no mere timer.
     for (std::size_t word = 0; word + 1 < words.size() && fds.size() < max_watched; ++word) {
@@ -215,9 +226,10 @@ class Decoder {
   }
 
   const Process& process_;
+  Target& target_;
   int pid_;
   const Arguments& arguments_;
-  OpenFiles& files_;
+  OpenFiles* files_;
   SystemCall& call_;
 };
 
@@ -241,30 +253,41 @@ std::optional<SystemCall> without_arguments(int pid, int tid) {
   return call;
 }
 
-}  // namespace
-
-std::optional<SystemCall> read_system_call(const Process& process, int tid, OpenFiles& files) {
-  const auto text = read_file(task_path(process.pid, tid, "syscall"));
-  if (!text) return without_arguments(process.pid, tid);
-  const auto point = parse_sleep_point(*text);
-  if (!point || point->system_call < 0) return std::nullopt;
-  const long number = point->system_call;
-  const Arguments& arguments = point->arguments;
-
-  const CallInfo* info = find_system_call(number);
-  // A sleep that was stopped once goes on under another number, with its arguments in place.
-  if (number == SYS_restart_syscall) {
-    if (const CallInfo* original = call_by_wait_channel(process.pid, tid)) info = original;
-  }
-  if (info == nullptr) return SystemCall{.name = fmt::format("system call {}", number)};
+std::optional<SystemCall> decode_call(const Process& process, Target& target,
+                                      const SleepPoint& point, OpenFiles* files) {
+  if (point.system_call < 0) return std::nullopt;
+  const Arguments& arguments = point.arguments;
+  const CallInfo* info = find_system_call(point.system_call);
+  if (info == nullptr) return SystemCall{.name = fmt::format("system call {}", point.system_call)};
 
   SystemCall call{.name = std::string{info->name}};
   call.timed = info->shape == CallShape::sleep ||
                (info->timeout_pointer >= 0 && arguments.at(info->timeout_pointer) != 0) ||
                (info->timeout_milliseconds >= 0 &&
                 static_cast<int>(arguments.at(info->timeout_milliseconds)) >= 0);
-  Decoder{process, arguments, files, call}.decode(info->shape);
+  Decoder{process, target, arguments, files, call}.decode(info->shape);
   return call;
+}
+
+}  // namespace
+
+std::optional<SystemCall> read_system_call(const Process& process, Target& target, int tid,
+                                           OpenFiles& files) {
+  const auto text = read_file(task_path(process.pid, tid, "syscall"));
+  if (!text) return without_arguments(process.pid, tid);
+  auto point = parse_sleep_point(*text);
+  if (!point) return std::nullopt;
+  // A sleep that was stopped once goes on under another number, with its arguments in place.
+  if (point->system_call == SYS_restart_syscall) {
+    if (const CallInfo* original = call_by_wait_channel(process.pid, tid))
+      point->system_call = original->number;
+  }
+  return decode_call(process, target, *point, &files);
+}
+
+std::optional<SystemCall> system_call_at(const Process& process, Target& target,
+                                         const SleepPoint& point) {
+  return decode_call(process, target, point, nullptr);
 }
 
 }  // namespace ddpdiag

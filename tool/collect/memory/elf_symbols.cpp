@@ -1,4 +1,4 @@
-#include "tool/collect/native/elf_symbols.h"
+#include "tool/collect/memory/elf_symbols.h"
 
 #include <cxxabi.h>
 #include <fcntl.h>
@@ -54,27 +54,35 @@ ElfHandle open_elf(const std::string& path) {
   return elf;
 }
 
-std::vector<ElfFunction> functions_of(Elf* elf, SymbolTable table) {
-  std::vector<ElfFunction> functions;
+ElfSymbols symbols_of(Elf* elf, SymbolTable table) {
+  if (gelf_getclass(elf) != ELFCLASS64) return {};
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
     GElf_Shdr header;
     if (gelf_getshdr(section, &header) == nullptr ||
         header.sh_type != (table == SymbolTable::full ? SHT_SYMTAB : SHT_DYNSYM)) {
       continue;
     }
-    Elf_Data* symbols = elf_getdata(section, nullptr);
+    const Elf_Data* symbols = elf_getdata(section, nullptr);
     // elf_strptr would check each name for its end, which touches every page of a huge table.
     const Elf_Data* names = elf_getdata(elf_getscn(elf, header.sh_link), nullptr);
     const auto* text = names == nullptr ? nullptr : static_cast<const char*>(names->d_buf);
-    if (text == nullptr || names->d_size == 0 || text[names->d_size - 1] != '\0') continue;
-    if (symbols != nullptr) functions.reserve(symbols->d_size / sizeof(GElf_Sym));
-    GElf_Sym symbol;
-    for (int index = 0; gelf_getsym(symbols, index, &symbol) != nullptr; ++index) {
-      if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF &&
-          symbol.st_size > 0 && symbol.st_name < names->d_size) {
-        functions.push_back({symbol.st_value, symbol.st_size, text + symbol.st_name});
-      }
-    }
+    if (symbols == nullptr || text == nullptr || names->d_size == 0 ||
+        text[names->d_size - 1] != '\0')
+      continue;
+    return {{static_cast<const Elf64_Sym*>(symbols->d_buf), symbols->d_size / sizeof(Elf64_Sym)},
+            {text, names->d_size}};
+  }
+  return {};
+}
+
+std::vector<ElfFunction> functions_of(Elf* elf, SymbolTable table) {
+  const ElfSymbols all = symbols_of(elf, table);
+  std::vector<ElfFunction> functions;
+  functions.reserve(all.symbols.size());
+  for (const Elf64_Sym& symbol : all.symbols) {
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF &&
+        symbol.st_size > 0)
+      functions.push_back({symbol.st_value, symbol.st_size, all.name_of(symbol)});
   }
   return functions;
 }
