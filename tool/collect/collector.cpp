@@ -8,6 +8,7 @@
 
 #include "analyzers/progress/endless_sleep.h"
 #include "tool/collect/history.h"
+#include "tool/collect/machine/machine_reader.h"
 #include "tool/collect/masters.h"
 #include "tool/collect/memory/live_target.h"
 #include "tool/collect/proc/kernel_log.h"
@@ -31,6 +32,7 @@ struct Knowledge : Readers {
   std::uint64_t own_namespace = namespace_of(getpid(), "pid");
   KernelLog kernel_log;
   Resolver resolver;
+  std::optional<MachineReader> machine;
   std::optional<Sampler> sampler;
 };
 
@@ -301,6 +303,7 @@ class Round {
       forget_old_starts(process.trace);
       snapshot.processes.push_back(std::move(process));
     }
+    if (known_.machine) known_.machine->add_readings(snapshot, request_.native_stacks);
     snapshot.kernel_log = known_.kernel_log.lines_since(first_start);
     snapshot.addresses[snapshot.host] = known_.resolver.addresses(snapshot.host, getpid());
     std::erase_if(snapshot.addresses, [](const auto& entry) { return entry.second.empty(); });
@@ -334,6 +337,8 @@ Collector::Collector() : memory_{std::make_unique<Memory>()} {
 Collector::~Collector() = default;
 
 void Collector::start_sampling(SamplingRate rate, const CollectRequest& request) {
+  // It forks, so it comes before the sampler's thread.
+  memory_->known.machine.emplace();
   Sampler& sampler = memory_->known.sampler.emplace(rate);
   for (const std::string& folder : request.ring_folders) sampler.follow_rings(folder);
 }

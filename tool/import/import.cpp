@@ -19,6 +19,7 @@
 #include "tool/import/log/lines.h"
 #include "tool/import/log/logs.h"
 #include "tool/import/log/ras_json.h"
+#include "tool/import/machine/machine_files.h"
 #include "tool/import/scan.h"
 #include "tool/report/earlier_reports.h"
 #include "tool/system/file.h"
@@ -143,6 +144,7 @@ class Importer {
     for (auto* list : {&logged, &jobs}) {
       for (ImportedJob& job : *list) add_snapshots(snapshots_of(std::move(job), ++number));
     }
+    machine_.add_snapshots(result_.snapshots);
     return std::move(result_);
   }
 
@@ -164,7 +166,13 @@ class Importer {
 
   void add_file(const std::string& name, Input input) {
     if (input.has_more() && !name.ends_with(ring::suffix) && is_long_log(input.start())) {
-      if (!logs_.add([&] { return input.next_piece(); }, name)) refuse_unknown();
+      bool is_of_machine = false;
+      const auto next = [&] {
+        const std::string_view piece = input.next_piece();
+        is_of_machine = machine_.add(name, piece);
+        return piece;
+      };
+      if (!logs_.add(next, name) && !is_of_machine) refuse_unknown();
       return;
     }
     const std::string_view bytes = input.whole();
@@ -249,7 +257,8 @@ class Importer {
         return;
       }
     }
-    if (logs_.add(text, name)) return;
+    const bool is_of_machine = machine_.add(name, text);
+    if (logs_.add(text, name) || is_of_machine) return;
     if (damage) throw Error{*damage};
     refuse_unknown();
   }
@@ -270,6 +279,7 @@ class Importer {
   Imported result_;
   std::vector<Dump> dumps_;
   LogReader logs_;
+  MachineFiles machine_;
   std::set<std::size_t> document_hashes_;
   std::size_t unpack_allowance_ = 0;
   SnapshotReader reader_;

@@ -204,6 +204,8 @@ class NcclReader::Look {
     const Seconds since = is_unchanged ? known->second.since : now_;
     seen_[comm] = {*end, since};
     end->still = now_ - since;
+    // NCCL copies these once a second, so a change may be of calls that were seen long ago.
+    end->kernels = attempt([&] { return read_kernel_progress(nccl, comm); });
     attempt([&] {
       if (is_close_) add_idle_senders(nccl, comm, *end);
       return true;
