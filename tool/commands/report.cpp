@@ -9,6 +9,7 @@
 #include "tool/collect/ring_remains.h"
 #include "tool/commands/chosen_ranks.h"
 #include "tool/commands/exit_status.h"
+#include "tool/commands/many_runs.h"
 #include "tool/commands/save_then_print.h"
 #include "tool/commands/saved_hangs.h"
 #include "tool/import/import.h"
@@ -20,16 +21,6 @@
 
 namespace ddpdiag {
 namespace {
-
-void tell_problems(const std::vector<std::string>& problems, bool all) {
-  constexpr std::size_t most = 10;
-  const std::size_t shown = all ? problems.size() : std::min(problems.size(), most);
-  for (std::size_t i = 0; i < shown; ++i) tell(problems[i] + ".");
-  if (shown < problems.size()) {
-    tell(fmt::format("--verbose names {} like this.",
-                     counted(problems.size() - shown, "more file")));
-  }
-}
 
 int show_again(const std::string& name, std::string_view json, const ReportOptions& options) try {
   if (!options.out.empty()) throw Error{"--out needs the bundle that was beside it"};
@@ -46,6 +37,7 @@ int show_again(const std::string& name, std::string_view json, const ReportOptio
 }  // namespace
 
 int report_command(const ReportOptions& options) {
+  if (const auto status = list_runs(options)) return *status;
   if (!options.out.empty()) prepare_output_folder(options.out);
   CopiedRings rings;
   // Never destroyed: freeing a large job piece by piece would take a twentieth of the time.

@@ -18,13 +18,9 @@ Origin origin_of(const Report& report) {
   return origin;
 }
 
-std::string origin_line(const Report& report) {
-  constexpr std::size_t max_length = 200;
-  auto [line, host, command] = origin_of(report);
-  if (line.empty() && command.empty()) return "";
-  if (!line.empty()) line.replace(line.find('T'), 1, " ").replace(line.size() - 1, 1, " UTC");
-  if (!host.empty()) line += (line.empty() ? "On " : " on ") + host;
-  if (!line.empty() && !command.empty()) line += ':';
+std::string short_command(const std::vector<std::string>& command) {
+  constexpr std::size_t max_length = 160;
+  std::string line;
   for (const std::string& word : command) {
     const bool is_path =
         word.starts_with('/') && !word.ends_with('/') && word.find(' ') == std::string::npos;
@@ -32,6 +28,15 @@ std::string origin_line(const Report& report) {
     if (line.size() > max_length) return line.substr(0, max_length) + "...";
   }
   return line;
+}
+
+std::string origin_line(const Report& report) {
+  auto [line, host, command] = origin_of(report);
+  if (line.empty() && command.empty()) return "";
+  if (!line.empty()) line.replace(line.find('T'), 1, " ").replace(line.size() - 1, 1, " UTC");
+  if (!host.empty()) line += (line.empty() ? "On " : " on ") + host;
+  if (!line.empty() && !command.empty()) line += ": ";
+  return line + short_command(command);
 }
 
 }  // namespace ddpdiag

@@ -17,8 +17,10 @@ struct Origin {
 
 Origin origin_of(const Report& report);
 
-// "2026-12-31 07:40:12 UTC on node1: torchrun train.py", without the command's folders. Not
-// escaped.
+// Without its folders, and cut to fit a line or two. Not escaped.
+std::string short_command(const std::vector<std::string>& command);
+
+// "2026-12-31 07:40:12 UTC on node1: torchrun train.py". Not escaped.
 std::string origin_line(const Report& report);
 
 }  // namespace ddpdiag

@@ -118,5 +118,19 @@ TEST_CASE("of two copies of a process, the one with a ring is kept") {
   CHECK(snapshots[2].processes.size() == 1);
 }
 
+TEST_CASE("two containers with one host name and equal pids keep their ranks") {
+  const auto container_of_rank = [](const char* rank) {
+    const Process launcher{.pid = 1, .started_at = 5};
+    const Process trainer{.pid = 9, .started_at = 6, .environment = {{"RANK", rank}}};
+    return Snapshot{.host = "a", .processes = {launcher, trainer}};
+  };
+  std::vector<Snapshot> snapshots{container_of_rank("0"), container_of_rank("1"),
+                                  container_of_rank("0")};
+  drop_duplicates(snapshots);
+
+  CHECK(snapshots[1].processes.size() == 2);
+  CHECK(snapshots[2].processes.empty());
+}
+
 }  // namespace
 }  // namespace ddpdiag
