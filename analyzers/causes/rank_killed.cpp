@@ -37,13 +37,39 @@ void explain_crash(Finding& finding, const Process& process) {
   }
 }
 
+void explain_core(Finding& finding, const Member& member, const CoreSignal& taken) {
+  const auto& threads = member.process->threads;
+  const auto thread = std::ranges::find(threads, taken.thread, &Thread::tid);
+  finding.fix =
+      "check the native code that it was in, and what it was given. --verbose shows the whole "
+      "stack.";
+  if (thread == threads.end()) return;
+  const Stack& stack = thread->native.empty() ? thread->python : thread->native;
+  if (locate(member, stack)) {
+    finding.summary.insert(finding.summary.size() - 1, " at " + place_of(stack));
+    add_lines(finding, member, stack);
+  }
+  // Above the C library's abort(), or its memcpy().
+  auto inner = std::ranges::find_if(stack, [](const Frame& frame) {
+    return !holds(frame.file, "/libc.so") && !holds(frame.file, "/libc-") &&
+           !holds(frame.file, "/libstdc++") && !holds(frame.file, "/libgcc_s");
+  });
+  if (inner != stack.begin() && (inner == stack.end() || !inner->native)) --inner;
+  if (inner == stack.end()) return;
+  finding.evidence.push_back(fmt::format("Its core shows thread {} in {} ({}).", taken.thread,
+                                         inner->function,
+                                         inner->file.substr(inner->file.rfind('/') + 1)));
+}
+
 void explain_signal(Finding& finding, const Member& member, int signal) {
   const Process& process = *member.process;
   const std::string died =
       fmt::format("{} died of {}", finding.culprits.text(), signal_name(signal));
   const auto& sent = process.sent_signal;
   finding.summary = died + ".";
-  if (sent && sent->signal == signal) {
+  if (process.core) {
+    explain_core(finding, member, *process.core);
+  } else if (sent && sent->signal == signal) {
     const bool by_itself = sent->sender_pid == process.pid;
     finding.summary =
         fmt::format("{}, sent by {}.", died,

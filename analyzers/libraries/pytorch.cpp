@@ -6,7 +6,12 @@ namespace ddpdiag {
 
 Seconds default_timeout(std::string_view backend) { return backend == "nccl" ? 10 * 60 : 30 * 60; }
 
-bool is_autograd(const Thread& thread) { return thread.name.starts_with("pt_autograd"); }
+// A core has no names of threads.
+bool is_autograd(const Thread& thread) {
+  if (!thread.name.empty()) return thread.name.starts_with("pt_autograd");
+  return std::ranges::count(thread.native, "torch::autograd::Engine::thread_init",
+                            &Frame::function) > 0;
+}
 
 bool is_in_backward(const Thread& thread) {
   return !thread.python.empty() && thread.python.front().function == "_engine_run_backward";

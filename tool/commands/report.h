@@ -13,6 +13,7 @@ struct ReportOptions {
   RankSet ranks;
   std::string format = "text";
   std::string out;
+  std::string sysroot;  // What the files that cores name lie under.
   bool verbose = false;
 };
 

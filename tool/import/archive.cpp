@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <exception>
 #include <memory>
 
 #include "tool/bundle/seals.h"
@@ -35,12 +36,20 @@ void charge(std::size_t& allowance, std::size_t bytes) {
   allowance -= bytes;
 }
 
-Archive open_archive(std::string_view bytes) {
+Archive new_decompressor() {
   Archive reader{archive_read_new(), archive_read_free};
   for (const auto support : {archive_read_support_filter_gzip, archive_read_support_filter_zstd,
-                             archive_read_support_filter_xz, archive_read_support_filter_bzip2,
-                             archive_read_support_format_tar, archive_read_support_format_zip,
-                             archive_read_support_format_raw, archive_read_support_format_empty}) {
+                             archive_read_support_filter_xz, archive_read_support_filter_lz4,
+                             archive_read_support_filter_bzip2, archive_read_support_format_raw}) {
+    support(reader.get());
+  }
+  return reader;
+}
+
+Archive open_archive(std::string_view bytes) {
+  Archive reader = new_decompressor();
+  for (const auto support : {archive_read_support_format_tar, archive_read_support_format_zip,
+                             archive_read_support_format_empty}) {
     support(reader.get());
   }
   if (archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) < ARCHIVE_WARN) {
@@ -87,8 +96,8 @@ void unpack_members(std::string_view bytes, std::size_t& allowance, const Member
 }  // namespace
 
 bool is_packed(std::string_view bytes) {
-  constexpr std::string_view signatures[] = {"\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd\x37zXZ\0"sv,
-                                             "BZh", "PK\x03\x04"};
+  constexpr std::string_view signatures[] = {
+      "\x1f\x8b", "\x28\xb5\x2f\xfd", "\xfd\x37zXZ\0"sv, "\x04\x22\x4d\x18", "BZh", "PK\x03\x04"};
   return std::any_of(std::begin(signatures), std::end(signatures),
                      [&](std::string_view signature) { return bytes.starts_with(signature); }) ||
          (bytes.size() >= header_size && bytes.substr(257, 5) == "ustar") || starts_sealed(bytes);
@@ -121,6 +130,38 @@ void unpack(std::string_view bytes, std::size_t& allowance, const MemberVisitor&
                       .gaps = {fmt::format("A bundle is damaged: {}.", loss)}};
   visit("", snapshot_to_json(lost));
   throw Error{"it is cut short or damaged: " + loss};
+}
+
+bool decompress(const std::function<std::string_view()>& next_piece,
+                const std::function<bool(std::string_view)>& take) {
+  struct Source {
+    const std::function<std::string_view()>& next_piece;
+    std::exception_ptr failure;  // It must not pass through libarchive.
+  } source{next_piece};
+  const auto pull = [](archive*, void* argument, const void** bytes) -> la_ssize_t {
+    Source& from = *static_cast<Source*>(argument);
+    try {
+      const std::string_view piece = from.next_piece();
+      *bytes = piece.data();
+      return std::ssize(piece);
+    } catch (...) {
+      from.failure = std::current_exception();
+      return -1;
+    }
+  };
+  const Archive reader = new_decompressor();
+  archive_entry* entry = nullptr;
+  int status = archive_read_open(reader.get(), &source, nullptr, pull, nullptr);
+  if (status >= ARCHIVE_WARN) status = archive_read_next_header(reader.get(), &entry);
+  while (status == ARCHIVE_OK) {
+    const void* bytes = nullptr;
+    std::size_t size = 0;
+    la_int64_t offset = 0;
+    status = archive_read_data_block(reader.get(), &bytes, &size, &offset);
+    if (status == ARCHIVE_OK && !take({static_cast<const char*>(bytes), size})) return true;
+  }
+  if (source.failure) std::rethrow_exception(source.failure);
+  return status == ARCHIVE_EOF;
 }
 
 }  // namespace ddpdiag

@@ -8,7 +8,7 @@
 
 namespace ddpdiag {
 
-// gzip, zstd, xz, bzip2, tar or zip, by its first bytes.
+// gzip, zstd, xz, lz4, bzip2, tar or zip, by its first bytes.
 bool is_packed(std::string_view bytes);
 
 // How much a file of this size may unpack to, with all that is nested in it.
@@ -20,5 +20,10 @@ using MemberVisitor = std::function<void(const std::string& name, std::string_vi
 // visits what was read of a member that is cut short, and of a bundle the members that match their
 // checksums.
 void unpack(std::string_view bytes, std::size_t& allowance, const MemberVisitor& visit);
+
+// Streams one file, compressed or not, until `next_piece` gives nothing or `take` returns false.
+// False if it is cut short or damaged.
+bool decompress(const std::function<std::string_view()>& next_piece,
+                const std::function<bool(std::string_view)>& take);
 
 }  // namespace ddpdiag

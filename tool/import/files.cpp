@@ -117,9 +117,10 @@ void Input::read_up_to(std::size_t size) {
 std::string_view Input::whole() {
   if (file_size_ <= max_file_size) read_up_to(max_file_size + 1);
   if (!at_end_) {
-    throw Error{fmt::format(
-        "it is larger than {} GiB, which only a log of plain text or of JSON lines may be",
-        max_file_size >> 30)};
+    throw Error{
+        fmt::format("it is larger than {} GiB, which only a core, or a log of plain text or of "
+                    "JSON lines, may be",
+                    max_file_size >> 30)};
   }
   return buffer_;
 }
@@ -129,11 +130,17 @@ std::string_view Input::next_piece() {
     throw Error{
         fmt::format("it is larger than {} GiB: give its end (tail -c 1G)", max_log_size >> 30)};
   }
+  const std::string_view bytes = next_bytes();
+  const std::size_t end = bytes.find_last_of("\r\n");
+  if (!at_end_ && end != std::string::npos) given_ = end + 1;
+  return bytes.substr(0, given_);
+}
+
+std::string_view Input::next_bytes() {
   buffer_.erase(0, given_);
   read_up_to(piece_size);
-  const std::size_t end = buffer_.find_last_of("\r\n");
-  given_ = at_end_ || end == std::string::npos ? buffer_.size() : end + 1;
-  return std::string_view{buffer_}.substr(0, given_);
+  given_ = buffer_.size();
+  return buffer_;
 }
 
 bool is_rendered_report(const std::string& path) {

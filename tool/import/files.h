@@ -29,9 +29,13 @@ class Input {
   [[nodiscard]] std::string_view start() const { return buffer_; }
   [[nodiscard]] bool has_more() const { return !at_end_; }
 
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+
   std::string_view whole();
   // Whole lines, from the start on. Empty at the end.
   std::string_view next_piece();
+  // The same, for bytes that are no text.
+  std::string_view next_bytes();
 
  private:
   void read_up_to(std::size_t size);

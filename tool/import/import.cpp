@@ -8,6 +8,7 @@
 #include <mutex>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include "inject/shared/ring_format.h"
 #include "tool/bundle/bundle.h"
@@ -165,6 +166,11 @@ class Importer {
   }
 
   void add_file(const std::string& name, Input input) {
+    if (starts_like_core(input.start())) {
+      result_.cores.push_back(
+          open_core(name, input.descriptor(), [&] { return input.next_bytes(); }));
+      return;
+    }
     if (input.has_more() && !name.ends_with(ring::suffix) && is_long_log(input.start())) {
       bool is_of_machine = false;
       const auto next = [&] {
@@ -185,6 +191,10 @@ class Importer {
     const bool is_named_ring = name.ends_with(ring::suffix) && !is_packed(bytes);
     if ((is_ring(bytes) || is_named_ring) && add_ring_) return add_ring_(name, bytes);
     if (bytes.empty()) throw Error{"it is empty"};
+    if (starts_like_core(bytes)) {
+      result_.cores.push_back(open_core(name, -1, [&] { return std::exchange(bytes, {}); }));
+      return;
+    }
     if (is_packed(bytes)) return add_archive(name, bytes, depth + 1);
     if (is_pickle(bytes)) {
       const Value root = parse_pickle(bytes, tree_);

@@ -1,5 +1,5 @@
-// Reads what a job left behind: bundles, `collect` output, Flight Recorder dumps and logs, in any
-// mix of files, folders and archives. Formats are recognised by content.
+// Reads what a job left behind: bundles, `collect` output, Flight Recorder dumps, logs and cores,
+// in any mix of files, folders and archives. Formats are recognised by content.
 #pragma once
 
 #include <functional>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analyzers/model/snapshot.h"
+#include "tool/import/core_files.h"
 
 namespace ddpdiag {
 
@@ -15,6 +16,7 @@ struct Imported {
   std::vector<Snapshot> snapshots;
   std::vector<std::string> problems;  // Each names a file and says why it was not used, or not all.
   std::vector<std::string> verdicts;  // Of each bundle, as it was saved. Empty if it does not say.
+  std::vector<CoreFile> cores;        // Their reader lies in a later layer.
   // The name and text of the last JSON report. It holds findings, but nothing to analyse.
   std::optional<std::pair<std::string, std::string>> finished_report;
 };
