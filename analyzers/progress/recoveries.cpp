@@ -150,9 +150,10 @@ class RecoveryFinder {
       const Thread& thread = *status.thread;
       const bool is_at_it = &thread != leader && is_aborting(thread);
       if (!is_at_it && !may_act_alone(member, status)) continue;
-      const std::string name =
-          fmt::format("thread \"{}\" of rank {}",
-                      thread.python_name.empty() ? thread.name : thread.python_name, member.rank);
+      const std::string& own = thread.python_name.empty() ? thread.name : thread.python_name;
+      const std::string name = own.empty()
+                                   ? fmt::format("thread {} of rank {}", thread.tid, member.rank)
+                                   : fmt::format("thread \"{}\" of rank {}", own, member.rank);
       if (!abort) abort = handlers_of(member).abort_near(thread.python);
       if (is_at_it || is_fault_tolerance(thread)) {
         add(name + " may abort the group", std::nullopt, true);

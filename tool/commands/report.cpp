@@ -6,6 +6,7 @@
 
 #include "analyzers/model/words.h"
 #include "tool/bundle/redact.h"
+#include "tool/collect/cores.h"
 #include "tool/collect/ring_remains.h"
 #include "tool/commands/chosen_ranks.h"
 #include "tool/commands/exit_status.h"
@@ -44,6 +45,8 @@ int report_command(const ReportOptions& options) {
   static Imported& imported =
       *new Imported{import_paths(options.paths, std::bind_front(&CopiedRings::add, &rings))};
   std::ranges::move(rings.take(), std::back_inserter(imported.snapshots));
+  std::ranges::move(read_cores(std::move(imported.cores), options.sysroot, imported.problems),
+                    std::back_inserter(imported.snapshots));
   // The hosts of one job must stand together, also when they come from several bundles.
   if (!std::ranges::is_sorted(imported.snapshots, {}, &Snapshot::ended_hang))
     std::ranges::stable_sort(imported.snapshots, {}, &Snapshot::ended_hang);

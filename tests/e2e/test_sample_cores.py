@@ -1,0 +1,89 @@
+"""For every sample that hangs, its ranks' cores name the ranks that bare `attach` names."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from attaching import ddpdiag, rank_variables
+from dumping import abort, allow_cores, require_plain_cores
+from harness import ON_DEVICE, Command, free_port, wait_until
+from saved_jobs import diagnosis, report, root_cause
+from test_samples import BACKENDS, STORIES, device_for, forked
+
+# The others fail or finish without `run`, or need what only a living host shows.
+HANGS = [
+    "uneven_steps",
+    "slow_drift",
+    "order_cycle",
+    "thread_race",
+    "group_creation_mismatch",
+    "constructor_freeze",
+    "fork_after_init",
+    "rank_blocked",
+    "rank_busy",
+    "rank_stopped",
+    "rendezvous",
+    "two_masters",
+    "transport_stall",
+    "collective_mismatch",
+    "skipped_collective",
+    "interleaved_models",
+    "unused_parameters",
+]
+
+
+@pytest.fixture(autouse=True)
+def no_cores_left(tmp_path):
+    yield
+    shutil.rmtree(tmp_path)
+
+
+def settled_hang(job):
+    """What attach says twice running, since a slow start-up is a stall too."""
+    said = []
+
+    def repeats():
+        assert job.process.poll() is None, "the job did not hang"
+        found = json.loads(ddpdiag("attach", "--format", "json", job.pid).stdout or "{}")
+        is_held = found.get("verdict") in ("deadlock", "stalled") and found["findings"]
+        said.append(is_held and (root_cause(found), found["findings"][0]["locations"]))
+        return said[-1] and said[-2:] == said[-1:] * 2 and found
+
+    job.wait_for_output("is process")
+    return wait_until(repeats, "the hang")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", HANGS)
+def test_cores_and_attach_name_the_same_ranks(tmp_path, name, backend):
+    with Command([*device_for(backend), *forked([name], "--backend", backend)], tmp_path) as job:
+        attached = settled_hang(job)
+        cores = abort(job, [pid for pid in job.pids() if pid != job.pid])
+    found = diagnosis(*cores)
+    print("attach:", attached["verdict"], root_cause(attached), attached["findings"][0]["summary"])
+    print(report(*cores).stdout.decode())
+
+    assert found["verdict"] in ("deadlock", "stalled")
+    assert root_cause(found)[1] == root_cause(attached)[1]
+    if root_cause(attached)[0] == STORIES[name].cause == "rank-blocked":
+        assert root_cause(found) == root_cause(attached)
+
+
+def test_the_cores_of_the_watchdog(tmp_path):
+    require_plain_cores()
+    for rank in "01":
+        (tmp_path / rank).mkdir()
+    script = Path(__file__).parent / "core_jobs/times_out.py"
+    ranks = 'RANK=0 "$@" & RANK=1 "$@"; wait'
+    env = {**rank_variables(0, free_port()), "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "500"}
+    words = [ON_DEVICE, "sh", "-c", ranks, "-", sys.executable, script]
+    with Command(words, tmp_path, env, preexec_fn=allow_cores) as job:
+        job.wait()
+    cores = list(tmp_path.glob("?/core*"))
+    text = report(*cores).stdout.decode()
+    print(text, job.output()[-3000:])
+
+    assert root_cause(diagnosis(*cores)) == ("order-cycle", [0, 1])
+    assert "Ranks 0-1: The core was written on SIGABRT, from PyTorch's NCCL watchdog" in text
