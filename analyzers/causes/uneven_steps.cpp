@@ -11,8 +11,11 @@ namespace {
 bool can_join(const Edit& edit) {
   const auto is_sharded = [](const Stack& site) { return is_at(site, Spot::fsdp); };
   const Trace& trace = edit.maker.trace();
-  return (edit.maker.call->model != 0 || edit.maker.phase() != Phase::user) &&
-         std::ranges::none_of(trace.sites, is_sharded) && !is_join_shadow(edit.lacker.site());
+  // DDP calls from C++. DeepSpeed and Megatron reduce through torch.distributed's functions.
+  const bool is_ddps = edit.maker.call->model != 0 ||
+                       (edit.maker.phase() != Phase::user && !is_at(edit.maker.site(), Spot::c10d));
+  return is_ddps && std::ranges::none_of(trace.sites, is_sharded) &&
+         !is_join_shadow(edit.lacker.site());
 }
 
 // "rank 3 ran 127 training steps, ranks 0-2 are in step 128."
