@@ -1,10 +1,12 @@
 // Ranks reached the same place in the program with another operation, size, type or root.
 #include "analyzers/causes/causes.h"
 #include "analyzers/evidence/split_sizes.h"
+#include "analyzers/explain/call_origin.h"
 #include "analyzers/explain/divergence_finding.h"
 #include "analyzers/job/alignment.h"
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/nccl.h"
+#include "analyzers/model/shape.h"
 #include "analyzers/program/control_flow.h"
 
 namespace ddpdiag {
@@ -53,7 +55,7 @@ bool takes_turns(const RankClass& side) {
   for (const Call& call : side.end->communicator->collectives) {
     if (call.site != side.call->site || call.order >= side.call->order) continue;
     if (first == nullptr) first = &call;
-    if (call.op != first->op) return true;
+    if (without_shape(call.op) != without_shape(first->op)) return true;
   }
   return false;
 }
@@ -149,7 +151,8 @@ Explanation collective_mismatch(const JobFacts& facts) {
     return disagreement(finding, Strength::recorded, facts);
   }
   const std::string call =
-      fmt::format("{} at {}", name_of(odd.call->op.kind), place_of(odd.site()));
+      fmt::format("{} at {}", name_of(odd.call->op.kind),
+                  place_of(past_helpers(odd.site(), odd.trace(), usual.site())));
   if (transfer) {
     finding.summary =
         fmt::format("the send and the receive of {} differ in {}.", finding.culprits.text(), what);

@@ -3,6 +3,7 @@
 
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/awaited_rank.h"
+#include "analyzers/explain/call_origin.h"
 #include "analyzers/explain/driver.h"
 #include "analyzers/explain/loop_words.h"
 #include "analyzers/job/startup.h"
@@ -111,8 +112,10 @@ std::string blocked_on(const AwaitedRank& awaited) {
   const Link& last = awaited.chain.back();
   const auto loop = loop_of(awaited);
   std::string doing =
-      describe_wait_chain(*awaited.member->snapshot, last) +
-      (loop ? " in the loop " + quote(*awaited.member, loop->header) : at_line(last));
+      describe_wait_chain(*awaited.member->snapshot, last) + in_module(last.thread) +
+      (loop ? (in_module(last.thread).empty() ? " in the loop " : ", in the loop ") +
+                  quote(*awaited.member, loop->header)
+            : at_line(last));
   if (last.role.empty()) return doing;
   return fmt::format("{}, which is {}",
                      describe_wait_for(awaited.chain[awaited.chain.size() - 2], last), doing);
@@ -128,7 +131,6 @@ Explanation rank_blocked(const JobFacts& facts) {
   finding.summary = awaited_rank_summary(facts, awaited_ranks, blocked_on);
   if (const auto loop = loop_of(awaited_ranks.front()))
     add_polling_loop(finding, *awaited_ranks.front().member, *loop);
-  add_sample(finding, awaited_ranks.front());
   if (wait_for_each_others_keys(facts, awaited_ranks)) {
     finding.summary = fmt::format(
         "{} wait for each other in the store: each needs a key, and no rank is free to set one.",

@@ -1,6 +1,7 @@
 // A rank computes or spins while the others wait.
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/awaited_rank.h"
+#include "analyzers/explain/call_origin.h"
 #include "analyzers/explain/loop_words.h"
 #include "analyzers/program/control_flow.h"
 
@@ -14,8 +15,8 @@ Explanation rank_busy(const JobFacts& facts) {
   const Link& link = awaited_ranks.front().chain.front();
   finding.summary = awaited_rank_summary(facts, awaited_ranks, [](const AwaitedRank& one) {
     const Link& own = one.chain.front();
-    return fmt::format("{} at {}", describe_wait_chain(*one.member->snapshot, own),
-                       place_of(own.own_stack()));
+    return fmt::format("{}{} at {}", describe_wait_chain(*one.member->snapshot, own),
+                       in_module(own.thread), place_of(own.own_stack()));
   });
   if (const auto loops = compare_sites(member.snapshot->sources, {}, link.own_stack()).loops;
       !loops.empty()) {
@@ -30,7 +31,6 @@ Explanation rank_busy(const JobFacts& facts) {
     finding.fix = what_ends(member, *loop) +
                   ". Bound it, or if it is only slow, raise --stall and the group's timeout.";
   }
-  add_sample(finding, awaited_ranks.front());
   return Fact{finding, Strength::recorded, at(point::now, finding.culprits), Effect::symptom};
 }
 

@@ -11,7 +11,7 @@ namespace {
 // For a fork that is not certain.
 std::string fix_for(const Edit& edit) {
   const std::string call =
-      fmt::format("the {} at {}", name_of(edit.operation), place_of(edit.site));
+      fmt::format("the {} at {}", name_of(edit.operation), place_of(shown_site(edit)));
   if (edit.kind == EditKind::unknown) return "make the same calls, in one order, on every rank.";
   if (edit.kind != EditKind::turns)
     return fmt::format("make {} on every rank of its group, or on none.", call);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analyzers/job/alignment.h"
+#include "analyzers/model/shape.h"
 
 namespace ddpdiag {
 namespace {
@@ -30,7 +31,8 @@ bool are_at_one_place(const Move& one, const Move& other) {
 // were several, and all alike.
 std::optional<bool> is_as_ever(const Move& move) {
   const auto is_like = [](const Step& one, const Step& other) {
-    return one.communicator == other.communicator && one.call->op == other.call->op &&
+    return one.communicator == other.communicator &&
+           without_shape(one.call->op) == without_shape(other.call->op) &&
            one.call->model == other.call->model;
   };
   const Step* first = nullptr;

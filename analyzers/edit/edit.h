@@ -25,6 +25,7 @@ enum class Reason : std::uint8_t {
   novelty,    // It stopped first, or made a call that the other never has.
   habit,      // The other side made the call that was due.
   majority,   // Its ranks are fewer.
+  setting,    // It alone was given another value for an argument that the call depends on.
   witnesses,  // Ranks of other groups did as the other side did.
   routine,    // It did what no rank had done at that point before, and the other side did as ever.
 };

@@ -1,8 +1,12 @@
 #include "analyzers/edit/strays.h"
 
 #include <algorithm>
+#include <set>
 
+#include "analyzers/evidence/differences.h"
 #include "analyzers/model/sides.h"
+#include "analyzers/program/call_path.h"
+#include "analyzers/program/gates.h"
 
 namespace ddpdiag {
 namespace {
@@ -54,6 +58,39 @@ std::optional<Strays> by_witnesses(const Job& job, Routines& routines, const Div
   return std::nullopt;
 }
 
+// The last words of the variables that are tested on the way to the call.
+std::set<std::string> names_tested_before(const Edit& edit) {
+  std::set<std::string> names;
+  for (const Frame& frame : call_path_of(edit.site)) {
+    const Outline outline{edit.maker.member->snapshot->sources, frame.file};
+    for (const Gate& gate : gates_of(outline, frame.line)) {
+      for (const Expression& variable : gate.variables()) names.insert(variable.word);
+    }
+  }
+  return names;
+}
+
+// Each side does as it was told, so their routines do not show which was told wrong.
+//
+//   train.py --metrics.log-every 3     # On one rank, and 2 on the rest.
+//   if step % config.log_every == 0:
+std::optional<Strays> by_setting(const Job& job, const Edit& edit) {
+  if (!edit.is_omission()) return std::nullopt;
+  const std::set<std::string> tested = names_tested_before(edit);
+  if (tested.empty()) return std::nullopt;
+  for (const RankClass* side : {&edit.maker, &edit.lacker}) {
+    for (const Difference& difference : find_differences(job, side->ranks)) {
+      std::string name = difference.name.substr(difference.name.rfind('.') + 1);
+      name.erase(0, name.find_first_not_of('-'));
+      std::ranges::replace(name, '-', '_');
+      if (difference.kind == SettingKind::argument && tested.contains(name) &&
+          difference.peers.size() > side->ranks.size())
+        return Strays{side->ranks, Reason::setting};
+    }
+  }
+  return std::nullopt;
+}
+
 Strays by_size(const Divergence& divergence) {
   std::vector<RankSet> sides;
   for (const RankClass& side : divergence.sides) sides.push_back(side.ranks);
@@ -83,6 +120,7 @@ Strays find_strays(const Job& job, Routines& routines, const Divergence& diverge
   const Edit& edit = account.edit;
   Strays fewer = by_size(divergence);
   if (divergence.sides.size() > 2) return fewer;
+  if (auto strays = by_setting(job, edit)) return *strays;
   if (edit.kind != EditKind::unknown && account.has_moves) {
     if (auto strays = by_witnesses(job, routines, divergence, maker, lacker)) return *strays;
   }

@@ -55,15 +55,4 @@ std::optional<PollingLoop> find_polling_loop(const Member& member, const Link& l
   return std::nullopt;
 }
 
-std::map<std::string, std::string> sample_of(const Member& member, const Link& link) {
-  std::map<std::string, std::string> values;
-  const CallPath path = call_path_of(link.own_stack());
-  const auto frame = std::ranges::find(path, "__getitem__", &Frame::function);
-  if (frame == path.end()) return values;
-  const Outline outline{member.snapshot->sources, frame->file};
-  if (const SourceStatement* function = outline.function_at(frame->line))
-    add_plain_values(link, place_on(path, frame - path.begin(), function->first), values);
-  return values;
-}
-
 }  // namespace ddpdiag

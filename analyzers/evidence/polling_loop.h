@@ -21,7 +21,4 @@ struct PollingLoop {
 // is a `for` without an exit.
 std::optional<PollingLoop> find_polling_loop(const Member& member, const Link& link);
 
-// The argument of the dataset's `__getitem__` that the link is in.
-std::map<std::string, std::string> sample_of(const Member& member, const Link& link);
-
 }  // namespace ddpdiag

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "analyzers/explain/call_origin.h"
+#include "analyzers/explain/loop_words.h"
 #include "analyzers/libraries/spots.h"
 #include "analyzers/progress/activity.h"
 
@@ -30,6 +32,9 @@ void add_link(Finding& finding, const Member& member, const Link& link, const Li
                                      next != nullptr ? describe_wait_for(link, *next)
                                                      : describe_wait_chain(*member.snapshot, link));
   sentence += at_line(link);
+  if (const std::string microbatch = microbatch_of(member, link.thread); !microbatch.empty())
+    sentence += ", in " + microbatch;
+  if (next == nullptr) sentence += add_numbers(finding, member, link);
   if (link.thread != nullptr && link.thread->cpu_share && next == nullptr) {
     sentence += fmt::format(", using {}% of a core", std::lround(*link.thread->cpu_share * 100));
   }

@@ -2,14 +2,32 @@
 
 #include <algorithm>
 
+#include "analyzers/explain/call_origin.h"
 #include "analyzers/explain/fork_words.h"
 #include "analyzers/job/alignment.h"
+#include "analyzers/model/shape.h"
 #include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
 namespace {
 
-Row row_of(const RankClass& side, bool name_group) {
+// Ranks that agree on the number of elements may still have passed other shapes.
+Operation shared_operation(const RankClass& side) {
+  const Operation& op = side.call->op;
+  const auto has_its_shape = [&](Rank rank) {
+    if (rank == side.member->rank) return true;
+    const GroupEndpoint* end = side.is_in_transfer() ? nullptr : side.group->end_of(rank);
+    const Call* call = end != nullptr ? end->collective(side.call->seq) : nullptr;
+    return call != nullptr && call->op.shape == op.shape;
+  };
+  return op.shape == 0 || std::ranges::all_of(side.ranks, has_its_shape) ? op : without_shape(op);
+}
+
+Stack shown_site(const Divergence& divergence, const RankClass& side) {
+  return past_helpers(side.site(), side.trace(), divergence.other_than(side).site());
+}
+
+Row row_of(const Job& job, const Divergence& divergence, const RankClass& side, bool name_group) {
   if (side.call == nullptr) {
     const Member& member = *side.member;
     if (!destroys_subgroup(member)) return {side.ranks, "left the job"};
@@ -21,8 +39,11 @@ Row row_of(const RankClass& side, bool name_group) {
         side.ranks, [&](Rank rank) { return side.group->end_of(rank) != nullptr; });
     action += " in " + (all_in_it ? side.group->label() : "their groups");
   }
-  return {side.ranks, action, arguments_of(*side.group, side.call->op),
-          locate(*side.member, side.site())};
+  return {.ranks = side.ranks,
+          .action = action,
+          .arguments = arguments_of(*side.group, shared_operation(side)),
+          .location = locate(*side.member, shown_site(divergence, side)),
+          .within = origin_of_call(job, *side.member, side.ranks, side.call, side.site())};
 }
 
 void add_history(Finding& finding, const Divergence& divergence) {
@@ -116,6 +137,18 @@ void add_forward_before(Finding& finding, const RankClass& side) {
   add_lines(finding, *side.member, *forward, 1);
 }
 
+// A rank that skips the all_reduce of layer 1 pairs that of its layer 2 with it, and so on. Its
+// peer is left waiting in the last layer.
+void doubt_module(Finding& finding, const Job& job, const Edit& edit, const RankClass& maker) {
+  if (edit.kind != EditKind::skipped && edit.kind != EditKind::added) return;
+  if (!is_in_a_module(job, *maker.member, maker.ranks, maker.call, maker.site())) return;
+  const Call* before =
+      maker.is_in_transfer() ? nullptr : maker.end->collective(maker.call->seq - 1);
+  if (edit.has_drifted || (before != nullptr && agree(before->op, maker.call->op)))
+    finding.evidence.emplace_back(
+        "Earlier calls looked alike, so they may have parted in another module than they wait in.");
+}
+
 void add_latecomers(Finding& finding, const Divergence& divergence) {
   if (divergence.seq == 0) return;
   RankSet absent = divergence.usual().group->members;
@@ -126,7 +159,7 @@ void add_latecomers(Finding& finding, const Divergence& divergence) {
                   capitalised(absent.text()), absent.verb("was", "were")));
 }
 
-void add_table(Finding& finding, const Divergence& divergence) {
+void add_table(Finding& finding, const Job& job, const Divergence& divergence) {
   const RankClass& first = divergence.usual();
   const bool one_group = std::ranges::all_of(
       divergence.sides, [&](const RankClass& side) { return side.group == first.group; });
@@ -136,7 +169,8 @@ void add_table(Finding& finding, const Divergence& divergence) {
       finding.heading += fmt::format(", collective #{}", divergence.seq);
     finding.divergence = Position{first.group->name, divergence.seq};
   }
-  for (const RankClass& side : divergence.sides) finding.rows.push_back(row_of(side, !one_group));
+  for (const RankClass& side : divergence.sides)
+    finding.rows.push_back(row_of(job, divergence, side, !one_group));
 }
 
 }  // namespace
@@ -152,18 +186,21 @@ Finding edit_finding(const JobFacts& facts, const Parting& parting) {
                   .victims = facts.graph.waiting.without(edit.strays.ranks),
                   .summary = edit_summary(edit),
                   .fix = fix_at_fork(parting).value_or("")};
-  add_table(finding, divergence);
+  add_table(finding, facts.job, divergence);
   if (edit.has_drifted) {
     add_lines(finding, *edit.maker.member, edit.site, 3);
     add_drift(finding, edit);
   }
+  add_lines(finding, *subject.member, shown_site(divergence, subject), 1);
   add_lines(finding, *subject.member, subject.site(), 3);
+  add_lines(finding, *other.member, shown_site(divergence, other), 1);
   add_lines(finding, *other.member, other.site(), 2);
   add_lines(finding, *edit.maker.member, edit.site, 2);
   add_fork(finding, parting);
   add_forward_before(finding, subject);
   add_forward_before(finding, other);
   if (!edit.has_drifted) add_history(finding, divergence);
+  doubt_module(finding, facts.job, edit, divergence.side_of(edit.maker));
   add_latecomers(finding, divergence);
   add_reason(finding, edit);
   if (finding.values.empty()) add_differing_locals(finding, subject, other);

@@ -1,5 +1,7 @@
 #include "analyzers/explain/edit_words.h"
 
+#include "analyzers/explain/call_origin.h"
+
 namespace ddpdiag {
 namespace {
 
@@ -10,12 +12,17 @@ std::string call_text(OpKind operation, const Stack& site) {
   return std::string{name_of(operation)};
 }
 
-std::string call_text(const RankClass& side) { return call_text(side.call->op.kind, side.site()); }
+std::string call_text(const Edit& edit) { return call_text(edit.operation, shown_site(edit)); }
+
+std::string call_text(const Edit& edit, const RankClass& side) {
+  const RankClass& other = &side == &edit.maker ? edit.lacker : edit.maker;
+  return call_text(side.call->op.kind, past_helpers(side.site(), side.trace(), other.site()));
+}
 
 std::string skip_summary(const Edit& edit) {
   const std::string lackers = edit.lacker.ranks.text();
   const std::string makers = edit.maker.ranks.text();
-  const std::string call = call_text(edit.operation, edit.site);
+  const std::string call = call_text(edit);
   if (edit.blames(edit.maker))
     return fmt::format("{} called {}, and {} went on without it.", makers, call, lackers);
   if (edit.strays.reason != Reason::routine || is_transfer(edit.operation))
@@ -26,7 +33,7 @@ std::string skip_summary(const Edit& edit) {
 
 std::string addition_summary(const Edit& edit) {
   const std::string makers = edit.maker.ranks.text();
-  const std::string call = call_text(edit.operation, edit.site);
+  const std::string call = call_text(edit);
   const std::string lackers = edit.lacker.ranks.text();
   if (edit.earlier > 0)
     return fmt::format("{} called {} {} more than {}.", makers, call,
@@ -39,8 +46,8 @@ std::string turns_summary(const Edit& edit) {
   const std::string loop = edit.loops.size() == 1 ? "the loop at " + short_place(edit.loops.front())
                                                   : std::string{"the loop"};
   const std::string left = fmt::format("{} left {}", edit.lacker.ranks.text(), loop);
-  const std::string goes_on = fmt::format("{} went on to one more {}", edit.maker.ranks.text(),
-                                          call_text(edit.operation, edit.site));
+  const std::string goes_on =
+      fmt::format("{} went on to one more {}", edit.maker.ranks.text(), call_text(edit));
   return edit.blames(edit.lacker) ? fmt::format("{}, while {}.", left, goes_on)
                                   : fmt::format("{}, though {}.", goes_on, left);
 }
@@ -50,17 +57,22 @@ std::string two_calls_summary(const Edit& edit, bool is_swap) {
   const RankClass& peer = edit.peer();
   if (is_swap) {
     return fmt::format("{} began with {} and {} with {}: they make two calls in different orders.",
-                       culprit.ranks.text(), call_text(culprit), peer.ranks.text(),
-                       call_text(peer));
+                       culprit.ranks.text(), call_text(edit, culprit), peer.ranks.text(),
+                       call_text(edit, peer));
   }
   const auto where = [&](const RankClass& side) {
-    return call_text(side) + (culprit.group != peer.group ? " in " + side.group->label() : "");
+    return call_text(edit, side) +
+           (culprit.group != peer.group ? " in " + side.group->label() : "");
   };
   return fmt::format("{} called {} where {} called {}.", culprit.ranks.text(), where(culprit),
                      peer.ranks.text(), where(peer));
 }
 
 }  // namespace
+
+Stack shown_site(const Edit& edit) {
+  return past_helpers(edit.site, edit.maker.trace(), edit.lacker.site());
+}
 
 std::string edit_summary(const Edit& edit) {
   if (edit.kind == EditKind::skipped) return skip_summary(edit);
@@ -89,8 +101,9 @@ void add_reason(Finding& finding, const Edit& edit) {
       break;
     case Reason::habit:
       finding.evidence.push_back(fmt::format("By the order of the earlier calls, the {} was due.",
-                                             call_text(edit.peer())));
+                                             call_text(edit, edit.peer())));
       break;
+    case Reason::setting:  // Told with whatever else differs.
     case Reason::majority:
     case Reason::novelty:
       break;
@@ -105,7 +118,7 @@ void add_drift(Finding& finding, const Edit& edit) {
     sentence +=
         fmt::format(" By now {} made {} from {} than {}.", edit.maker.ranks.text(),
                     counted(edit.surplus, fmt::format("more {} call", name_of(edit.operation))),
-                    place_of(edit.site), edit.lacker.ranks.text());
+                    place_of(shown_site(edit)), edit.lacker.ranks.text());
   }
   finding.evidence.push_back(std::move(sentence));
 }

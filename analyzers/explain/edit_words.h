@@ -6,6 +6,9 @@
 
 namespace ddpdiag {
 
+// The edited call's site, without the lines of a helper that other calls go through too.
+Stack shown_site(const Edit& edit);
+
 // "rank 1 skipped the all_gather at train.py:40, which it had made 7 times before."
 std::string edit_summary(const Edit& edit);
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "analyzers/explain/call_origin.h"
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
+#include "analyzers/model/shape.h"
 #include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
@@ -64,8 +66,7 @@ void add_lines(Finding& finding, const Member& member, const Stack& stack, std::
 
 std::string arguments_of(const Group& group, const Operation& op) {
   if (op.kind == OpKind::barrier || op.kind == OpKind::monitored_barrier) return {};
-  std::string text = op.count >= 0 ? with_commas(op.count) : "";
-  if (op.type != DataType::unknown) text += (text.empty() ? "" : " x ") + name_of(op.type);
+  std::string text = tensor_text(op, group.size);
   const auto append = [&](std::string_view part) {
     text += fmt::format("{}{}", text.empty() ? "" : ", ", part);
   };
@@ -102,9 +103,12 @@ std::string describe(const WaitEdge& need) {
 std::vector<AlikeNeeds> join_alike(const std::vector<WaitEdge>& needs) {
   std::vector<AlikeNeeds> joined;
   std::map<std::pair<const Group*, std::string>, std::size_t> index;
+  std::map<const void*, std::string> origins;  // Ranks that behave alike share their sites.
   for (const WaitEdge& need : needs) {
+    const auto [origin, is_new_site] = origins.try_emplace(need.site().identity());
+    if (is_new_site) origin->second = origin_key(need.site());
     const auto [entry, is_new] =
-        index.try_emplace({need.group, describe(need) + place_of(need.site())}, joined.size());
+        index.try_emplace({need.group, describe(need) + origin->second}, joined.size());
     if (is_new) joined.push_back({.need = &need});
     AlikeNeeds& alike = joined[entry->second];
     alike.ranks.insert(need.member->rank);
@@ -121,10 +125,17 @@ void add_waiters(Finding& finding, const JobFacts& facts) {
                                [&](Rank rank) { return alike.awaited.contains(rank); });
   });
   for (const auto& [ranks, awaited, need] : all) {
-    finding.rows.push_back({ranks, describe(*need),
-                            awaited.empty() ? "" : "waits for " + awaited.text(),
-                            locate(*need->member, need->site())});
-    add_lines(finding, *need->member, need->site(), 1);
+    const Member& member = *need->member;
+    const WaitEdge* other = need == all.front().need ? all.back().need : all.front().need;
+    const Stack shown = past_helpers(need->site(), member.trace(), other->site());
+    finding.rows.push_back(
+        {.ranks = ranks,
+         .action = describe(*need),
+         .arguments = awaited.empty() ? "" : "waits for " + awaited.text(),
+         .location = locate(member, shown),
+         .within = origin_of_call(facts.job, member, ranks, need->call, need->site())});
+    add_lines(finding, member, shown, 1);
+    add_lines(finding, member, need->site(), 1);
   }
   finding.victims = facts.graph.waiting.without(finding.culprits);
 }

@@ -1,5 +1,6 @@
 #include "analyzers/explain/loop_words.h"
 
+#include "analyzers/evidence/own_numbers.h"
 #include "analyzers/program/control_flow.h"
 #include "analyzers/program/expression.h"
 
@@ -8,11 +9,12 @@ namespace {
 
 constexpr std::size_t max_exits_shown = 2;
 
-// Returns "a = 1, len(b) = 0".
+// Returns "a = 1, len(b) = 0", without what the finding has told already.
 std::string add_own_values(Finding& finding, const Member& member,
                            const std::map<std::string, std::string>& values) {
   std::string text;
   for (const auto& [name, value] : values) {
+    if (std::ranges::count(finding.values, name, &RankValue::name) > 0) continue;
     finding.values.push_back({name, {member.rank}, value});
     text += fmt::format("{}{} = {}", text.empty() ? "" : ", ", name, value);
   }
@@ -52,13 +54,9 @@ std::string what_ends(const Member& member, const PollingLoop& loop) {
   return fmt::format("{} has yet to take its exit at {}", start, short_place(loop.exits.front()));
 }
 
-void add_sample(Finding& finding, const AwaitedRank& awaited) {
-  const Member& member = *awaited.member;
-  const std::string values =
-      add_own_values(finding, member, sample_of(member, awaited.chain.back()));
-  if (!values.empty())
-    finding.evidence.push_back(
-        fmt::format("The dataset's `__getitem__` was called with {}.", values));
+std::string add_numbers(Finding& finding, const Member& member, const Link& link) {
+  const std::string values = add_own_values(finding, member, numbers_of(member, link));
+  return values.empty() ? "" : ", with " + values;
 }
 
 }  // namespace ddpdiag

@@ -12,6 +12,7 @@ void add_polling_loop(Finding& finding, const Member& member, const PollingLoop&
 // "the loop at train.py:29 goes on while `not ready`", to begin a fix.
 std::string what_ends(const Member& member, const PollingLoop& loop);
 
-void add_sample(Finding& finding, const AwaitedRank& awaited);
+// Adds what the link works on to the values, and returns ", with index = 77", or nothing.
+std::string add_numbers(Finding& finding, const Member& member, const Link& link);
 
 }  // namespace ddpdiag

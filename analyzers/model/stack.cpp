@@ -31,7 +31,8 @@ bool is_runtime(const Frame& frame) {
   }
   const bool standard_library =
       (holds(file, "/lib/python3") || holds(file, "/lib64/python3")) && !is_installed(file);
-  const bool generated = file.starts_with('<') && file != "<string>" && file != "<stdin>";
+  const bool generated = file.starts_with('<') && file != "<string>" && file != "<stdin>" &&
+                         !file.starts_with("<ipython-input-");
   return standard_library || generated || is_pytorch(file);
 }
 

@@ -28,26 +28,26 @@ using ddpdiag::inject::RowCounts;
 #define BACKEND_CALLS(X, Class) \
   X(Class, allreduce,           (Tensors& t, const AllreduceOptions& o), (t, o), all_reduce, .of_first(t).by(o.reduction).within(o.timeout)) \
   X(Class, allreduce_sparse,    (Tensors& t, const AllreduceOptions& o), (t, o), all_reduce, .of_first(t).by(o.reduction).within(o.timeout)) \
-  X(Class, allreduce_coalesced, (Tensors& t, const AllreduceCoalescedOptions& o), (t, o), all_reduce, .of(t).by(o.reduction).within(o.timeout)) \
+  X(Class, allreduce_coalesced, (Tensors& t, const AllreduceCoalescedOptions& o), (t, o), all_reduce, .of(t).passing(t).by(o.reduction).within(o.timeout)) \
   X(Class, broadcast,           (Tensors& t, const BroadcastOptions& o), (t, o), broadcast, .of_first(t).at(o.root).within(o.timeout)) \
   X(Class, reduce,              (Tensors& t, const ReduceOptions& o), (t, o), reduce, .of_first(t).by(o.reduction).at(o.root).within(o.timeout)) \
-  X(Class, allgather,           (TensorLists& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).gathering(in, out).within(o.timeout)) \
-  X(Class, allgather_coalesced, (TensorLists& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
-  X(Class, _allgather_base,     (Tensor& out, Tensor& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
-  X(Class, all_gather_single,   (Tensor& out, Tensor& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
-  X(Class, allgather_into_tensor_coalesced, (Tensors& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
-  X(Class, all_gather_single_coalesced,     (Tensors& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).within(o.timeout)) \
+  X(Class, allgather,           (TensorLists& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).passing(in).gathering(in, out).within(o.timeout)) \
+  X(Class, allgather_coalesced, (TensorLists& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).passing(in).within(o.timeout)) \
+  X(Class, _allgather_base,     (Tensor& out, Tensor& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).passing(in).within(o.timeout)) \
+  X(Class, all_gather_single,   (Tensor& out, Tensor& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).passing(in).within(o.timeout)) \
+  X(Class, allgather_into_tensor_coalesced, (Tensors& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).passing(in).within(o.timeout)) \
+  X(Class, all_gather_single_coalesced,     (Tensors& out, Tensors& in, const AllgatherOptions& o), (out, in, o), all_gather, .of(out).passing(in).within(o.timeout)) \
   X(Class, gather,              (TensorLists& out, Tensors& in, const GatherOptions& o), (out, in, o), gather, .of_first(in).at(o.root).within(o.timeout)) \
-  X(Class, gather_single,       (Tensor& out, Tensor& in, const GatherOptions& o), (out, in, o), gather, .of(in).at(o.root).within(o.timeout)) \
+  X(Class, gather_single,       (Tensor& out, Tensor& in, const GatherOptions& o), (out, in, o), gather, .of(in).passing(in).at(o.root).within(o.timeout)) \
   X(Class, scatter,             (Tensors& out, TensorLists& in, const ScatterOptions& o), (out, in, o), scatter, .of_first(out).at(o.root).within(o.timeout)) \
   X(Class, reduce_scatter,        (Tensors& out, TensorLists& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).scattering(in, out).by(o.reduction).within(o.timeout)) \
-  X(Class, _reduce_scatter_base,  (Tensor& out, Tensor& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction).within(o.timeout)) \
-  X(Class, reduce_scatter_single, (Tensor& out, Tensor& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction).within(o.timeout)) \
-  X(Class, reduce_scatter_tensor_coalesced, (Tensors& out, Tensors& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction).within(o.timeout)) \
-  X(Class, reduce_scatter_single_coalesced, (Tensors& out, Tensors& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).by(o.reduction).within(o.timeout)) \
+  X(Class, _reduce_scatter_base,  (Tensor& out, Tensor& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).passing(in).by(o.reduction).within(o.timeout)) \
+  X(Class, reduce_scatter_single, (Tensor& out, Tensor& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).passing(in).by(o.reduction).within(o.timeout)) \
+  X(Class, reduce_scatter_tensor_coalesced, (Tensors& out, Tensors& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).passing(in).by(o.reduction).within(o.timeout)) \
+  X(Class, reduce_scatter_single_coalesced, (Tensors& out, Tensors& in, const ReduceScatterOptions& o), (out, in, o), reduce_scatter, .of(in).passing(in).by(o.reduction).within(o.timeout)) \
   X(Class, alltoall,          (Tensors& out, Tensors& in, const AllToAllOptions& o), (out, in, o), all_to_all, .of(in).exchanging({in}, {out}).within(o.timeout)) \
-  X(Class, alltoall_base,     (Tensor& out, Tensor& in, RowCounts& a, RowCounts& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).exchanging({{&in, 1}, &b}, {{&out, 1}, &a}).within(o.timeout)) \
-  X(Class, all_to_all_single, (Tensor& out, Tensor& in, RowCounts& a, RowCounts& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).exchanging({{&in, 1}, &b}, {{&out, 1}, &a}).within(o.timeout)) \
+  X(Class, alltoall_base,     (Tensor& out, Tensor& in, RowCounts& a, RowCounts& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).passing(in).exchanging({{&in, 1}, &b}, {{&out, 1}, &a}).within(o.timeout)) \
+  X(Class, all_to_all_single, (Tensor& out, Tensor& in, RowCounts& a, RowCounts& b, const AllToAllOptions& o), (out, in, a, b, o), all_to_all, .of(in).passing(in).exchanging({{&in, 1}, &b}, {{&out, 1}, &a}).within(o.timeout)) \
   X(Class, barrier,       (const BarrierOptions& o), (o), barrier, .within(o.timeout)) \
   X(Class, send,          (Tensors& t, int peer, int tag), (t, peer, tag), send, .of_first(t).at(peer, Class::has_tags ? tag : 0).routed_if(Class::has_pairs)) \
   X(Class, recv,          (Tensors& t, int peer, int tag), (t, peer, tag), recv, .of_first(t).at(peer, Class::has_tags ? tag : 0).routed_if(Class::has_pairs)) \

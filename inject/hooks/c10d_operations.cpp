@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "inject/hooks/hook.h"
+#include "inject/shared/packed_shape.h"
 
 namespace ddpdiag::inject {
 namespace {
@@ -30,6 +31,8 @@ class TensorField {
 
 constinit TensorField<std::int64_t> numel{"aoti_torch_get_numel"};
 constinit TensorField<std::int32_t> dtype{"aoti_torch_get_dtype"};
+constinit TensorField<std::int64_t> dimensions{"aoti_torch_get_dim"};
+constinit TensorField<std::int64_t*> sizes{"aoti_torch_get_sizes"};
 
 std::int64_t count_of(const at::Tensor& tensor) {
   std::int64_t count = 0;
@@ -99,6 +102,17 @@ Described& Described::of(std::span<const at::Tensor> tensors) noexcept {
 
 Described& Described::of(const TensorLists& lists) noexcept {
   for (const Tensors& tensors : lists) of(tensors);
+  return *this;
+}
+
+Described& Described::passing(const at::Tensor& tensor) noexcept {
+  std::int64_t count = 0;
+  std::int64_t* first = nullptr;
+  if (!dimensions.read(tensor, count) || count < 2 || !sizes.read(tensor, first)) return *this;
+  const std::span<const std::int64_t> all{first, static_cast<std::size_t>(count)};
+  shape = pack_shape(all);
+  shape_elements = 1;
+  for (const std::int64_t size : all) shape_elements *= size;
   return *this;
 }
 

@@ -32,7 +32,9 @@ struct Described {
   std::int64_t timeout = 0;  // Its own, in milliseconds, if positive.
   Shares sent;               // These two only if it is ragged.
   Shares expected;
-  bool is_routed = false;  // The backend chooses between communicators for it.
+  bool is_routed = false;   // The backend chooses between communicators for it.
+  std::uint32_t shape = 0;  // Packed, of a tensor with that many elements.
+  std::uint64_t shape_elements = 0;
 
   explicit Described(ring::Kind kind) noexcept { op.kind = kind; }
 
@@ -43,7 +45,18 @@ struct Described {
 
   // A method that is given one tensor for each local device works on the first.
   Described& of_first(const Tensors& tensors) noexcept {
-    return tensors.empty() ? *this : of(tensors.front());
+    return tensors.empty() ? *this : of(tensors.front()).passing(tensors.front());
+  }
+
+  // The tensor that is this rank's part in the call.
+  Described& passing(const at::Tensor& tensor) noexcept;
+  Described& passing(const Tensors& tensors) noexcept {
+    return tensors.size() == 1 ? passing(tensors.front()) : *this;
+  }
+  // 0 unless the count gives that tensor's elements, without which the shape cannot be unpacked.
+  [[nodiscard]] std::uint32_t shape_in(int group_size) const noexcept {
+    const int parts = op.kind == ring::Kind::all_gather ? group_size : 1;
+    return shape_elements * parts == static_cast<std::uint64_t>(op.count) ? shape : 0;
   }
 
   // For all_to_all, whose total then differs from rank to rank.

@@ -117,6 +117,7 @@ void note_store_of_world(Recorder& recorder, const NewGroup& world) {
   ThreadState& thread = this_thread();
   expect_call(*recorder_, group);
   NewCall call{described.op, described.tag, current_site(*recorder_), thread.model};
+  call.shape = described.shape_in(group.size);
   if (call.op.peer >= group.size) call.op.peer = -1;
   if (backend.has_short_timeout()) call.op.flags |= ring::timed;
   const std::uint32_t timeout =

@@ -35,7 +35,7 @@ bool is_stale(const ring::File& file, const ring::Count& count, std::uint64_t ke
     if (holder != 0) store(count.count, 0);
     count.site = transfer ? 0 : call.site;
     count.peer = call.op.peer;
-    count.tag = call.tag_or_step;
+    count.tag = tag_or_step_of(call);
     count.kind = call.op.kind;
     store(count.group_serial, load(file.groups[call.group].serial));
     return &count;
@@ -47,7 +47,7 @@ bool is_stale(const ring::File& file, const ring::Count& count, std::uint64_t ke
 // The count of the call's site, or of its channel. Null when the table is crowded.
 ring::Count* count_for(Recorder& recorder, const ring::Group& group, const ring::Call& call) {
   const bool transfer = ring::is_transfer(call.op.kind);
-  const std::uint64_t subject = transfer ? mix(call.op.peer, call.tag_or_step) : call.site;
+  const std::uint64_t subject = transfer ? mix(call.op.peer, tag_or_step_of(call)) : call.site;
   const std::uint64_t serial = load(group.serial);
   const std::uint64_t hash = mix(serial << 8 | static_cast<std::uint8_t>(call.op.kind), subject);
   const std::uint64_t key = (hash | 1) * ring::group_capacity + call.group;
@@ -140,7 +140,9 @@ CallNumber begin_call(Recorder& recorder, ring::Group& group, const NewCall& cal
   slot.op = call.op;
   slot.site = call.site;
   slot.tid = thread.tid;
-  slot.tag_or_step = tag_or_step;
+  const bool is_shaped = call.shape != 0 && tag_or_step == 0;
+  if (is_shaped) slot.op.flags |= ring::shaped;
+  slot.tag_or_step = is_shaped ? static_cast<std::int32_t>(call.shape) : tag_or_step;
   slot.group = group_index;
   slot.model = call.model.ordinal;
   slot.seq = seq;
@@ -202,9 +204,9 @@ void withdraw_call(Recorder& recorder, CallNumber number) noexcept {
 void note_route(Recorder& recorder, unsigned flags) noexcept {
   const C10dContext& c10d = this_thread().c10d;
   ring::Call* call = c10d.route != 0 ? pending_call(recorder, c10d.call) : nullptr;
+  constexpr unsigned kept = ring::timed | ring::ragged | ring::shaped;
   if (call != nullptr)
-    store(call->op.flags,
-          static_cast<std::uint8_t>((call->op.flags & (ring::timed | ring::ragged)) | flags));
+    store(call->op.flags, static_cast<std::uint8_t>((call->op.flags & kept) | flags));
 }
 
 void bind_work(Recorder& recorder, const void* work, CallNumber number) noexcept {

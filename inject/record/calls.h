@@ -20,6 +20,7 @@ struct NewCall {
   ring::Site site = 0;
   ModelTag model;
   bool awaits_peer = false;  // A transfer whose peer is told later, to assign_peer.
+  std::uint32_t shape = 0;   // Packed.
 };
 
 // The program has pushed the ring out of the cache since the last call. This fetches what

@@ -42,9 +42,13 @@ void capture_call(Recorder& recorder, std::uint32_t capture, CallNumber number) 
   const ring::Call* call = pending_call(recorder, number);
   if (call == nullptr) return;
   const std::uint64_t index = add(recorder.graphs.call_count, 1) - 1;
-  const int tag = ring::is_transfer(call->op.kind) ? call->tag_or_step : 0;
+  NewCall again{call->op, ring::is_transfer(call->op.kind) ? tag_or_step_of(*call) : 0, call->site};
+  if ((again.op.flags & ring::shaped) != 0) {
+    again.op.flags ^= ring::shaped;
+    again.shape = static_cast<std::uint32_t>(call->tag_or_step);
+  }
   recorder.graphs.calls[index % GraphTables::capacity] = {
-      capture, GroupRef::to(&recorder.file->groups[call->group]), {call->op, tag, call->site}};
+      capture, GroupRef::to(&recorder.file->groups[call->group]), again};
 }
 
 [[gnu::noinline]] void note_graph_copied(Recorder& recorder, const void* graph,

@@ -74,6 +74,7 @@ enum CallFlag : std::uint8_t {
   on_pair_communicator = 1 << 2,
   makes_communicator = 1 << 3,
   ragged = 1 << 4,  // Its size may differ from peer to peer.
+  shaped = 1 << 5,  // It has neither tag nor step, and holds a packed shape in their place.
 };
 
 // Negative fields are unknown or do not apply.
@@ -120,6 +121,10 @@ struct alignas(64) Call {
   std::uint16_t model;
 };
 static_assert(sizeof(Call) == 64 && sizeof(Launch) == 8);
+
+constexpr std::int32_t tag_or_step_of(const Call& call) {
+  return (call.op.flags & shaped) != 0 ? 0 : call.tag_or_step;
+}
 
 // In seconds, for the call in the slot of the same index.
 struct Timing {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "tool/collect/memory/access.h"
 #include "tool/collect/memory/symbol_finder.h"
@@ -51,8 +52,9 @@ std::optional<std::int64_t> read_variable(const PythonHeap& heap, const Frame& c
 }
 
 PythonThreadStates read_python(Process& process, Target& target, const PythonHeap& heap,
-                               SymbolFinder& finder) {
+                               SymbolFinder& finder, Cells& cells) {
   InterpreterState state = read_interpreter_state(heap);
+  cells.merge(state.cells);
   process.python_version = state.python_version;
   if (!state.torch_version.empty()) process.torch_version = state.torch_version;
   for (const auto& [name, value] : state.environment) process.environment[name] = value;
@@ -81,6 +83,7 @@ PythonThreadStates read_python(Process& process, Target& target, const PythonHea
 
 struct PythonReader::Cache {
   SymbolFinder finder;
+  Cells cells;
   std::map<int, std::pair<cpython::Runtime, PythonThreadStates>>
       unasked;  // By pid, until read_values().
 };
@@ -103,7 +106,7 @@ StackRereader PythonReader::read(Process& process, Target& target) {
   StackRereader rereader;
   if (runtime) {
     PythonThreadStates states =
-        read_python(process, target, PythonHeap{memory, *runtime}, cache_->finder);
+        read_python(process, target, PythonHeap{memory, *runtime}, cache_->finder, cache_->cells);
     cache_->unasked.insert_or_assign(process.pid, std::pair{*runtime, states});
     rereader = [&target, known = *runtime, states = std::move(states)](int tid) {
       const auto thread = states.find(tid);
@@ -121,6 +124,8 @@ StackRereader PythonReader::read(Process& process, Target& target) {
   }
   return rereader;
 }
+
+Cells PythonReader::take_cells() { return std::exchange(cache_->cells, {}); }
 
 void PythonReader::read_values(Process& process, Target& target, std::span<const CallPath> paths,
                                const ProgramOf& program_of) {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "tool/collect/memory/target.h"
+#include "tool/collect/python/cells.h"
 #include "tool/collect/python/condition_values.h"
 
 namespace ddpdiag {
@@ -24,6 +25,9 @@ class PythonReader {
   // os.environ to `environment`. If the process has no trace, it fills `trace` and `idle` from
   // PyTorch's Flight Recorder. What fails becomes a gap.
   StackRereader read(Process& process, Target& target);
+
+  // The notebooks' cells of the processes that were read since the last call.
+  Cells take_cells();
 
   // Fills `values`, for a process that was just read: see python/condition_values.h.
   void read_values(Process& process, Target& target, std::span<const CallPath> paths,

@@ -7,6 +7,7 @@
 namespace ddpdiag {
 
 void Readers::add_values(std::span<const Subject> subjects) {
+  sources.learn_cells(python.take_cells());
   std::vector<CallPath> present;
   for (const Subject& subject : subjects) add_present_paths(*subject.process, present);
   for (const Subject& subject : subjects) {

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "analyzers/program/control_flow.h"
+#include "inject/shared/fnv.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/python/telling_locals.h"
 #include "tool/system/clock.h"
@@ -80,8 +81,28 @@ bool SourceReader::has_changed(const Reading& reading, const Process& process) c
   return reading.changed_at > (ended_ ? ended_->ran_by : process.started_at) + clock_slack;
 }
 
+void SourceReader::Reading::parse(std::string_view name, std::string_view text) {
+  constexpr std::uint32_t digests = 4093;
+  source = std::make_unique<SourceFile>(name, text);
+  if (is_python_file(name)) program = std::make_unique<ReadProgram>(source->outline());
+  digest = fnv_hash(text) % digests;
+}
+
+void SourceReader::learn_cells(Cells cells) {
+  for (auto& [name, cell] : cells) {
+    if (bytes_of_cells_ >= max_total_bytes || cells_.contains(name)) continue;
+    bytes_of_cells_ += name.size() + cell.text.size();
+    cells_.emplace(name, std::move(cell));
+  }
+}
+
 const SourceReader::Reading& SourceReader::file(const Process& process, const Frame& frame) {
   static const Reading none;
+  if (const Cell* cell = find_cell(cells_, frame.file)) {
+    const auto [parsed, is_new] = parsed_cells_.try_emplace(cell);
+    if (is_new) parsed->second.parse("cell.py", cell->text);
+    return parsed->second;
+  }
   const std::string path =
       frame.file.starts_with('/') ? frame.file : process.directory + '/' + frame.file;
   if (const auto known = files_.find(path);
@@ -104,9 +125,7 @@ const SourceReader::Reading& SourceReader::file(const Process& process, const Fr
     return reading;
   }
   bytes_read_ += text->size();
-  reading.source = std::make_unique<SourceFile>(path, *text);
-  if (is_python_file(path))
-    reading.program = std::make_unique<ReadProgram>(reading.source->outline());
+  reading.parse(path, *text);
   reading.changed_at = ended_ ? static_cast<Seconds>(*changed)
                               : reading.read_at - std::difftime(std::time(nullptr), *changed);
   return reading;
@@ -118,6 +137,7 @@ ReadProgram* SourceReader::program_of(const Process& process, const Frame& frame
 }
 
 void SourceReader::add_lines(Process& process, Sources& sources) {
+  name_cells(process, cells_);
   std::set<std::pair<std::string, int>> done;
   for (const Frame& frame : frames_of_interest(process)) {
     if (!done.emplace(frame.file, frame.line).second) continue;
@@ -135,6 +155,7 @@ void SourceReader::add_lines(Process& process, Sources& sources) {
       sources.lines.erase(frame.file);
     } else {
       sources.outlines[frame.file] = reading.source->statements();
+      sources.digests[frame.file] = reading.digest;
     }
   }
   for (Thread& thread : process.threads) {

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "analyzers/model/snapshot.h"
+#include "tool/collect/python/cells.h"
 #include "tool/collect/python/condition_values.h"
 #include "tool/collect/source_file.h"
 
@@ -26,6 +27,10 @@ class SourceReader {
  public:
   explicit SourceReader(std::optional<EndedJob> ended = {}) : ended_{std::move(ended)} {}
 
+  // A rank that is gone, or was spawned, has its cells' text only in another process.
+  void learn_cells(Cells cells);
+
+  // Frames in a notebook's cell get its name: see name_cells().
   // A file that changed after the process started is left out, and becomes a gap. Of the numbers
   // in the user's frames, only the usual counters and the variables of their loops stay.
   void add_lines(Process& process, Sources& sources);
@@ -39,6 +44,9 @@ class SourceReader {
     std::unique_ptr<ReadProgram> program;
     Seconds read_at = 0;
     Seconds changed_at = 0;
+    std::uint32_t digest = 0;
+
+    void parse(std::string_view name, std::string_view text);
   };
 
   const Reading& file(const Process& process, const Frame& frame);
@@ -47,6 +55,9 @@ class SourceReader {
 
   std::optional<EndedJob> ended_;
   std::map<std::string, Reading> files_;
+  Cells cells_;
+  std::map<const Cell*, Reading> parsed_cells_;
+  std::size_t bytes_of_cells_ = 0;
   std::size_t bytes_read_ = 0;
   int timeouts_ = 0;
 };

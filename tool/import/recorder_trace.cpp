@@ -88,6 +88,14 @@ std::int64_t count_of(OpKind kind, const RecorderEntry& entry) {
   }
 }
 
+// 0 unless the count gives that tensor's elements.
+std::uint32_t shape_of(OpKind kind, const RecorderEntry& entry) {
+  const bool receives = kind == OpKind::recv || kind == OpKind::scatter;
+  const auto& counts = receives ? entry.output_counts : entry.input_counts;
+  if (counts.size() != 1 || count_of(kind, entry) < 0) return 0;
+  return receives ? entry.output_shape : entry.input_shape;
+}
+
 // Only Gloo retires an entry just when it ends, and before 2.15 it never marks one completed.
 // Others also retire what timed out, or what they cannot watch.
 CallState state_of(const RecorderEntry& entry) {
@@ -129,10 +137,11 @@ class TraceBuilder {
       add_transfer(end, entry, call);
     } else if (function_of(entry) == "coalesced" && end.batch_open &&
                entry.p2p_seq_id == end.batch_id) {
-      // ProcessGroupNCCL retires only this entry, which closes a batch.
+      // ProcessGroupNCCL retires and times only this entry, which closes a batch.
       std::vector<Call>& transfers = end.communicator.transfers.edit();
       for (std::size_t index = end.batch_start; index < transfers.size(); ++index) {
         transfers[index].state = call.state;
+        if (entry.duration > 0) starts_[transfers[index].order - 1].duration = entry.duration;
       }
     } else {
       add_collective(end.communicator, entry.collective_seq_id, call);
@@ -198,7 +207,8 @@ class TraceBuilder {
       End& end = ends_[recent];
       const Communicator& known = end.communicator;
       if (end.pg_id == entry.pg_id && known.state != CommunicatorState::closed &&
-          known.name == entry.group_name && known.description == entry.group_description &&
+          known.name == entry.group_name &&
+          (entry.group_description.empty() || known.description == entry.group_description) &&
           known.backend == backend_of(entry))
         return end;
     }
@@ -223,7 +233,7 @@ class TraceBuilder {
       *end = std::move(next);
     }
     end->pg_id = entry.pg_id;
-    end->communicator.description = entry.group_description;
+    if (!entry.group_description.empty()) end->communicator.description = entry.group_description;
     if (entry.group_description == "default_pg") {
       end->communicator.is_world = true;
       end->communicator.members.clear();
@@ -242,6 +252,7 @@ class TraceBuilder {
                                   ? static_cast<int>(own - group.members.begin())
                                   : group.own_rank;
     communicator.is_world = group.is_world;
+    communicator.description = group.description;
     communicator.size = static_cast<int>(group.members.size());
     if (group.is_listed && !group.is_world) {
       communicator.members = group.members;
@@ -370,7 +381,8 @@ Operation recorded_operation(const RecorderEntry& entry, const Stack& site) {
   return {.kind = kind,
           .type = kind == OpKind::unknown ? DataType::unknown : entry.type,
           .count = count_of(kind, entry),
-          .peer = peer_of(function_of(entry))};
+          .peer = peer_of(function_of(entry)),
+          .shape = shape_of(kind, entry)};
 }
 
 Trace recorder_trace(const RecorderContents& contents) {

@@ -23,6 +23,8 @@ struct RecorderEntry {
   std::string profiling_name;              // "nccl:all_reduce", "gloo:send 0->1".
   std::vector<std::int64_t> input_counts;  // The elements of each tensor: see element_count.
   std::vector<std::int64_t> output_counts;
+  std::uint32_t input_shape = 0;  // Packed, of the last tensor.
+  std::uint32_t output_shape = 0;
   DataType type = DataType::unknown;  // Of the first input, or else of the first output.
   Seconds time = 0;
   Seconds duration = 0;  // 0 when unknown.
@@ -41,6 +43,7 @@ struct RecorderGroup {
   // These get a communicator even if they made no call.
   std::vector<std::string> backends;
   bool destroyed = false;
+  std::string description;
   // Only of a living process.
   bool is_listed = true;  // Otherwise `members` only shows its size.
   int own_rank = -1;

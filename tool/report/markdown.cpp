@@ -34,10 +34,12 @@ std::string finding_section(std::string_view cause, const Finding& finding) {
     out += "| Ranks | Doing | With | Where |\n|---|---|---|---|\n";
     for (const Row& row : finding.rows) {
       const std::string values = values_beside(finding, row);
-      out += fmt::format("| {}{} | {} | {} | {} |\n", row.ranks.ranges(),
-                         values.empty() ? "" : ", with " + code(values),
-                         escape_markdown(row.action), escape_markdown(row.arguments),
-                         row.location ? code(short_place(*row.location)) : "");
+      const std::string place = place_text(row);
+      out +=
+          fmt::format("| {}{}{} | {} | {} | {} |\n", row.ranks.ranges(),
+                      row.shared.empty() ? "" : " (" + escape_markdown(row.shared) + ")",
+                      values.empty() ? "" : ", with " + code(values), escape_markdown(row.action),
+                      escape_markdown(row.arguments), place.empty() ? "" : code(place));
     }
     out += '\n';
   }

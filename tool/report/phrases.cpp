@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "analyzers/model/shape.h"
 #include "analyzers/model/words.h"
 #include "tool/report/fork_phrases.h"
 
@@ -56,17 +57,28 @@ std::string owner_of(const Location& location) {
   return location.owner.empty() ? fmt::format("rank {}", location.rank) : location.owner;
 }
 
+std::string ranks_text(const Row& row) {
+  return row.shared.empty() ? row.ranks.text()
+                            : fmt::format("{} ({})", row.ranks.text(), row.shared);
+}
+
+std::string place_text(const Row& row) {
+  std::string place = row.location ? short_place(*row.location) : "";
+  if (row.within.empty()) return place;
+  return fmt::format("in {}{}{}", row.within, place.empty() ? "" : ", ", place);
+}
+
 std::vector<std::string> finding_lines(const Finding& finding) {
   std::vector<std::string> lines{fmt::format("{}: {}", name_of(finding.cause), finding.summary)};
   if (!finding.heading.empty()) lines.push_back(finding.heading);
   if (finding.fork) lines.push_back(parted_at(finding) + "  " + finding.fork->source);
   for (const Row& row : finding.rows) {
-    std::string line = "  " + row.ranks.text();
+    std::string line = "  " + ranks_text(row);
     if (const std::string values = values_beside(finding, row); !values.empty())
       line += "  " + values;
     line += "  " + row.action;
     if (!row.arguments.empty()) line += "  " + row.arguments;
-    if (row.location) line += "  " + short_place(*row.location);
+    if (const std::string place = place_text(row); !place.empty()) line += "  " + place;
     lines.push_back(line);
   }
   lines.insert(lines.end(), finding.evidence.begin(), finding.evidence.end());
@@ -78,13 +90,11 @@ std::vector<std::string> finding_lines(const Finding& finding) {
   return lines;
 }
 
-std::string operation_text(const Operation& operation) {
-  std::string text{name_of(operation.kind)};
-  if (operation.count > 0 && operation.kind != OpKind::barrier) {
-    text += " " + with_commas(operation.count);
-    text += operation.type == DataType::unknown ? " elements" : " x " + name_of(operation.type);
-  }
-  return text;
+std::string operation_text(const Operation& operation, int group_size) {
+  const std::string name{name_of(operation.kind)};
+  if (operation.count <= 0 || operation.kind == OpKind::barrier) return name;
+  return fmt::format("{} {}{}", name, tensor_text(operation, group_size),
+                     operation.type == DataType::unknown ? " elements" : "");
 }
 
 std::string call_place(const Trace& trace, const Call& call) {

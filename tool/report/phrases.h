@@ -33,11 +33,16 @@ std::string short_place(const Location& location);
 // "rank 1", or the process that the rank waits for.
 std::string owner_of(const Location& location);
 
+// "ranks 2-3 (stage 1)".
+std::string ranks_text(const Row& row);
+// "in temporal.1 (SyncBatchNorm), train.py:40", or what is known of that.
+std::string place_text(const Row& row);
+
 // The finding in full, a line at a time.
 std::vector<std::string> finding_lines(const Finding& finding);
 
-// "all_reduce 2,359,808 x float32".
-std::string operation_text(const Operation& operation);
+// "all_reduce 2,359,808 x float32", "all_gather [4, 6] x int64".
+std::string operation_text(const Operation& operation, int group_size = 0);
 
 // The innermost of the user's frames at a call's site, as "train.py:61"; empty if there is none.
 std::string call_place(const Trace& trace, const Call& call);

@@ -189,14 +189,25 @@ class ConditionReader {
             gates_of(program->outline, line_within_while(program->outline, path[depth].line));
       for (const Gate& gate : gates->second)
         add(finder, place_on(path, depth, gate.line()), gate.variables(), &gate);
-      // Which sample a dataset is working on.
-      const SourceStatement* function = program->outline.function_at(path[depth].line);
-      if (path[depth].function != "__getitem__" || function == nullptr || depth > *live_depth)
-        continue;
-      const Signature signature = signature_of(program->outline, *function);
-      if (signature.parameters.size() == 2)
-        add(finder, place_on(path, depth, function->first),
-            {parse_expression(signature.parameters[1])}, nullptr);
+    }
+  }
+
+  // What a thread is working on: which sample, shard or input.
+  void add_arguments(const LivePath& thread) {
+    constexpr std::size_t innermost = 2;
+    const CallPath& path = thread.path;
+    const VariableFinder finder{heap_, path, thread, path.size() - 1, program_of_};
+    for (std::size_t depth = 0; depth < path.size(); ++depth) {
+      if (depth + innermost < path.size() && path[depth].function != "__getitem__") continue;
+      const ReadProgram* program = program_of_(path[depth]);
+      const SourceStatement* function =
+          program != nullptr ? program->outline.function_at(path[depth].line) : nullptr;
+      if (function == nullptr) continue;
+      std::vector<Expression> parameters;
+      for (const std::string& name : signature_of(program->outline, *function).parameters) {
+        if (name != "self") parameters.push_back(parse_expression(name));
+      }
+      add(finder, place_on(path, depth, function->first), std::move(parameters), nullptr);
     }
   }
 
@@ -252,6 +263,7 @@ std::vector<ConditionValues> read_condition_values(const PythonHeap& heap,
                                                    const ProgramOf& program_of) {
   ConditionReader reader{heap, threads, program_of};
   for (const LivePath& thread : threads) reader.add(thread.path);
+  for (const LivePath& thread : threads) reader.add_arguments(thread);
   for (const CallPath& path : paths) reader.add(path);
   return reader.take();
 }

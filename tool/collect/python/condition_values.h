@@ -32,7 +32,8 @@ struct LivePath {
 // `stack` is what `frames` are known as. Both are innermost first.
 LivePath live_path_of(const Stack& stack, std::span<const cpython::CodeFrame> frames);
 
-// For the gates on the threads' own paths, and then on `paths`.
+// For the gates on the threads' own paths, the arguments of their innermost functions, and then the
+// gates on `paths`.
 std::vector<ConditionValues> read_condition_values(const PythonHeap& heap,
                                                    const std::vector<LivePath>& threads,
                                                    std::span<const CallPath> paths,

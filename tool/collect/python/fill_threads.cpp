@@ -42,6 +42,7 @@ PythonThreadStates fill_threads(Process& process, std::vector<PythonThread> thre
     if (!thread->python.empty()) continue;
     thread->python = std::move(*found.stack);
     thread->python_name = found.objects.name;
+    thread->model_place = std::move(found.model_place);
     thread->joins = joined_thread(found.objects, threads, ids);
     if (found.exception) thread->exception = std::move(found.exception);
     states[tid] = found.state;

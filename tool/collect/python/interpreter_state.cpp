@@ -5,6 +5,7 @@
 #include "inject/shared/environment.h"
 #include "tool/bundle/known_secrets.h"
 #include "tool/collect/python/exceptions.h"
+#include "tool/collect/python/model_place.h"
 #include "tool/collect/python/telling_locals.h"
 
 namespace ddpdiag {
@@ -61,8 +62,9 @@ InterpreterState read_modules(const PythonHeap& heap) {
   return {.python_version = version.substr(0, version.find(' ')),
           .torch_version = heap.string(heap.lookup(torch_version, "__version__"), 64).value_or(""),
           .environment = read_environ(heap, heap.lookup(modules, "posix")),
-          .groups = read_process_groups(
-              heap, heap.lookup(modules, "torch.distributed.distributed_c10d"))};
+          .groups =
+              read_process_groups(heap, heap.lookup(modules, "torch.distributed.distributed_c10d")),
+          .cells = attempt([&] { return read_cells(heap, modules); }).value_or(Cells{})};
 }
 
 PythonThread read_thread(const PythonHeap& heap, const PythonThreadState& thread,
@@ -78,7 +80,21 @@ PythonThread read_thread(const PythonHeap& heap, const PythonThreadState& thread
     stack.push_back(std::move(frame));
   }
   const auto objects = attempt([&] { return read_thread_objects(heap, *frames, stack); });
-  return {.state = thread, .stack = std::move(stack), .objects = objects.value_or(ThreadObjects{})};
+  return {.state = thread,
+          .stack = std::move(stack),
+          .objects = objects.value_or(ThreadObjects{}),
+          .frames = *frames};
+}
+
+void add_model_places(const PythonHeap& heap, std::vector<PythonThread>& threads) {
+  std::vector<ReadFrames> all;
+  all.reserve(threads.size());
+  for (const PythonThread& thread : threads)
+    all.push_back({thread.frames, thread.stack.value_or(Stack{})});
+  for (std::size_t index = 0; index < threads.size(); ++index) {
+    threads[index].model_place =
+        attempt([&] { return read_model_place(heap, all[index], all); }).value_or(std::nullopt);
+  }
 }
 
 // The main thread has left the program, and joins threads or runs atexit functions.
@@ -117,6 +133,7 @@ InterpreterState read_interpreter_state(const PythonHeap& heap) {
   }
   if (std::ranges::any_of(threads, [](const auto& thread) { return thread.exception.has_value(); }))
     with_retries(heap, [&] { return learn_secrets_of_environ(heap); });
+  if (!state.torch_version.empty()) add_model_places(heap, threads);
   state.threads = std::move(threads);
   return state;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyzers/model/snapshot.h"
+#include "tool/collect/python/cells.h"
 #include "tool/collect/python/process_groups.h"
 #include "tool/collect/python/thread_objects.h"
 
@@ -16,6 +17,8 @@ struct PythonThread {
   std::optional<Stack> stack;  // Nothing if it could not be read.
   std::optional<PythonException> exception;
   ThreadObjects objects;
+  FrameChain frames;  // Those of `stack`.
+  std::optional<ModelPlace> model_place;
 };
 
 struct InterpreterState {
@@ -23,6 +26,7 @@ struct InterpreterState {
   std::string torch_version;
   std::map<std::string, std::string> environment;  // The allow-listed part of os.environ.
   ProcessGroups groups;
+  Cells cells;
   std::optional<std::vector<PythonThread>> threads;  // Nothing if their list could not be read.
 };
 

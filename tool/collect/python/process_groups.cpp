@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analyzers/libraries/c10d_frames.h"
+#include "tool/collect/memory/std_containers.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/python/store_chain.h"
 
@@ -48,6 +49,11 @@ Address find_own_rank(const PythonHeap& heap, Address group, std::size_t size) {
   return 0;
 }
 
+// The backend's type lies between the size and this.
+std::string description_after(const PythonHeap& heap, Address rank) {
+  return rank != 0 ? read_std_string(heap.memory(), rank + 16) : "";
+}
+
 // From a pair of a backend's name and a store.
 std::optional<Venue> venue_in(const PythonHeap& heap, Address pair) {
   const std::optional<cpython::Array> items = heap.items(pair);
@@ -77,11 +83,10 @@ ProcessGroups read_process_groups(const PythonHeap& heap, Address module) {
                         .backends = backends_in(configuration)};
     group.is_listed = is_named_by_pytorch(group.name);
     group.is_world = group.is_listed && !std::exchange(has_world, true);
+    const auto find = [&, own = object] { return find_own_rank(heap, own, group.members.size()); };
+    const Address rank = attempt(find).value_or(0);
+    group.description = attempt([&] { return description_after(heap, rank); }).value_or("");
     if (group.is_world || !group.is_listed) {
-      const auto find = [&, own = object] {
-        return find_own_rank(heap, own, group.members.size());
-      };
-      const Address rank = attempt(find).value_or(0);
       if (rank != 0) group.own_rank = heap.load<Rank>(rank);
       const Address pair = value_for(stores, object);
       group.venue = attempt([&] { return venue_in(heap, pair); }).value_or(std::nullopt);

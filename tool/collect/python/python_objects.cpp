@@ -63,9 +63,12 @@ Address item_of(const PythonHeap& heap, Address object, const Expression& key) {
 
 }  // namespace
 
+std::vector<DictItem> globals_of(const PythonHeap& heap, const cpython::CodeFrame& frame) {
+  return small_dict_items(heap, heap.load(frame.address + heap.layout().frame.globals));
+}
+
 Address global_in(const PythonHeap& heap, const cpython::CodeFrame& frame, std::string_view name) {
-  return heap.lookup(small_dict_items(heap, heap.load(frame.address + heap.layout().frame.globals)),
-                     name);
+  return heap.lookup(globals_of(heap, frame), name);
 }
 
 Address variable_in(const PythonHeap& heap, const cpython::CodeFrame& frame,

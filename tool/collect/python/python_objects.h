@@ -10,6 +10,8 @@ namespace ddpdiag {
 // A local, a cell or a global. 0 while it is unbound.
 Address variable_in(const PythonHeap& heap, const cpython::CodeFrame& frame, std::string_view name);
 Address global_in(const PythonHeap& heap, const cpython::CodeFrame& frame, std::string_view name);
+// Empty if there are thousands.
+std::vector<DictItem> globals_of(const PythonHeap& heap, const cpython::CodeFrame& frame);
 
 // What the path leads to, if its first name stands for `root`.
 Address follow_path(const PythonHeap& heap, Address root, const Expression& path);

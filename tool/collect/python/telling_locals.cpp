@@ -21,6 +21,8 @@ struct Wanted {
 
 constexpr Wanted any_number[] = {{""}};
 
+constexpr Wanted sample_indices[] = {{"index"}, {"idx"}, {"i"}, {"key"}, {"item"}};
+
 constexpr Wanted distributed_variables[] = {{"host", Shape::text},
                                             {"hostname", Shape::text},
                                             {"port"},
@@ -154,6 +156,9 @@ std::map<std::string, std::string> read_telling_locals(const PythonHeap& heap,
                                                        const Frame& frame,
                                                        const ProcessGroups& groups) {
   const bool users = is_user_frame(frame);
+  // Which sample an installed dataset is at. PyTorch's own only pass another index on.
+  if (!users && frame.function == "__getitem__" && !program_frames({frame}).empty())
+    return read_wanted(heap, at, frame, groups, sample_indices);
   if (!users && frame.file.find("/torch/distributed/") == std::string::npos) return {};
   return read_wanted(heap, at, frame, groups,
                      users ? std::span<const Wanted>{any_number} : distributed_variables);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "inject/shared/packed_shape.h"
 #include "tool/collect/memory/std_containers.h"
 #include "tool/collect/recorder/recorder_layout.h"
 
@@ -53,10 +54,12 @@ Header read_header(const TargetMemory& memory, Address recorder) {
 void read_tensors(const TargetMemory& memory, Address at, RecorderEntry& entry) {
   const auto sizes = read_small_vector(memory, at + entry_field::sizes, 8 * max_tensors);
   auto next = sizes.begin();
-  const auto read_side = [&](Address dims, Address dtypes, std::vector<std::int64_t>& counts) {
+  const auto read_side = [&](Address dims, Address dtypes, std::vector<std::int64_t>& counts,
+                             std::uint32_t& shape) {
     for (const std::int64_t rank : read_small_vector(memory, at + dims, max_tensors)) {
       require(rank >= 0 && rank <= sizes.end() - next);
       counts.push_back(element_count({next, next + rank}));
+      shape = pack_shape({next, next + rank});
       next += rank;
     }
     const Elements types = vector_elements(memory, at + dtypes, 1, max_tensors);
@@ -65,8 +68,10 @@ void read_tensors(const TargetMemory& memory, Address at, RecorderEntry& entry) 
       entry.type = static_cast<DataType>(memory.load<std::int8_t>(types.first));
     }
   };
-  read_side(entry_field::input_dims, entry_field::input_dtypes, entry.input_counts);
-  read_side(entry_field::output_dims, entry_field::output_dtypes, entry.output_counts);
+  read_side(entry_field::input_dims, entry_field::input_dtypes, entry.input_counts,
+            entry.input_shape);
+  read_side(entry_field::output_dims, entry_field::output_dtypes, entry.output_counts,
+            entry.output_shape);
   require(next == sizes.end());
 }
 

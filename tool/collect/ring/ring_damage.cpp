@@ -163,7 +163,7 @@ class DamageFinder {
       calls.collectives.push_back(&call);
       ++calls.tally[{call.op.kind, call.site, 0}];
     } else if (call.seq != 0) {
-      ++calls.tally[{call.op.kind, call.op.peer, call.tag_or_step}];
+      ++calls.tally[{call.op.kind, call.op.peer, tag_or_step_of(call)}];
     } else {
       awaits_peer_ = true;
     }

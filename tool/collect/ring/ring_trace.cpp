@@ -194,16 +194,19 @@ class Translator {
   Call call_of(const ring::Call& slot) {
     const bool transfer = ring::is_transfer(slot.op.kind);
     const unsigned flags = has_flags() ? slot.op.flags : 0;
+    const bool is_shaped = (flags & ring::shaped) != 0;
+    const std::int32_t tag_or_step = is_shaped ? 0 : slot.tag_or_step;
     Call call{.seq = slot.seq,
               .order = ring::number_of(slot.stamp),
 
               .op = {kind_of(slot.op.kind), DataType{slot.op.type}, Reduction{slot.op.reduction},
-                     slot.op.count, slot.op.peer},
-              .tag = transfer ? slot.tag_or_step : 0,
+                     slot.op.count, slot.op.peer,
+                     is_shaped ? static_cast<std::uint32_t>(slot.tag_or_step) : 0},
+              .tag = transfer ? tag_or_step : 0,
               .site = site_of(slot.site),
 
               .model = slot.model,
-              .step = transfer ? 0 : static_cast<std::uint32_t>(slot.tag_or_step),
+              .step = transfer ? 0 : static_cast<std::uint32_t>(tag_or_step),
               .timed = (flags & ring::timed) != 0,
               .route = route_of(flags),
               .ragged = (flags & ring::ragged) != 0};

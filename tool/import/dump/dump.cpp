@@ -7,6 +7,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "inject/shared/packed_shape.h"
 #include "tool/bundle/snapshot_json.h"
 #include "tool/import/recorder_trace.h"
 #include "tool/import/scan.h"
@@ -217,8 +218,8 @@ class DumpReader {
         case Key::collective_seq_id: entry.collective_seq_id = value.integer(); break;
         case Key::p2p_seq_id: entry.p2p_seq_id = value.integer(); break;
         case Key::profiling_name: entry.profiling_name = text(value); break;
-        case Key::input_sizes: read_counts(value, entry.input_counts); break;
-        case Key::output_sizes: read_counts(value, entry.output_counts); break;
+        case Key::input_sizes: entry.input_shape = read_counts(value, entry.input_counts); break;
+        case Key::output_sizes: entry.output_shape = read_counts(value, entry.output_counts); break;
         case Key::input_dtypes: input_types = value; break;
         case Key::output_dtypes: output_types = value; break;
         case Key::time_created_ns: created = value.integer(); break;
@@ -255,7 +256,8 @@ class DumpReader {
     if (names.size() > 1) entry.group_description = text(names[1]);
   }
 
-  void read_counts(Value tensors, std::vector<std::int64_t>& counts) {
+  // Returns the packed shape of the last tensor.
+  std::uint32_t read_counts(Value tensors, std::vector<std::int64_t>& counts) {
     counts.clear();
     for (const Value tensor : items(tensors)) {
       charge(sizeof(std::int64_t));
@@ -263,6 +265,7 @@ class DumpReader {
       for (const Value size : items(tensor)) sizes_.push_back(size.integer());
       counts.push_back(element_count(sizes_));
     }
+    return counts.empty() ? 0 : pack_shape(sizes_);
   }
 
   DataType first_type(Value names) {
@@ -339,9 +342,11 @@ class DumpReader {
   void read_group(std::string_view name, Value config, Dump& dump) {
     charge(name.size() + 2 * tree_.items(config).size() + sizeof(Communicator));
     const std::string_view ranks = text(tree_.field(config, "ranks"));
+    const std::string_view description = text(tree_.field(config, "desc"));
     RecorderGroup group{.name = std::string{name},
                         .members = parse_members(ranks),
-                        .is_world = tree_.field(config, "desc").text() == "default_pg"};
+                        .is_world = description == "default_pg",
+                        .description = std::string{description}};
     if (group.is_world) dump.world_size = static_cast<int>(group.members.size());
     for (const Rank member : group.members)
       dump.highest_member = std::max(dump.highest_member, member);
