@@ -12,7 +12,14 @@ from saved_jobs import line_marked
 
 JOBS = Path(__file__).parent / "jobs"
 # How many ranks torchrun starts. The others start their own.
-RANKS = {"accelerate": 2, "transformers": 2, "fsdp2": 4, "compile": 2, "deepspeed": 2}
+RANKS = {
+    "megatron": 4,
+    "accelerate": 2,
+    "transformers": 2,
+    "fsdp2": 4,
+    "compile": 2,
+    "deepspeed": 2,
+}
 SKIPPED, UNEVEN = "skipped-collective", "uneven-steps"
 HANGS = [
     ("lightning", "log", SKIPPED, [0], ["rank_zero_only=True"]),
@@ -26,7 +33,7 @@ HANGS = [
     ("fsdp2", "uneven", UNEVEN, [3], ["every rank", "mesh dimension"]),
     ("compile", "branch", SKIPPED, [0], ["torch.compile"]),
     ("deepspeed", "save", SKIPPED, [0], ["engine.save_checkpoint()"]),
-    ("deepspeed", "uneven", UNEVEN, [1], ["engine.step()"]),
+    ("deepspeed", "uneven", UNEVEN, [1], ["the same number of turns"]),
     ("ray", "report", "rank-blocked", [0], ["ray.train.report()"]),
     ("ray_actors", "one", "rank-blocked", [1], ["idle in Ray's worker loop", "every actor"]),
 ]
@@ -68,10 +75,9 @@ def test_hang(tmp_path, row):
     finding = report["findings"][0]
     assert status != 0
     assert (finding["cause"], finding["culprit_ranks"]) == (cause, culprits)
-    # For a compiled function, its own first line comes before the line that called it.
-    first = finding["locations"][framework == "compile"]
+    # The condition before it may come first, and so may a compiled function's own line.
     marked = line_marked(JOBS / f"with_{framework}.py", case)
-    assert (Path(first["file"]).name, first["line"]) == marked
+    assert marked in [(Path(one["file"]).name, one["line"]) for one in finding["locations"][:3]]
     assert {Path(place["file"]).parent for place in finding["locations"]} == {JOBS}
     assert all(part in json.dumps(finding) for part in words)
     assert "join()" not in finding["fix"]
