@@ -12,12 +12,11 @@ namespace {
 
 // `thread "saver" (4243) of rank 0, at train.py:12,`.
 std::string name_thread(const Member& member, const Thread& thread) {
-  std::string name =
-      thread.tid == member.process->pid
-          ? fmt::format("the main thread of rank {}", member.rank)
-          : fmt::format("thread \"{}\" ({}) of rank {}",
-                        thread.python_name.empty() ? thread.name : thread.python_name, thread.tid,
-                        member.rank);
+  const std::string& given = thread.python_name.empty() ? thread.name : thread.python_name;
+  std::string name = thread.tid == member.process->pid ? "the main thread"
+                     : given.empty()                   ? fmt::format("thread {}", thread.tid)
+                                     : fmt::format("thread \"{}\" ({})", given, thread.tid);
+  name += fmt::format(" of rank {}", member.rank);
   const Stack own = user_frames(thread.python);
   if (!own.empty()) return fmt::format("{}, at {},", name, short_place(own.front()));
   if (!thread.python.empty())
