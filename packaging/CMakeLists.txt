@@ -18,7 +18,7 @@ install(FILES completion.zsh DESTINATION "${prefix}share/zsh/site-functions" REN
 install(FILES NOTICES.md DESTINATION "${prefix}share/doc/ddpdiag")
 
 # The licences of the code that is compiled in. build_wheel.py adds those of its own libraries.
-foreach(package libcli11-dev libfccp-dev libfmt-dev nlohmann-json3-dev)
+foreach(package libcli11-dev libfmt-dev nlohmann-json3-dev)
   if(EXISTS "/usr/share/doc/${package}/copyright" AND NOT DDPDIAG_PORTABLE)
     install(FILES "/usr/share/doc/${package}/copyright"
       DESTINATION "${prefix}share/doc/ddpdiag/licenses/${package}")

@@ -27,9 +27,16 @@ ALLOWED = re.compile(
     r"(0BSD|Apache-2\.0|BSD-[23]-Clause|bzip2-1\.0\.6|LGPL-[23]\.[01]-(only|or-later)|MIT|Zlib"
     r"|GPL-3\.0-only WITH GCC-exception-3\.1)"
 )
-# conda-forge lacks this library of one header, so the wheel takes Debian's libfccp-dev.
-CSV_HEADERS = Path("/usr/include/libfccp")
-CSV_LICENCE = Path("/usr/share/doc/libfccp-dev/copyright")
+# conda-forge lacks libcsv, so the wheel takes Debian's, which needs nothing of a newer glibc.
+CSV_FILES = {
+    Path("/usr/include/csv.h"): "include/csv.h",
+    Path(f"/usr/lib/{platform.machine()}-linux-gnu/libcsv.so.3"): "lib/libcsv.so.3",
+    Path(f"/usr/lib/{platform.machine()}-linux-gnu/libcsv.so"): "lib/libcsv.so",
+}
+CSV_LICENCES = [
+    Path("/usr/share/doc/libcsv3/copyright"),
+    Path("/usr/share/common-licenses/LGPL-2.1"),
+]
 
 Package = dict[str, Any]
 
@@ -87,14 +94,18 @@ def make_self_contained(unpacked: Path) -> None:
     libraries = bundle_libraries(data / "bin/ddpdiag", data / "lib/ddpdiag")
     for package in packages_of(libraries):
         add_licence(package, data / "share/doc/ddpdiag/licenses")
-    (data / "share/doc/ddpdiag/licenses/libfccp").mkdir()
-    shutil.copy(CSV_LICENCE, data / "share/doc/ddpdiag/licenses/libfccp")
+    version = run("dpkg-query", "--show", "--showformat=${source:Version}", "libcsv3")
+    folder = data / f"share/doc/ddpdiag/licenses/libcsv-{version}"
+    folder.mkdir()
+    for text in CSV_LICENCES:
+        shutil.copy(text, folder)
 
 
 def main(output: Path) -> None:
-    if not CSV_HEADERS.exists() or not CSV_LICENCE.exists():
-        sys.exit("the reader of logs in CSV needs the package libfccp-dev, with its copyright file")
-    shutil.copytree(CSV_HEADERS, PREFIX / "include/libfccp", dirs_exist_ok=True)
+    if missing := [path for path in (*CSV_FILES, *CSV_LICENCES) if not path.exists()]:
+        sys.exit(f"{missing[0]} is missing: the wheel needs Debian's libcsv-dev, with its licence")
+    for path, place in CSV_FILES.items():
+        shutil.copy(path, PREFIX / place)
     settings = ["-Ccmake.define.DDPDIAG_PORTABLE=ON", f"-Cbuild-dir={ROOT}/build/wheel"]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

@@ -47,6 +47,10 @@ std::span<const KnownMessage> launcher_messages() {
       {"Caught signal 11", fault, rank_killed, writer, "{} died of SIGSEGV.", find_crash},
       {"Caught signal 7", fault, rank_killed, writer,
        "{} died of SIGBUS, most often because /dev/shm is full.", more_shm},
+      {".py: error: ", fault, rank_exited, writer, "{} refused its command line.",
+       "correct the arguments that the script is started with."},
+      {": can't open file ", fault, rank_exited, writer, "{} did not find its script.",
+       "correct the script's path, or the folder that the job starts in.", "[Errno "},
       // torchrun's line where its rank is not known, mp.spawn, DeepSpeed, Lightning, mpirun and
       // srun.
       {"failed (exitcode: -9)", ending, rank_killed, nobody, killed, find_killer},
@@ -84,6 +88,7 @@ std::span<const KnownMessage> launcher_messages() {
       {"ProcessRaisedException", status, rank_exited, nobody, failed, find_error},
       {"ChildFailedError", status, rank_exited, nobody, failed, find_error},
       {"Fatal Python error: Aborted", status, rank_killed, nobody, failed, find_error},
+      {"Exited with exit code", status, rank_exited, nobody, failed, find_error, ".$"},  // LSF
       {"terminate called ", status, rank_exited, nobody, failed, find_error},
       {"Aborted (core dumped)", status, rank_killed, nobody, failed, find_error},
       {"HYDRA_FULL_ERROR=1 for a complete", status, rank_exited, nobody, failed, find_error},

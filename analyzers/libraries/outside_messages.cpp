@@ -42,6 +42,7 @@ std::span<const KnownMessage> outside_messages() {
       {"KeyboardInterrupt", outside, cause, nobody, interrupted, attach_first,
        "KeyboardInterrupt$"},
       {"Detected KeyboardInterrupt", outside, cause, nobody, interrupted, attach_first},
+      {"Keyboard interrupt", outside, cause, nobody, interrupted, attach_first},
       {"Received 2 death signal", outside, cause, nobody, interrupted, attach_first},
       {"SIGINT death signal", outside, cause, nobody, interrupted, attach_first},
       {"SignalException: Process ", outside, cause, nobody, interrupted, attach_first,

@@ -65,7 +65,9 @@ bool is_logged_as_warning(std::string_view prefix) {
 bool was_caught(const std::vector<Frame>& frames) {
   if (frames.empty() || frames.size() == max_frames) return false;
   const std::string& outermost = frames.front().function;
-  return outermost != "<module>" && outermost != "_run_module_as_main" && outermost != "_bootstrap";
+  // A SyntaxError's has no function.
+  return !outermost.empty() && outermost != "<module>" && outermost != "_run_module_as_main" &&
+         outermost != "_bootstrap";
 }
 
 }  // namespace
@@ -182,6 +184,7 @@ bool TracebackParser::read_announcement(const Line& line) {
 void TracebackParser::complete(Open& open, std::string_view text) {
   completed_ = open.traceback;
   completed_->text = text;
+  if (writer_of_ != nullptr && text.ends_with(':') && holds(text, ": ")) after_colon_ = lines_ + 1;
   completed_->stack = std::vector(open.frames.rbegin(), open.frames.rend());
   const bool is_open_fate = completed_->fate == Fate::unknown || completed_->fate == Fate::uncaught;
   if (is_open_fate && !completed_->is_quoted && was_caught(open.frames))
@@ -241,7 +244,9 @@ bool TracebackParser::read(std::string_view text, std::optional<Rank> label) {
     // A DataLoader quotes its worker's traceback in the exception that it has raised already.
     constexpr std::string_view quoted = "Original ";
     const bool is_quoted = text.substr(0, start).ends_with(quoted);
-    if (is_quoted) announced_[label.value_or(-1)] = {.is_chained = true, .line = lines_};
+    // So does a message that ends with a colon.
+    if (is_quoted || lines_ == after_colon_)
+      announced_[label.value_or(-1)] = {.is_chained = true, .line = lines_};
     begin(line, is_quoted ? start - quoted.size() : start);
     return true;
   }

@@ -90,6 +90,7 @@ class TracebackParser {
   std::optional<Traceback> completed_;
   std::uint64_t lines_ = 0;
   std::uint64_t after_frame_ = 0;  // The number of the line after the latest frame.
+  std::uint64_t after_colon_ = 0;  // And after an exception whose message ends with a colon.
 };
 
 }  // namespace ddpdiag

@@ -1,4 +1,4 @@
-"""Times `ddpdiag report` on long logs, beside grep on the same file, and on a log of many runs.
+"""Times `ddpdiag report` on long logs, beside `grep -ciE 'error|timeout'`, and on many runs.
 
 logs.py [MIB]    The size of each long log: 1,024 by default.
 """
@@ -60,7 +60,7 @@ def timed(command, status):
 
 with tempfile.TemporaryDirectory() as scratch:
     path = Path(scratch) / "job.log"
-    print(f"{'log':14}{'s':>7}{'CPU s':>7}{'MiB':>6}{'x grep':>8}")
+    print(f"{'log':14}{'s':>7}{'CPU s':>7}{'MiB':>6}{'x grep':>8}{'in CPU':>8}")
     for pieces in (training, collectives, docker, runs):
         with path.open("w") as log:
             size = 0
@@ -69,9 +69,10 @@ with tempfile.TemporaryDirectory() as scratch:
                     break
             log.write(timeout(0) + timeout(2))
         seconds, cpu, memory = timed([DDPDIAG, "report", path], 1)
-        grep = timed(["grep", "-cE", "NCCL WARN|Traceback|Watchdog caught", path], 0)[1]
+        grep, grep_cpu, _ = timed(["grep", "-ciE", "error|timeout", path], 0)
         print(
-            f"{pieces.__name__:14}{seconds:7.1f}{cpu:7.1f}{memory:6.0f}{cpu / grep:8.0f}",
+            f"{pieces.__name__:14}{seconds:7.1f}{cpu:7.1f}{memory:6.0f}"
+            f"{seconds / grep:8.1f}{cpu / grep_cpu:8.1f}",
             flush=True,
         )
     for count in (300, 3000):

@@ -17,6 +17,7 @@ void absorb(ImportedRank& rank, ImportedRank other) {
   if (!process.ending || (other.process.ending && other.process.ending->signal)) {
     process.ending = other.process.ending;
   }
+  if (process.gpu.empty()) process.gpu = std::move(other.process.gpu);
   if (!process.sent_signal) process.sent_signal = other.process.sent_signal;
   if (process.printed.exceptions.empty()) process.printed = std::move(other.process.printed);
   if (!has_calls(rank)) process.trace = std::move(other.process.trace);

@@ -22,7 +22,7 @@ std::string course_quote(std::string_view text) {
 void RunCourse::read(const LogLine& line, const Signs& signs, StatementList& statements) {
   const std::string_view text = line.text;
   if (signs.source) return;
-  has_started_ |= signs.start;
+  is_of_job_ |= signs.start || signs.process;
   if (signs.start && holds(text, "Setting OMP_NUM_THREADS")) ++torchruns_;
   if (signs.size) read_size(text);
   const std::uint64_t progress = statements.progress();
@@ -41,6 +41,12 @@ void RunCourse::read(const LogLine& line, const Signs& signs, StatementList& sta
 }
 
 void RunCourse::read_progress(std::string_view text, StatementList& statements) {
+  // Ranks go on loading after one of them has failed.
+  if (holds(text, "%") &&
+      holds_any(text, {"oading ", "Fetching ", "Map:", "Map (", "Capturing "})) {
+    is_of_job_ = true;
+    return;
+  }
   // A progress bar is drawn again with another time, also when its program exits.
   static const Pattern bar_count{R"(\| *(\d+/\d+) \[)"};
   const std::string_view step = holds(text, "%|") ? bar_count.find(text).value_or(text) : text;
@@ -95,7 +101,7 @@ std::vector<Statement> RunCourse::statements(const StatementList& list) const {
   for (const Seen& error : errors_) {
     if (!is_outlived(error, list)) all.push_back({StatementKind::unclear, error.text});
   }
-  if (list.progress() >= some_progress || (has_started_ && all.empty()))
+  if (list.progress() >= some_progress || (is_of_job_ && all.empty()))
     all.push_back({StatementKind::progress, last_progress_});
   if (how != Finish::none) {
     const std::optional<Seen>& line = how == Finish::stated ? stated_finish_ : claimed_finish_;

@@ -20,7 +20,6 @@ class RunCourse {
 
   [[nodiscard]] bool awaits_progress(const StatementList& statements) const;
   [[nodiscard]] Finish finish(const StatementList& statements) const;
-  [[nodiscard]] bool has_started() const { return has_started_; }
   [[nodiscard]] int torchruns() const { return torchruns_; }
   // 0 unless all that state it agree.
   [[nodiscard]] int world_size() const { return sizes_.size() == 1 ? *sizes_.begin() : 0; }
@@ -38,7 +37,7 @@ class RunCourse {
   void read_error(std::string_view text, std::uint64_t progress);
   [[nodiscard]] static bool is_outlived(const Seen& error, const StatementList& statements);
 
-  bool has_started_ = false;
+  bool is_of_job_ = false;
   int torchruns_ = 0;
   std::set<int> sizes_;
   int spawned_ = 0;  // By DeepSpeed's launcher, which reports each one's exit.

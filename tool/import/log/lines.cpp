@@ -2,6 +2,9 @@
 
 #include <iconv.h>
 
+#include <algorithm>
+#include <future>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -60,9 +63,10 @@ struct StampedRow {
 // The files of its container runtime add "stderr F ", or P for a part of a long line.
 StampedRow without_stamp(std::string_view row) {
   const std::size_t year = row.starts_with('[') ? 1 : 0;
+  if (row.size() < year + 20 || row[year + 4] != '-' || row[year + 10] != 'T') return {row};
   std::size_t end = row.find(year == 0 ? ' ' : ']');
-  if (end == npos || end < year + 19 || !is_digit_at(row, year) || row[year + 4] != '-' ||
-      row[year + 10] != 'T' || end > 40 || row.find_first_not_of("0123456789-:.,+TZ", year) != end)
+  if (end == npos || end < year + 19 || !is_digit_at(row, year) || end > 40 ||
+      row.find_first_not_of("0123456789-:.,+TZ", year) != end)
     return {row};
   if (row.substr(end).starts_with("] ")) ++end;
   row.remove_prefix(end + 1);
@@ -138,6 +142,31 @@ std::size_t row_end(std::string_view text, std::size_t at) {
   return text.size();
 }
 
+// Where the next wanted line has its mark, or the text's size. RE2 takes a byte at a time, so a
+// stretch that has begun without any is shared among the cores.
+std::size_t next_mark(std::string_view text, Attention attention) {
+  static const unsigned cores = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
+  const auto search = [=](std::size_t from, std::size_t to) {
+    const std::size_t mark = find_wanted(text.substr(from, to - from), attention);
+    return mark == npos ? text.size() : from + mark;
+  };
+  std::size_t end = row_end(text, 64 << 10);
+  std::size_t mark = search(0, end);
+  while (mark == text.size() && end < text.size()) {
+    const std::size_t share = std::min<std::size_t>((text.size() - end) / cores, 2 << 20);
+    const std::size_t own_start = std::exchange(end, row_end(text, end + share));
+    const std::size_t own_end = end;
+    std::vector<std::future<std::size_t>> others;
+    while (others.size() + 1 < cores && end < text.size()) {
+      const std::size_t start = std::exchange(end, row_end(text, end + share));
+      others.push_back(std::async(search, start, end));
+    }
+    mark = search(own_start, own_end);
+    for (std::future<std::size_t>& other : others) mark = std::min(mark, other.get());
+  }
+  return mark;
+}
+
 // "10:20:30", "10.123", or a count of seconds since 1970.
 bool is_time(std::string_view word) {
   constexpr std::size_t unix_digits = 10;
@@ -172,8 +201,13 @@ void LineSplitter::add_wanted(std::string_view text) {
   constexpr std::size_t long_gap = 32 << 10;
   constexpr std::size_t end_of_gap = 2 << 10;
   while (!text.empty()) {
-    const Attention attention = is_partial_ ? Attention::all : attention_;
-    const std::size_t mark = std::min(find_wanted(text, attention), text.size());
+    if (is_partial_ || attention_ == Attention::all) {
+      const std::size_t end = row_end(text, 0);
+      add_rows(text.substr(0, end));
+      text.remove_prefix(end);
+      continue;
+    }
+    const std::size_t mark = next_mark(text, attention_);
     // The row before may be a heading, such as "=== rank 3 ===".
     const std::size_t row = row_start(text, mark);
     const std::size_t lead = std::min(row, mark > long_gap || mark == text.size() ? end_of_gap : 2);

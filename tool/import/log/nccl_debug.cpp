@@ -5,6 +5,7 @@
 #include <array>
 #include <charconv>
 
+#include "analyzers/libraries/cuda.h"
 #include "tool/import/scan.h"
 
 namespace ddpdiag {
@@ -25,23 +26,55 @@ DataType nccl_type(std::int64_t number) {
   return number >= 0 && number < std::ssize(types) ? types[number] : unknown;
 }
 
-Operation logged_operation(std::string_view message, int size) {
-  Operation op{.kind = nccl_kind(word_before(message, ": opCount ")),
-               .type = nccl_type(leading_number(after(message, " datatype ")).value_or(-1)),
-               .count = leading_number(after(message, " count ")).value_or(-1)};
+// Takes the fields of a call's line in one pass, in the order in which NCCL prints them.
+class CallFields {
+ public:
+  explicit CallFields(std::string_view message) : rest_{message} {}
+
+  // The word after `name`, which has no space before it.
+  std::string_view next(std::string_view name) {
+    rest_ = after(rest_, name);
+    return rest_.substr(0, rest_.find(' '));
+  }
+
+ private:
+  std::string_view rest_;
+};
+
+struct LoggedCall {
+  std::string_view number;
+  std::string_view address;  // Of the communicator.
+  std::int64_t count = -1;
+  DataType type = DataType::unknown;
+  Rank root = -1;
+};
+
+LoggedCall logged_call(std::string_view message) {
+  CallFields fields{message};
+  LoggedCall call{.number = fields.next(": opCount ")};
+  call.count = leading_number(fields.next("count ")).value_or(-1);
+  call.type = nccl_type(leading_number(fields.next("datatype ")).value_or(-1));
+  call.root = leading_rank(fields.next("root ")).value_or(-1);
+  call.address = fields.next("comm ");
+  return call;
+}
+
+Operation logged_operation(OpKind kind, const LoggedCall& call, int size) {
+  Operation op{.kind = kind, .type = call.type, .count = call.count};
   const bool per_rank = op.kind == OpKind::all_gather || op.kind == OpKind::reduce_scatter ||
                         op.kind == OpKind::all_to_all;
   if (per_rank && op.count > 0) op.count *= size;
-  if (op.kind == OpKind::broadcast || op.kind == OpKind::reduce) {
-    op.peer = leading_rank(after(message, " root ")).value_or(-1);
-  }
+  if (op.kind == OpKind::broadcast || op.kind == OpKind::reduce) op.peer = call.root;
   return op;
 }
 
 }  // namespace
 
 std::optional<NcclLine> nccl_line(std::string_view text) {
-  const std::size_t at = std::min(text.find("NCCL INFO "), text.find("NCCL WARN "));
+  std::size_t at = text.find("NCCL ");
+  while (at != npos && !text.substr(at + 5).starts_with("INFO ") &&
+         !text.substr(at + 5).starts_with("WARN "))
+    at = text.find("NCCL ", at + 1);
   const std::size_t device = at == npos ? npos : text.rfind(" [", at);
   if (device == npos) return std::nullopt;
   std::string_view id = text.substr(0, device);
@@ -62,8 +95,9 @@ std::optional<NcclLine> nccl_line(std::string_view text) {
 }
 
 NcclDebugReader::Writer& NcclDebugReader::writer_of_line(const NcclLine& line) {
-  const auto [place, is_new] =
-      by_process_.try_emplace({line.pid, std::string{line.host}}, writers_.size());
+  std::string& key = key_.assign(line.host);
+  key.append(reinterpret_cast<const char*>(&line.pid), sizeof line.pid);
+  const auto [place, is_new] = by_process_.try_emplace(key, writers_.size());
   if (is_new) writers_.push_back({std::string{line.host}, line.pid});
   return writers_[place->second];
 }
@@ -112,18 +146,25 @@ void NcclDebugReader::read_init(Writer& writer, std::string_view message) {
   }
   writer.by_address[std::string{address}] = writer.ends.size();
   writer.ends.push_back({std::move(end), leading_int(after(message, " cudaDev "))});
+  std::uint64_t bus = 0;
+  const std::string_view digits = word_after(message, " busId ");
+  if (std::from_chars(digits.data(), digits.data() + digits.size(), bus, 16).ec == std::errc{})
+    writer.ends.back().gpu = pci_address_of_nccl(bus);
   ++end_count_;
 }
 
-void NcclDebugReader::read_call(Writer& writer, std::string_view message) const {
-  End* end = writer.find(word_after(message, " comm "));
+void NcclDebugReader::read_call(Writer& writer, std::string_view message) {
+  const LoggedCall call = logged_call(message);
+  End* end = writer.find(call.address);
   if (end == nullptr) return;
   Communicator& communicator = end->communicator;
   if (communicator.state == CommunicatorState::creating)
     communicator.state = CommunicatorState::ready;
-  const Operation op = logged_operation(message, communicator.size);
+  const std::string_view name = word_before(message, ":");
+  if (name != last_name_) last_kind_ = nccl_kind(last_name_ = name);
+  const Operation op = logged_operation(last_kind_, call, communicator.size);
   if (is_transfer(op.kind) || op.count == 0) return;
-  const std::string_view number = word_after(message, ": opCount ");
+  const std::string_view number = call.number;
   std::from_chars(number.data(), number.data() + number.size(), end->last_number, 16);
   const std::size_t most =
       std::clamp<std::size_t>(max_calls_in_all / end_count_, 4, max_kept_calls);
@@ -142,6 +183,7 @@ std::vector<NcclProcess> NcclDebugReader::finish() && {
     for (End& end : writer.ends) {
       NcclProcess& process =
           by_device.try_emplace(end.device, NcclProcess{writer.host, writer.pid}).first->second;
+      process.gpu = end.gpu;
       if (end.last_number > 0) process.last_numbers[end.communicator.name] = end.last_number;
       process.communicators.push_back(std::move(end.communicator));
     }

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "tool/import/log/nccl_processes.h"
@@ -32,6 +33,7 @@ class NcclDebugReader {
     Communicator communicator;
     int device = 0;
     std::uint64_t last_number = 0;  // NCCL's own, "opCount".
+    std::string gpu;
   };
   struct Writer {
     std::string host;
@@ -45,10 +47,13 @@ class NcclDebugReader {
 
   Writer& writer_of_line(const NcclLine& line);
   void read_init(Writer& writer, std::string_view message);
-  void read_call(Writer& writer, std::string_view message) const;
+  void read_call(Writer& writer, std::string_view message);
 
   std::vector<Writer> writers_;
-  std::map<std::pair<int, std::string>, std::size_t> by_process_;
+  std::unordered_map<std::string, std::size_t> by_process_;  // By host and pid.
+  std::string key_;                                          // Kept for its memory.
+  std::string last_name_;                                    // Of a call, and its kind.
+  OpKind last_kind_ = OpKind::unknown;
   std::size_t end_count_ = 0;
 };
 

@@ -70,6 +70,7 @@ void add_rank(ImportedJob& job, Rank rank, NcclProcess process) {
   ImportedRank& imported = job.ranks[rank];
   imported.host = std::move(process.host);
   imported.process.pid = process.pid;
+  imported.process.gpu = std::move(process.gpu);
   if (process.silent) return;
   Trace& trace = imported.process.trace;
   trace.source = TraceSource::log;

@@ -17,6 +17,7 @@ struct NcclProcess {
   bool silent = false;  // Others know its place, but it gave no account of itself.
   std::map<std::string, std::uint64_t>
       last_numbers;  // Of its calls, as NCCL counts, by communicator.
+  std::string gpu;   // Its PCI address, if that is known.
 
   // Its first largest communicator, which is taken for the world. Null if it has none.
   [[nodiscard]] const Communicator* world() const;

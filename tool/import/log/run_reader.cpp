@@ -5,11 +5,15 @@
 #include <utility>
 
 #include "analyzers/libraries/patterns.h"
+#include "analyzers/program/traceback.h"
 #include "tool/import/scan.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {
 namespace {
+
+// A program that starts prints at least so many, and ranks that fail together fewer in between.
+constexpr std::uint64_t lines_of_a_start = 40;
 
 // Of the year, from PyTorch's "[E312 10:20:30.16" or torchrun's "W0312 10:20:30.16".
 std::optional<int> minute_in(std::string_view text) {
@@ -44,7 +48,7 @@ Boundary RunReader::boundary_at(const LogLine& line, const Signs& signs) const {
   if (torchrun_.is_in_entry()) return Boundary::none;
   if (statements_.has_moved_since_end()) return Boundary::certain;
   if (signs.start && !signs.source &&
-      (statements_.has_ended() || statements_.has_fatal_exception() ||
+      (statements_.has_ended() || statements_.fatal_exception() != nullptr ||
        course_.finish(statements_) != Finish::none))
     return Boundary::certain;
   const bool may_start = have_launchers_failed() &&
@@ -53,12 +57,27 @@ Boundary RunReader::boundary_at(const LogLine& line, const Signs& signs) const {
   return may_start ? Boundary::possible : Boundary::none;
 }
 
+bool RunReader::is_of_new_attempt(const Traceback& traceback) const {
+  const Endings& endings = torchrun_.endings();
+  const KnownMessage* row = find_message(traceback.text);
+  const PythonException raised = exception_in({.text = traceback.text, .stack = traceback.stack});
+  if (!endings.failures.empty() || course_.torchruns() > 0 || is_secondary(raised) ||
+      (row != nullptr && !is_failure(row->kind)))
+    return false;
+  const auto rank = endings.job.ranks.find(traceback.rank);
+  if (rank != endings.job.ranks.end() && rank->second.process.ending) return true;
+  const StatementList::Entry* before = statements_.fatal_exception();
+  return before != nullptr && statements_.lines_since(*before) >= lines_of_a_start &&
+         exception_in(before->statement).type != raised.type;
+}
+
 Boundary RunReader::boundary_at(const Traceback& traceback) const {
-  const bool is_of_new_rank = !traceback.is_chained && !traceback.is_quoted && !traceback.is_bare &&
-                              (traceback.fate == Fate::unknown || traceback.fate == Fate::uncaught);
-  return is_of_new_rank && have_launchers_failed() && !is_second_hand(traceback)
-             ? Boundary::possible
-             : Boundary::none;
+  const bool is_uncaught = traceback.fate == Fate::unknown || traceback.fate == Fate::uncaught;
+  if (!is_uncaught || traceback.is_chained || traceback.is_quoted || traceback.is_bare ||
+      is_second_hand(traceback))
+    return Boundary::none;
+  if (is_of_new_attempt(traceback)) return Boundary::certain;
+  return have_launchers_failed() ? Boundary::possible : Boundary::none;
 }
 
 bool RunReader::awaits_progress() const {
@@ -67,6 +86,11 @@ bool RunReader::awaits_progress() const {
 
 bool RunReader::is_inside_report() const {
   return ras_json_.is_inside() || ras_text_.is_inside() || stack_dumps_.is_inside();
+}
+
+void RunReader::see_gap() {
+  course_.see_gap();
+  statements_.see_lines(lines_of_a_start);
 }
 
 void RunReader::add_ras(std::optional<RasReport> report) {
@@ -92,7 +116,8 @@ bool RunReader::read_report(const LogLine& line, TracebackParser& tracebacks) {
   add_ras(ras_text_.read(text));
   if (text.ends_with(".py FAILED")) script_ = file_name_in(word_before(text, " FAILED"));
   if (torchrun_.read(line, tracebacks) || stack_dumps_.read(line, statements_)) return true;
-  is_timeout_ = watchdog_.read(line);
+  // Ranks that are slow to end wait in vain for those that have.
+  is_timeout_ = !statements_.is_ended_from_outside() && watchdog_.read(line);
   if (is_timeout_) statements_.see_end();
   return false;
 }
@@ -118,7 +143,7 @@ bool RunReader::read_other(const LogLine& line, const Signs& signs) {
   }
   if (is_known || exceptions_.read_more(line, signs, statements_) || holds(text, "frame #"))
     return true;
-  statements_.see_line();
+  statements_.see_lines(1);
   course_.read(line, signs, statements_);
   return false;
 }

@@ -30,12 +30,14 @@ class RunReader {
   // Takes what is no part of a report or a traceback. Returns whether it is part of an error.
   bool read_other(const LogLine& line, const Signs& signs);
   void add_ras(std::optional<RasReport> report);
-  void see_gap() { course_.see_gap(); }
+  void see_gap();
 
   // Nothing if no line said anything. Throws Error.
   std::optional<LoggedRun> finish() &&;
 
  private:
+  // With no launcher to tell, a fault of its own shows that the program was started again.
+  [[nodiscard]] bool is_of_new_attempt(const Traceback& traceback) const;
   // Every launcher that was seen to start has reported a failure.
   [[nodiscard]] bool have_launchers_failed() const;
 

@@ -44,6 +44,7 @@ constexpr SignRow sign_rows[] = {
     {&Signs::error,
      R"(ERROR|FATAL|CRITICAL|[Ee]rror: |Exception: |what\(\):|No such file or directory|)"
      R"(command not found|Permission denied)"},
+    {&Signs::process, R"(\[[Rr]ank ?\d+\]|\(\w+ pid=\d+)"},
     {&Signs::warning, R"(\[W[ \d]|(?:^|[ :\]])W\d{4} \d\d:|WARNING|Warning: )"},
     {&Signs::source, R"(\b(?:print\w*|log\w*\.[a-z]+|raise [\w.]+)\(f?["']|\becho ["'])"},
 };
@@ -78,7 +79,8 @@ std::string_view longest_plain_part(std::string_view text) {
 std::vector<std::string> wanted_expressions(bool with_progress) {
   std::vector<std::string> expressions{std::string{readers_markers}};
   for (const SignRow& row : sign_rows) {
-    const bool only_qualifies = row.sign == &Signs::warning || row.sign == &Signs::source;
+    const bool only_qualifies =
+        row.sign == &Signs::process || row.sign == &Signs::warning || row.sign == &Signs::source;
     if (!only_qualifies && (with_progress || row.sign != &Signs::progress))
       expressions.emplace_back(row.expression);
   }
@@ -115,7 +117,6 @@ std::optional<int> stated_world_size(std::string_view line) {
 }
 
 std::size_t find_wanted(std::string_view text, Attention attention) {
-  if (attention == Attention::all) return 0;
   const std::optional<std::string_view> mark = wanted_pattern(attention).find(text);
   return mark ? mark->data() - text.data() : npos;
 }

@@ -12,6 +12,7 @@ struct Signs {
   bool finish = false;     // A launcher or a framework says that the run has finished.
   bool says_done = false;  // The program or its script says so, maybe whatever happened.
   bool size = false;       // It may state the world size.
+  bool process = false;    // It has the label of a rank or a worker.
   bool error = false;
   bool warning = false;
   bool source = false;  // It is code, which may quote any message.
@@ -29,7 +30,8 @@ enum class Attention : unsigned char {
   all,
 };
 
-// Where the first such line has its mark, or npos. It may find more lines than needed.
+// For `markers` and `progress`: where the first such line has its mark, or npos. It may find more
+// lines than needed.
 std::size_t find_wanted(std::string_view text, Attention attention);
 
 }  // namespace ddpdiag

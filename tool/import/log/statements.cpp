@@ -74,7 +74,7 @@ void StatementList::make_graver(Entry& entry, Weight weight) {
   entry.lines_before = lines_;
   if (entry.statement.kind == StatementKind::exception && !weight.is_caught &&
       weight.fatality != Fatality::none)
-    progress_at_exception_ = progress_;
+    uncaught_ = entry.order;
   const MessageKind kind = entry.weight.kind;
   if (weight.fatality == Fatality::certain && (is_error(kind) || kind == MessageKind::outside))
     see_end();
@@ -131,9 +131,9 @@ void StatementList::see_retraction() {
   }
 }
 
-bool StatementList::has_fatal_exception() const {
-  return progress_at_exception_ &&
-         progress_ < *progress_at_exception_ + progress_to_outlive(Fatality::likely);
+const StatementList::Entry* StatementList::fatal_exception() const {
+  const auto found = uncaught_ ? entries_.find(*uncaught_) : entries_.end();
+  return found == entries_.end() || was_outlived(found->second) ? nullptr : &found->second;
 }
 
 bool StatementList::has_moved_since_end() const {
@@ -146,14 +146,15 @@ bool StatementList::awaits_progress() const {
 
 // In a run that shows no failure, the job may also have outlived an error without progress.
 bool StatementList::is_excused(const Entry& entry, Finish finish) const {
-  constexpr std::uint64_t lines_of_a_program = 20;  // More than it prints on its way out.
   const auto& [kind, fatality, is_caught] = entry.weight;
   if (fatality == Fatality::certain) return false;
   if (is_caught) {
     const bool is_known = find_message(entry.statement.text) != nullptr;
-    const std::uint64_t needed = entry.statement.stack.empty() ? 3 : lines_of_a_program;
+    // More than a program prints on its way out. If a worker's error ends a job, its driver says
+    // so.
+    const std::uint64_t needed = entry.statement.stack.empty() || entry.statement.pid > 0 ? 3 : 12;
     return finish == Finish::stated || is_ended_from_outside_ ||
-           (!is_known && lines_ >= entry.lines_before + needed);
+           (!is_known && lines_since(entry) >= needed);
   }
   // Connections break when the first rank leaves.
   return entry.statement.kind == StatementKind::message &&

@@ -61,7 +61,7 @@ class StatementList {
 
   void see_progress() { ++progress_; }
   // One that is no part of an error.
-  void see_line() { ++lines_; }
+  void see_lines(std::uint64_t count) { lines_ += count; }
   // That process has made or destroyed a communicator, whatever it warned of before.
   void see_success(const std::string& host, int pid);
   // What was reported as a wait has ended.
@@ -71,7 +71,12 @@ class StatementList {
 
   [[nodiscard]] std::uint64_t progress() const { return progress_; }
   [[nodiscard]] bool has_ended() const { return progress_at_end_.has_value(); }
-  [[nodiscard]] bool has_fatal_exception() const;
+  [[nodiscard]] bool is_ended_from_outside() const { return is_ended_from_outside_; }
+  // The latest that nothing caught, unless the job has gone on.
+  [[nodiscard]] const Entry* fatal_exception() const;
+  [[nodiscard]] std::uint64_t lines_since(const Entry& entry) const {
+    return lines_ - entry.lines_before;
+  }
   [[nodiscard]] bool has_moved_since_end() const;
   // More progress may still change a judgement.
   [[nodiscard]] bool awaits_progress() const;
@@ -92,7 +97,7 @@ class StatementList {
   std::uint64_t progress_ = 0;
   std::uint64_t progress_at_error_ = 0;
   std::optional<std::uint64_t> progress_at_end_;
-  std::optional<std::uint64_t> progress_at_exception_;  // Of the last that nothing caught.
+  std::optional<std::uint64_t> uncaught_;  // The order of the latest such exception.
   std::uint64_t lines_ = 0;
   std::size_t dropped_ = 0;
   bool is_ended_from_outside_ = false;
