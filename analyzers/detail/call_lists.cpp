@@ -104,17 +104,23 @@ std::optional<Cut> cut_by_edit(const CallHistory& history, Rank other, const Edi
 
 // A rank that is ahead has not parted from the other while the job moves, nor while it is only
 // queueing calls behind one that both wait in.
-Cut cut_by_meetings(const CallHistory& history, Rank other, bool is_in_trouble) {
-  std::optional<std::size_t> last_met;
+Cut cut_by_meetings(const CallHistory& history, Rank other, const JobFacts& facts) {
+  const WaitEdge* need = facts.graph.need_of(history.rank());
+  std::optional<std::size_t> after_meeting;
+  std::size_t held_at = history.calls.size();
+  bool is_queueing = false;
   for (std::size_t at = 0; at < history.calls.size(); ++at) {
     const Meeting meeting = meeting_with(history.calls[at], other);
-    if (meeting == Meeting::met) last_met = at;
-    const bool is_queued = last_met && history.calls[*last_met].call->state == CallState::pending;
-    if (meeting == Meeting::differs ||
-        (meeting == Meeting::not_made && is_in_trouble && !is_queued))
+    const bool is_held = need != nullptr && need->call == history.calls[at].call;
+    const bool is_missed =
+        meeting == Meeting::not_made || (is_held && need->awaited.contains(other));
+    if (meeting == Meeting::differs || (is_missed && facts.is_in_trouble() && !is_queueing))
       return {at, true};
+    if (is_held) held_at = at;
+    if (meeting == Meeting::met) after_meeting = at + 1;
+    is_queueing |= is_held && meeting == Meeting::met;
   }
-  return {last_met ? *last_met + 1 : history.calls.size()};
+  return {after_meeting.value_or(held_at)};
 }
 
 }  // namespace
@@ -131,8 +137,8 @@ bool list_calls_side_by_side(RankDetail& one, RankDetail& other, const JobFacts&
   std::optional<Cut> our_cut = cut_by_edit(ours, theirs.rank(), facts.edit);
   std::optional<Cut> their_cut = cut_by_edit(theirs, ours.rank(), facts.edit);
   if (!our_cut || !their_cut) {
-    our_cut = cut_by_meetings(ours, theirs.rank(), facts.is_in_trouble());
-    their_cut = cut_by_meetings(theirs, ours.rank(), facts.is_in_trouble());
+    our_cut = cut_by_meetings(ours, theirs.rank(), facts);
+    their_cut = cut_by_meetings(theirs, ours.rank(), facts);
   }
   const std::size_t after =
       std::max(ours.calls.size() - our_cut->at, theirs.calls.size() - their_cut->at);

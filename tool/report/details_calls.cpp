@@ -77,7 +77,9 @@ std::vector<std::string> both_halves(const Details& details, CallLayout layout) 
   const RankDetail& left = details.ranks.front();
   const RankDetail& right = details.ranks.back();
   const auto title = [](const RankDetail& rank) {
-    return fmt::format("rank {}, {} in all", rank.rank.rank, counted(rank.call_count, "call"));
+    return fmt::format(
+        "rank {}, {}", rank.rank.rank,
+        rank.call_count == 0 ? "no call recorded" : counted(rank.call_count, "call") + " in all");
   };
   const CallCells lefts = half_of(left, layout);
   const CallCells rights = half_of(right, layout);

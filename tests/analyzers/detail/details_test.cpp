@@ -62,6 +62,15 @@ TEST_CASE("stages part at the first transfer that has no partner") {
   CHECK(line_after_parting(details.ranks[1]) == 21);
 }
 
+TEST_CASE("a wait for a third rank does not count as in step") {
+  JobBuilder job{3};
+  for (const Rank rank : {0, 1, 2}) job.ranks({rank}).recv((rank + 2) % 3, 13).waiting();
+  const Details details = look_at(job, {0, 1});
+  CHECK(details.has_parted);
+  CHECK(line_after_parting(details.ranks[0]) == 13);
+  CHECK(line_after_parting(details.ranks[1]) == 13);
+}
+
 TEST_CASE("a rank that is only ahead has not parted") {
   JobBuilder moving{2};
   moving.ranks({0}).train_steps(8).waiting();
