@@ -219,16 +219,20 @@ Command add_env(CLI::App& parent) {
 
 Command add_report(CLI::App& parent) {
   const auto options = std::make_shared<ReportOptions>();
-  CLI::App& app =
-      *parent.add_subcommand("report", "Explain a job from its bundle, rings, dumps or logs");
+  CLI::App& app = *parent.add_subcommand(
+      "report", "Explain a job from its bundle, rings, dumps, logs or cores");
   app.add_option("PATH", options->paths, "A file, folder or archive; - is standard input")
       ->type_name("")
       ->required();
+  app.add_option("--sysroot", options->sysroot, "For cores: where the job's / can be found here")
+      ->type_name("DIR")
+      ->check(CLI::ExistingDirectory.description(""));
   add_output_options(app, *options);
   app.footer(R"(Examples:
   ddpdiag report hang/
   ddpdiag report --rank 2,3 hang/
   ddpdiag report hang-*/
+  ddpdiag report --out hang/ core.*
   ddpdiag report ~/.cache/torch/comm_lib_trace_rank_* slurm-4242.out)");
   return {&app, [=] { return report_command(*options); }};
 }
