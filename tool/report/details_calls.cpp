@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzers/libraries/model_words.h"
 #include "analyzers/model/words.h"
 #include "tool/report/columns.h"
 #include "tool/report/phrases.h"
@@ -15,7 +16,7 @@ namespace {
 // "all_reduce 8 x float32, max", "send 8 x float32 to rank 1".
 std::string call_words(const CallDetail& detail) {
   const Operation& op = detail.call.op;
-  std::string text = operation_text(op);
+  std::string text = operation_text(op, detail.group_size);
   if (op.reduction != Reduction::unknown && op.reduction != Reduction::sum)
     text += fmt::format(", {}", name_of(op.reduction));
   if (detail.peer < 0) return text;
@@ -37,7 +38,8 @@ const char* state_word(const Call& call) {
 }
 
 std::string place_words(const CallDetail& detail) {
-  return detail.location ? short_place(*detail.location) : "";
+  return place_text(
+      {.location = detail.location, .within = std::string{library_call_of(detail.site)}});
 }
 
 std::string gap_words(const CallDetail& detail) {

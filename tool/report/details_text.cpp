@@ -7,6 +7,8 @@
 #include <set>
 #include <utility>
 
+#include "analyzers/libraries/mesh.h"
+#include "analyzers/libraries/model_words.h"
 #include "analyzers/model/words.h"
 #include "analyzers/program/control_flow.h"
 #include "analyzers/program/traceback.h"
@@ -89,6 +91,8 @@ class DetailsPage {
     const auto append = [&](bool is_known, const std::string& part) {
       if (is_known) title += ", " + part;
     };
+    const Coordinates coordinates = coordinates_of(rank.process->trace);
+    append(!coordinates.empty(), coordinates_text(coordinates));
     append(rank.process->pid > 0, fmt::format("process {}", rank.process->pid));
     append(!rank.snapshot->host.empty(), "host " + rank.snapshot->host);
     append(!detail.own.state.empty(), detail.own.state);
@@ -190,6 +194,9 @@ class DetailsPage {
     if (seen.cpu_share >= 0.005)
       words += fmt::format(", using {} of a core", percent_text(*seen.cpu_share));
     add({words + (seen.holds_gil ? ", and holds the GIL." : ".")});
+    if (const std::string place = seen.model_place ? model_place_text(*seen.model_place) : "";
+        !place.empty())
+      add({fmt::format("{}It is in {}.", indent, place)});
     if (seen.exception)
       add({fmt::format("{}It is handling {}.", indent, describe(*seen.exception))});
     frames(detail.stack, sources, indent);

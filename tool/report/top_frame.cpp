@@ -7,6 +7,7 @@
 
 #include "analyzers/job/job.h"
 #include "analyzers/libraries/c10d_frames.h"
+#include "analyzers/libraries/mesh.h"
 #include "analyzers/libraries/pytorch.h"
 #include "analyzers/libraries/spots.h"
 #include "analyzers/model/words.h"
@@ -158,11 +159,13 @@ constexpr std::string_view rank_columns = "{}{:>4} {:>8} {:>8} {:>9}  {:17}  {:1
 std::string rank_row(const JobDiagnosis& job, const RankProcess& rank, char sign) {
   const RankPace* pace = pace_of_rank(job, rank.rank);
   const auto [doing, location] = present_activity(rank);
+  const std::string mesh = coordinates_text(coordinates_of(rank.process->trace));
+  const std::string line = location ? short_place(*location) + "  " + location->source : "";
   return fmt::format(
       rank_columns, sign, rank.rank, rank.process->pid,
       pace != nullptr && pace->step ? with_commas(*pace->step) : "-",
       pace != nullptr && pace->step_time ? short_duration_text(*pace->step_time) : "-",
-      waiting_bar(pace), doing, location ? short_place(*location) + "  " + location->source : "");
+      waiting_bar(pace), doing, mesh.empty() ? line : mesh + "  " + line);
 }
 
 }  // namespace
@@ -205,10 +208,11 @@ std::vector<std::string> top_frame(const Diagnosis& diagnosis, const Screen& scr
   FrameLines frame{screen};
   add_verdict(frame, diagnosis);
   if (job.ranks.empty()) return frame.take();
+  const bool has_mesh = !coordinates_of(job.ranks.front().process->trace).empty();
   frame.add("");
-  frame.add_bar(
-      fmt::format(rank_columns, ' ', "RANK", "PID", "STEP", "STEP TIME", "WAITING", "NOW", "LINE"),
-      inverted);
+  frame.add_bar(fmt::format(rank_columns, ' ', "RANK", "PID", "STEP", "STEP TIME", "WAITING", "NOW",
+                            has_mesh ? "MESH AND LINE" : "LINE"),
+                inverted);
   const RankSet blamed = blamed_ranks(job);
   const std::vector<RankProcess> ranks = slowest_first(job);
   const long count = std::ssize(ranks);

@@ -34,13 +34,14 @@ class HistoryCells {
     const Stack& site = end.trace->site(call.site);
     const auto [place, is_new_place] = places_.try_emplace(site.identity());
     if (is_new_place) place->second = of(escape_markup(call_place(*end.trace, call)));
+    const int size = end.communicator->size;
     const std::string peer = peer_suffix(end, call);
-    const auto [entry, is_new] =
-        calls_.try_emplace({op.kind, op.type, op.count, op.shape, call.state, place->second, peer});
+    const auto [entry, is_new] = calls_.try_emplace(
+        {op.kind, op.type, op.count, op.shape, size, call.state, place->second, peer});
     if (is_new) {
       entry->second =
           of(fmt::format("<div class=\"call {} {}\">{}{} <small>{}</small></div>", state_of(call),
-                         name_of(op.kind), operation_text(op), peer, text(place->second)));
+                         name_of(op.kind), operation_text(op, size), peer, text(place->second)));
     }
     return entry->second;
   }
@@ -57,8 +58,9 @@ class HistoryCells {
   std::vector<std::string> texts_;
   std::unordered_map<std::string, Id> ids_;
   std::unordered_map<const void*, Id> places_;
-  std::map<std::tuple<OpKind, DataType, std::int64_t, std::uint32_t, CallState, Id, std::string>,
-           Id>
+  std::map<
+      std::tuple<OpKind, DataType, std::int64_t, std::uint32_t, int, CallState, Id, std::string>,
+      Id>
       calls_;
 };
 

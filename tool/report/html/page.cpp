@@ -72,8 +72,8 @@ std::string finding_card(std::string_view cause, const Finding& finding) {
             : fmt::format("<td><code>{}</code></td>", escape_markup(values_beside(finding, row)));
     return fmt::format(
         "<tr{}><th>{}</th>{}<td>{}</td><td>{}</td><td>{}</td><td><code>{}</code></td></tr>\n",
-        guilty ? " class=culprit" : "", row.ranks.text(), values, escape_markup(row.action),
-        escape_markup(row.arguments), row.location ? escape_markup(short_place(*row.location)) : "",
+        guilty ? " class=culprit" : "", escape_markup(ranks_text(row)), values,
+        escape_markup(row.action), escape_markup(row.arguments), escape_markup(place_text(row)),
         row.location ? escape_markup(row.location->source) : "");
   };
   std::string out = fmt::format("<article><h3><span class=cause>{}</span> {}</h3>\n", cause,

@@ -6,6 +6,7 @@
 #include "analyzers/model/words.h"
 #include "tool/report/escape.h"
 #include "tool/report/html/sections.h"
+#include "tool/report/text_details.h"
 
 namespace ddpdiag::html {
 namespace {
@@ -46,12 +47,20 @@ const Call* first_pending_call(const Trace& trace) {
   return first;
 }
 
+// A frame that several ranks share has other numbers on each.
+std::string numbers_in(const StackNode& node) {
+  std::string text;
+  if (node.ranks.size() > 1 || !node.is_users) return text;
+  for (const auto& [name, value] : node.frame->locals) text += fmt::format(" {}={}", name, value);
+  return text.empty() ? text : "<small>" + escape_markup(text) + "</small>";
+}
+
 std::string frame_line(const StackNode& node) {
   const Frame& frame = *node.frame;
-  return fmt::format("<div class=\"frame{}\"><b>{}</b> <span title=\"{}\">{}</span></div>",
-                     node.is_users ? " own" : "", escape_markup(frame.function),
-                     escape_markup(frame.file),
-                     escape_markup(frame.line > 0 ? short_place(frame) : frame.file));
+  return fmt::format(
+      "<div class=\"frame{}\"><b>{}</b> <span title=\"{}\">{}</span>{}</div>",
+      node.is_users ? " own" : "", escape_markup(frame.function), escape_markup(frame.file),
+      escape_markup(frame.line > 0 ? short_place(frame) : frame.file), numbers_in(node));
 }
 
 // The frames from `node` down to the next fork, which `node` is moved to. Runs of frames that are
@@ -110,6 +119,21 @@ std::string tree(const JobDiagnosis& job, std::string_view title, const StackNod
                      branches(job, root, allowance));
 }
 
+std::string awaited_processes(const JobDiagnosis& job) {
+  std::string out;
+  for (const auto& [rank, role, stack] : awaited_stacks(job)) {
+    if (stack.empty()) continue;
+    StackNode root;
+    add(root, stack, rank);
+    const StackNode* node = &root.children.begin()->second;
+    out += fmt::format(
+        "<details open class=\"branch culprit awaited\"><summary>{}, which rank {} waits for"
+        "</summary>{}</details>\n",
+        escape_markup(capitalised(role)), rank, chain(node));
+  }
+  return out.empty() ? out : "<p class=note>Where the wait ends, outermost frame first</p>\n" + out;
+}
+
 }  // namespace
 
 std::string stack_tree(const JobDiagnosis& job) {
@@ -127,7 +151,7 @@ std::string stack_tree(const JobDiagnosis& job) {
     }
   }
   // On a GPU the two differ, since the CPU runs ahead of the call that is stuck.
-  return tree(job, "Where the threads are", threads) +
+  return awaited_processes(job) + tree(job, "Where the threads are", threads) +
          tree(job, "Where each rank made its first unfinished call", pending);
 }
 

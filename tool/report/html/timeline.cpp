@@ -32,7 +32,7 @@ std::set<std::uint64_t> columns_of(const Group& group) {
 }
 
 std::string call_block(const End& end, const Call& call) {
-  const std::string text = operation_text(call.op);
+  const std::string text = operation_text(call.op, end.communicator->size);
   const std::string_view kind = name_of(call.op.kind);
   return fmt::format(
       "<div class=\"call {0} {1}\" title=\"{0}\"><b>{1}{2}</b><small>{3}</small>"
