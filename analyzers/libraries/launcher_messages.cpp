@@ -9,6 +9,7 @@ std::span<const KnownMessage> launcher_messages() {
   using enum Accused;
   constexpr std::string_view out_of_memory =
       "the OOM killer ended a process of the job: its host ran out of memory.";
+  constexpr std::string_view over_limit = "the scheduler ended the job at its limit on memory.";
   constexpr std::string_view less_memory =
       "ask for more memory, or use less: fewer DataLoader workers, no tensors kept across steps, "
       "one rank loading the checkpoint at a time.";
@@ -37,7 +38,8 @@ std::span<const KnownMessage> launcher_messages() {
       {": Out Of Memory", fault, rank_killed, nobody, out_of_memory, less_memory, "task"},
       {"ut of memory: Killed process", fault, rank_killed, nobody, out_of_memory, less_memory},
       {"OOMKilled", fault, rank_killed, nobody, out_of_memory, less_memory, "Reason"},
-      {"TERM_MEMLIMIT", fault, rank_killed, nobody, out_of_memory, less_memory},
+      {"Exceeded job memory limit", fault, rank_killed, nobody, over_limit, less_memory},
+      {"TERM_MEMLIMIT", fault, rank_killed, nobody, over_limit, less_memory},
       {"srun: error: Node failure on ", fault, rank_killed, nobody, host_failed, find_host},
       {"DUE TO NODE FAILURE", fault, rank_killed, nobody, host_failed, find_host},
       {"Fatal Python error: Segmentation fault", fault, rank_killed, writer, "{} died of SIGSEGV.",
@@ -89,6 +91,8 @@ std::span<const KnownMessage> launcher_messages() {
       {"ChildFailedError", status, rank_exited, nobody, failed, find_error},
       {"Fatal Python error: Aborted", status, rank_killed, nobody, failed, find_error},
       {"Exited with exit code", status, rank_exited, nobody, failed, find_error, ".$"},  // LSF
+      {"DUE TO TASK FAILURE", status, rank_exited, nobody, failed, find_error},
+      {"DUE to SIGNAL", status, rank_killed, nobody, failed, find_error},
       {"terminate called ", status, rank_exited, nobody, failed, find_error},
       {"Aborted (core dumped)", status, rank_killed, nobody, failed, find_error},
       {"HYDRA_FULL_ERROR=1 for a complete", status, rank_exited, nobody, failed, find_error},

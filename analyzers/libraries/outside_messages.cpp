@@ -28,13 +28,14 @@ std::span<const KnownMessage> outside_messages() {
   constexpr std::string_view shut_down = "the server was told to shut down.";
   // A scheduler knows why, and a launcher only which signal came: the earlier row is told.
   static constexpr KnownMessage rows[] = {
-      {"DUE TO TIME LIMIT", outside, cause, nobody, time_limit, more_time},
+      {"DUE TO TIME LIMIT", outside, cause, nobody, time_limit, more_time, "***"},
       {"PBS: job killed: walltime", outside, cause, nobody, time_limit, more_time},
       {"TERM_RUNLIMIT", outside, cause, nobody, time_limit, more_time},
-      {"DUE TO PREEMPTION", outside, cause, nobody, preempted, resume},
-      {"DUE TO JOB REQUEUE", outside, cause, nobody, "the scheduler requeued the job.", resume},
+      {"DUE TO PREEMPTION", outside, cause, nobody, preempted, resume, "***"},
+      {"DUE TO JOB REQUEUE", outside, cause, nobody, "the scheduler requeued the job.", resume,
+       "***"},
       {" CANCELLED AT ", outside, cause, nobody, "the job was cancelled, as by scancel.",
-       find_sender, "*** "},
+       find_sender, "***"},
       {"TERM_OWNER", outside, cause, nobody, "the job was cancelled by its owner.", attach_first},
       {"Received 1 death signal", outside, cause, nobody, hung_up, detach},
       {"SIGHUP death signal", outside, cause, nobody, hung_up, detach},
@@ -48,14 +49,16 @@ std::span<const KnownMessage> outside_messages() {
       {"SignalException: Process ", outside, cause, nobody, interrupted, attach_first,
        "got signal: 2$"},
       {"Main process received SIGINT", outside, cause, nobody, interrupted, attach_first},
-      {"API server: shutdown triggered", outside, cause, nobody, shut_down, attach_first},
-      {"trigger received signal=SIG", outside, cause, nobody, shut_down, attach_first},
-      {"SIGTERM received. signum=", outside, cause, nobody, shut_down, attach_first},
       {"Main process received SIGTERM", outside, cause, nobody, signalled, find_sender},
       {"Received SIGTERM: ", outside, cause, nobody, signalled, find_sender},
       {"*** SIGTERM received at time=", outside, cause, nobody, signalled, find_sender},
       {"SignalException: Process ", outside, cause, nobody, signalled, find_sender},
       {" death signal, shutting down workers", outside, cause, nobody, signalled, find_sender},
+      // A server has no other end, so these have no fix and give no finding.
+      {"API server: shutdown triggered", outside, cause, nobody, shut_down},
+      {"trigger received signal=SIG", outside, cause, nobody, shut_down},
+      {"Shutting down FastAPI HTTP server", outside, cause, nobody, shut_down},
+      {"SIGTERM received. signum=", outside, cause, nobody, shut_down},
   };
   return rows;
 }

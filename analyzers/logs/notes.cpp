@@ -41,6 +41,9 @@ std::vector<std::string> last_errors(const LoggedJob& log) {
 std::optional<std::string> note_on_end(const LoggedJob& log) {
   if (const Statement* finish = last_of_kind(log, StatementKind::finish))
     return "The run finished. The log says: " + excerpt(*finish);
+  if (const Statement* end = last_message(log, MessageKind::outside)) {
+    return fmt::format("The log shows no failure before {}", find_message(end->text)->meaning);
+  }
   const Statement* progress = last_of_kind(log, StatementKind::progress);
   if (progress == nullptr) return std::nullopt;
   return "The log shows neither a failure nor the run's end. A job that hangs in silence leaves "

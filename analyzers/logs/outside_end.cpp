@@ -5,20 +5,27 @@
 
 #include "analyzers/logs/extractors.h"
 #include "analyzers/logs/sources.h"
+#include "analyzers/model/words.h"
 
 namespace ddpdiag {
 namespace {
 
 // Ctrl-C prints the stacks of any job, wherever its ranks are. Nobody dumps those of a sound one.
-bool shows_hang_or_error(const LoggedJob& log) {
+bool shows_hang_or_error(const LoggedJob& log, const Statement& end) {
   const Statements stacks = statements_of(log.statements, StatementKind::stack);
   const bool are_interrupted =
       std::ranges::all_of(stacks, [](const Statement* one) { return one->text == "interrupted"; });
   if (are_interrupted ? stacks_show_wait(log) : fact_of_stacks(log).has_value()) return true;
   const bool has_moved = !statements_of(log.statements, StatementKind::progress).empty();
   if (!has_moved && fact_of_unfinished_init(log)) return true;
-  return std::ranges::any_of(log.statements, [](const Statement& one) {
-    return one.kind == StatementKind::timeout || (!one.survived && is_error(kind_of(one)));
+  // srun may report its tasks' deaths before Slurm gives its reason for them.
+  const bool has_reason = holds(end.text, "DUE TO ");
+  return std::ranges::any_of(log.statements, [&](const Statement& one) {
+    if (one.kind == StatementKind::timeout) return true;
+    const MessageKind kind = kind_of(one);
+    const bool is_early_report =
+        has_reason && kind == MessageKind::status && holds(one.text, "srun");
+    return !one.survived && is_error(kind) && !is_early_report;
   });
 }
 
@@ -34,7 +41,7 @@ std::optional<Fact> fact_of_outside_end(const LoggedJob& log) {
     told = &statement;
     row = own;
   }
-  if (row == nullptr || shows_hang_or_error(log)) return std::nullopt;
+  if (row == nullptr || row->fix.empty() || shows_hang_or_error(log, *told)) return std::nullopt;
   Finding finding{.cause = Cause::ended_from_outside,
                   .summary = std::string{row->meaning},
                   .evidence = {"The log says: " + quoted(*told)},

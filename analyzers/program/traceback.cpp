@@ -1,8 +1,8 @@
 #include "analyzers/program/traceback.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "analyzers/model/numbers.h"
 #include "analyzers/model/words.h"
 #include "analyzers/program/traceback_parser.h"
 
@@ -32,12 +32,6 @@ std::vector<std::string> plain_lines(std::string_view text) {
   return lines;
 }
 
-int leading_number(std::string_view text) {
-  int number = -1;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
-
 PythonException split_exception(const std::string& text, const Stack& stack) {
   const auto colon = text.find(": ");
   return {text.substr(0, colon), colon == npos ? "" : text.substr(colon + 2), stack};
@@ -62,7 +56,7 @@ std::optional<Rank> rank_blamed_by_launcher(std::string_view stderr_text) {
   for (const std::string& line : plain_lines(stderr_text.substr(section))) {
     const auto colon = line.find(": ");
     if (!line.starts_with("  rank ") || colon == npos) continue;
-    if (const int rank = leading_number(std::string_view{line}.substr(colon + 2)); rank >= 0)
+    if (const auto rank = number_at(std::string_view{line}.substr(colon + 2)); rank >= 0)
       return rank;
   }
   return std::nullopt;

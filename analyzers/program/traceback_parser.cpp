@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <utility>
 
+#include "analyzers/model/numbers.h"
 #include "analyzers/model/words.h"
 
 namespace ddpdiag {
@@ -24,8 +24,7 @@ std::string_view text_after(std::string_view text, std::string_view marker) {
 }
 
 std::optional<int> number_below(std::string_view text, int limit) {
-  int number = -1;
-  std::from_chars(text.data(), text.data() + text.size(), number);
+  const int number = number_at(text).value_or(-1);
   return number >= 0 && number < limit ? std::optional{number} : std::nullopt;
 }
 

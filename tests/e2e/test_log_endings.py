@@ -80,6 +80,11 @@ WITHOUT_FINDING = {
         "due to an error of type RendezvousTimeoutError.\n",
         "unknown",
     ),
+    "a server that is shut down": (
+        "INFO [launcher.py:100] [shutdown] API server: shutdown triggered\n"
+        + traceback("vllm.v1.engine.exceptions.EngineDeadError: See above"),
+        "unknown",
+    ),
     "a wait that XLA takes back": (STUCK + "E rendezvous.cc:99] Thread is unstuck!\n", "unknown"),
     "a second attempt that trains": (stage("a.py", "KeyError: 1") + START + STEPS, "unknown"),
     "one that no launcher announces": (timeout(0) + timeout(1) + TRAINING, "unknown"),
@@ -104,6 +109,7 @@ ENDINGS = {
         OUTSIDE,
         "cancelled",
     ),
+    "srun is ahead of Slurm": ("srun: error: gpu0: task 0: Killed\n" + TIME_LIMIT, OUTSIDE),
     "a handled error long before": (caught("OSError: 5") + TIME_LIMIT, OUTSIDE, "time limit"),
     "Ctrl-C": (STEPS + interrupted(0, 12) + interrupted(1, 14), OUTSIDE, "Ctrl-C"),
     "Ctrl-C on ranks that wait for one": (

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "analyzers/model/numbers.h"
 #include "analyzers/model/words.h"
 #include "tool/bundle/snapshot_json.h"
 
@@ -39,11 +40,8 @@ inline std::string_view word_before(std::string_view text, std::string_view mark
 // Spaces before it are skipped. Numbers too large to add up safely are none.
 inline std::optional<std::int64_t> leading_number(std::string_view text) {
   constexpr std::int64_t largest = std::int64_t{1} << 42;
-  text = trimmed(text);
-  std::int64_t number = 0;
-  const bool parsed =
-      std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc{};
-  return parsed && number > -largest && number < largest ? std::optional{number} : std::nullopt;
+  const auto number = number_at<std::int64_t>(trimmed(text));
+  return number > -largest && number < largest ? number : std::nullopt;
 }
 
 inline std::optional<Rank> leading_rank(std::string_view text) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "analyzers/model/numbers.h"
+
 namespace ddpdiag {
 
 // "/proc/PID/name".
@@ -28,15 +30,6 @@ int inner_id(int pid, int tid);
 std::vector<std::string_view> tokens(std::string_view text, std::string_view separators = " \t\n");
 // The rest of the line that starts with `key`, without leading blanks.
 std::string_view value_after(std::string_view text, std::string_view key);
-
-// The number that `text` starts with, or 0.
-template <class Number = int>
-Number leading_number(std::string_view text, int base = 10) {
-  if (base == 16 && text.starts_with("0x")) text.remove_prefix(2);
-  Number number{};
-  std::from_chars(text.data(), text.data() + text.size(), number, base);
-  return number;
-}
 
 // 123 for the link "socket:[123]" and the kind "socket"; 0 for a link of another kind.
 std::uint64_t inode_in_link(std::string_view link, std::string_view kind);

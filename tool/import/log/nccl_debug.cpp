@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <charconv>
 
 #include "analyzers/libraries/cuda.h"
 #include "tool/import/scan.h"
@@ -146,10 +145,8 @@ void NcclDebugReader::read_init(Writer& writer, std::string_view message) {
   }
   writer.by_address[std::string{address}] = writer.ends.size();
   writer.ends.push_back({std::move(end), leading_int(after(message, " cudaDev "))});
-  std::uint64_t bus = 0;
-  const std::string_view digits = word_after(message, " busId ");
-  if (std::from_chars(digits.data(), digits.data() + digits.size(), bus, 16).ec == std::errc{})
-    writer.ends.back().gpu = pci_address_of_nccl(bus);
+  if (const auto bus = number_at<std::uint64_t>(after(message, " busId "), 16))
+    writer.ends.back().gpu = pci_address_of_nccl(*bus);
   ++end_count_;
 }
 
@@ -164,8 +161,7 @@ void NcclDebugReader::read_call(Writer& writer, std::string_view message) {
   if (name != last_name_) last_kind_ = nccl_kind(last_name_ = name);
   const Operation op = logged_operation(last_kind_, call, communicator.size);
   if (is_transfer(op.kind) || op.count == 0) return;
-  const std::string_view number = call.number;
-  std::from_chars(number.data(), number.data() + number.size(), end->last_number, 16);
+  end->last_number = number_at<std::uint64_t>(call.number, 16).value_or(end->last_number);
   const std::size_t most =
       std::clamp<std::size_t>(max_calls_in_all / end_count_, 4, max_kept_calls);
   std::vector<Call>& kept = communicator.collectives.edit();

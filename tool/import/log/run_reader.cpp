@@ -12,9 +12,6 @@
 namespace ddpdiag {
 namespace {
 
-// A program that starts prints at least so many, and ranks that fail together fewer in between.
-constexpr std::uint64_t lines_of_a_start = 40;
-
 // Of the year, from PyTorch's "[E312 10:20:30.16" or torchrun's "W0312 10:20:30.16".
 std::optional<int> minute_in(std::string_view text) {
   static const Pattern stamp{R"([EW](\d{3,4} \d\d:\d\d):)"};
@@ -67,7 +64,7 @@ bool RunReader::is_of_new_attempt(const Traceback& traceback) const {
   const auto rank = endings.job.ranks.find(traceback.rank);
   if (rank != endings.job.ranks.end() && rank->second.process.ending) return true;
   const StatementList::Entry* before = statements_.fatal_exception();
-  return before != nullptr && statements_.lines_since(*before) >= lines_of_a_start &&
+  return before != nullptr && statements_.lines_since(*before) >= StatementList::lines_of_a_start &&
          exception_in(before->statement).type != raised.type;
 }
 
@@ -90,7 +87,7 @@ bool RunReader::is_inside_report() const {
 
 void RunReader::see_gap() {
   course_.see_gap();
-  statements_.see_lines(lines_of_a_start);
+  statements_.see_lines(StatementList::lines_of_a_start);
 }
 
 void RunReader::add_ras(std::optional<RasReport> report) {

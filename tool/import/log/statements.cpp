@@ -55,6 +55,10 @@ StatementList::Entry* StatementList::add(Statement statement, std::string_view s
   if (!is_new) {
     Entry& old = entries_.at(known->second);
     if (!was_outlived(old) && old.statement.kind != StatementKind::stack) {
+      // With no process to tell them apart, the later may be of a later attempt.
+      if (statement.kind == StatementKind::message && statement.rank < 0 && statement.pid == 0 &&
+          lines_since(old) >= lines_of_a_start)
+        old.statement.text = std::move(statement.text);
       make_graver(old, weight);
       return nullptr;
     }

@@ -40,6 +40,8 @@ class StatementList {
   static constexpr std::size_t max_text = 2000;
   // With this much progress after its end, what goes on is another run.
   static constexpr std::uint64_t progress_of_a_run = 20;
+  // A program that starts prints so many, and ranks that fail together fewer in between.
+  static constexpr std::uint64_t lines_of_a_start = 40;
 
   struct Entry {
     Statement statement;
