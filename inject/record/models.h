@@ -22,6 +22,8 @@ struct ModelTables {
   std::uint32_t running_backwards;
   CallNumber last_gradient_call;
   bool has_reduced;  // Since the last backward() ended.
+  bool has_optimizer;
+  bool has_gradients;  // A backward() has ended since an optimizer's last step.
 };
 
 // Buckets are laid out in the constructor, and again after the first step.

@@ -87,9 +87,20 @@ void note_backward_begins(Recorder& recorder) noexcept {
 
 void note_backward_ends(Recorder& recorder) noexcept {
   ModelTables& models = recorder.models;
-  if (load(models.last_gradient_call) == 0 || load(models.has_reduced))
-    grow(recorder.file->pace.latest.steps, 1);
+  const bool is_synchronised = load(models.last_gradient_call) == 0 || load(models.has_reduced);
+  if (is_synchronised && !load(models.has_optimizer)) grow(recorder.file->pace.latest.steps, 1);
   store(models.has_reduced, false);
+  store(models.has_gradients, true);
+}
+
+void note_optimizer_steps(Recorder& recorder) noexcept {
+  ModelTables& models = recorder.models;
+  std::uint64_t& steps = recorder.file->pace.latest.steps;
+  if (load(models.has_optimizer) && !load(models.has_gradients)) return;
+  // The backward passes before the first step were its microbatches.
+  store(steps, load(models.has_optimizer) ? load(steps) + 1 : 1);
+  store(models.has_optimizer, true);
+  store(models.has_gradients, false);
 }
 
 void note_waited(Recorder& recorder, const ring::Wait& wait, std::uint64_t until) noexcept {

@@ -14,6 +14,9 @@ bool sets_pace(const Recorder& recorder) noexcept;
 void note_call_begins(Recorder& recorder, std::uint64_t time) noexcept;
 void note_backward_begins(Recorder& recorder) noexcept;
 void note_backward_ends(Recorder& recorder) noexcept;
+// Once an optimizer is seen, its steps are counted instead of backward passes. Optimizers that
+// follow each other with no backward() between them make one step.
+void note_optimizer_steps(Recorder& recorder) noexcept;
 
 // A wait that was timed with the fine clock.
 void note_waited(Recorder& recorder, const ring::Wait& wait, std::uint64_t until) noexcept;

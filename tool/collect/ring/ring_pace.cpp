@@ -26,6 +26,9 @@ std::vector<PaceMark> marks_in(const RingImage& image) {
     return one.time == other.time;
   };
   marks.erase(std::unique(marks.begin(), marks.end(), are_one), marks.end());
+  // Until an optimizer's first step, each microbatch was counted as one.
+  for (std::size_t index = marks.size(); index-- > 1;)
+    marks[index - 1].steps = std::min(marks[index - 1].steps, marks[index].steps);
   return marks;
 }
 
