@@ -44,18 +44,70 @@ Seconds age(const RankProcess& rank, const Call& call) {
   return std::clamp(rank.snapshot->taken_at - rank.process->trace.start_of(call).time, 0.0, 1e8);
 }
 
-void for_each_call(const RankProcess& rank, auto visit) {
-  const Trace& trace = rank.process->trace;
-  int track = 0;
-  for (const Communicator& communicator : trace.communicators) {
-    ++track;
-    for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
-      for (const Call& call : latest(*calls)) {
-        // A log has no times at all. A large job has them only for its latest calls.
-        if (trace.starts.empty() || trace.start_of(call).order != 0) visit(track, call);
-      }
+void for_each_call(const Trace& trace, const Communicator& communicator, auto visit) {
+  for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
+    for (const Call& call : latest(*calls)) {
+      // A log has no times at all. A large job has them only for its latest calls.
+      if (trace.starts.empty() || trace.start_of(call).order != 0) visit(call);
     }
   }
+}
+
+std::int64_t microseconds(Seconds time) { return std::llround(std::clamp(time, 0.0, 1e8) * 1e6); }
+
+// A call that is still pending lasts to the end of the trace. One whose end is unknown is a point.
+struct Slice {
+  const Call* call = nullptr;
+  std::int64_t made = 0;
+  std::int64_t start = 0;
+  std::int64_t end = 0;
+  bool is_point = false;
+  std::size_t row = 0;
+};
+
+std::vector<Slice> slices_of(const RankProcess& rank, const Communicator& communicator,
+                             Seconds length) {
+  const Trace& trace = rank.process->trace;
+  std::vector<Slice> slices;
+  for_each_call(trace, communicator, [&](const Call& call) {
+    const std::int64_t made = microseconds(length - age(rank, call));
+    const Seconds duration = trace.start_of(call).duration;
+    const bool is_pending = call.state == CallState::pending;
+    slices.push_back({&call, made, made,
+                      is_pending ? microseconds(length) : made + microseconds(duration),
+                      !is_pending && !(duration > 0)});
+  });
+  std::ranges::stable_sort(slices, {}, [](const Slice& one) { return one.call->order; });
+  return slices;
+}
+
+// NCCL runs a communicator's collectives one after the other, however far ahead the host queues
+// them. A ring times each from its call, and a GPU from its start.
+void leave_out_queueing(std::vector<Slice>& slices, bool has_gpu_times) {
+  std::int64_t free_at = 0;
+  for (Slice& slice : slices) {
+    if (is_transfer(slice.call->op.kind) || slice.call->state == CallState::pending) continue;
+    slice.start = std::max(slice.made, free_at);
+    free_at = slice.end =
+        has_gpu_times ? slice.start + (slice.end - slice.made) : std::max(slice.end, slice.start);
+  }
+}
+
+// Viewers drop a slice that crosses another on its track, so calls that overlap take further rows.
+// Pending ones all end together, and may share a row. Returns how many rows there are.
+std::size_t assign_rows(std::vector<Slice>& slices) {
+  std::ranges::stable_sort(slices, {}, &Slice::start);
+  std::vector<const Slice*> latest_in_row{nullptr};
+  for (Slice& slice : slices) {
+    const auto fits = [&](const Slice* last) {
+      return last == nullptr || last->end <= slice.start ||
+             (last->call->state == CallState::pending && slice.call->state == CallState::pending);
+    };
+    slice.row = std::ranges::find_if(latest_in_row, fits) - latest_in_row.begin();
+    if (slice.row == latest_in_row.size()) latest_in_row.emplace_back();
+    latest_in_row[slice.row] = &slice;
+  }
+  return latest_in_row.size();
 }
 
 std::string name_event(std::string_view kind, int pid, int track, std::string_view name) {
@@ -63,23 +115,36 @@ std::string name_event(std::string_view kind, int pid, int track, std::string_vi
                      kind, pid, track, json_string(name));
 }
 
-// A call that is still pending lasts to the end of the trace. One whose end is unknown is a point.
-std::string call_event(const RankProcess& rank, int track, const Call& call, Seconds length) {
-  const auto end = static_cast<std::int64_t>(length * 1e6);
-  const auto start = static_cast<std::int64_t>((length - age(rank, call)) * 1e6);
+std::string call_event(const Trace& trace, int pid, int track, const Slice& slice) {
+  const Call& call = *slice.call;
   const bool pending = call.state == CallState::pending;
-  const CallStart timing = rank.process->trace.start_of(call);
-  const std::int64_t duration =
-      pending ? end - start : std::llround(std::clamp(timing.duration, 0.0, 1e8) * 1e6);
   return fmt::format(
-      R"({{{},"name":"{}","pid":{},"tid":{},"ts":{},)"
-      R"("args":{{"seq":{},"operation":"{}","state":"{}","site":{},"waited_us":{}}}}})",
-      pending || timing.duration > 0 ? fmt::format(R"("ph":"X","dur":{})", duration)
-                                     : R"("ph":"i","s":"t")",
-      name_of(call.op.kind), rank.rank + 1, track, start, call.seq, operation_text(call.op),
+      R"({{{},"name":"{}","pid":{},"tid":{},"ts":{},"args":{{"seq":{},"operation":"{}",)"
+      R"("state":"{}","site":{},"queued_us":{},"waited_us":{}}}}})",
+      slice.is_point ? R"("ph":"i","s":"t")"
+                     : fmt::format(R"("ph":"X","dur":{})", slice.end - slice.start),
+      name_of(call.op.kind), pid, track, slice.start, call.seq, operation_text(call.op),
       pending ? "pending" : (call.state == CallState::failed ? "failed" : "finished"),
-      json_string(call_place(rank.process->trace, call)),
-      std::llround(std::clamp(timing.waited, 0.0, 1e8) * 1e6));
+      json_string(call_place(trace, call)), slice.start - slice.made,
+      microseconds(trace.start_of(call).waited));
+}
+
+// Viewers take a track's number for a thread's, so no two ranks may share one.
+void add_tracks(std::vector<std::string>& events, const RankProcess& rank, int pid, int& last_track,
+                Seconds length) {
+  const Trace& trace = rank.process->trace;
+  for (const Communicator& communicator : trace.communicators) {
+    std::vector<Slice> slices = slices_of(rank, communicator, length);
+    if (communicator.backend == "nccl") leave_out_queueing(slices, trace.has_gpu_times);
+    const int first_track = last_track + 1;
+    const std::string name = fmt::format("{} ({})", name_of(communicator), communicator.backend);
+    for (std::size_t row = 0, rows = assign_rows(slices); row < rows; ++row) {
+      events.push_back(name_event("thread", pid, ++last_track,
+                                  row == 0 ? name : fmt::format("{}, row {}", name, row + 1)));
+    }
+    for (const Slice& slice : slices)
+      events.push_back(call_event(trace, pid, first_track + static_cast<int>(slice.row), slice));
+  }
 }
 
 }  // namespace
@@ -89,9 +154,13 @@ std::string render_perfetto(const Report& report) {
   const std::vector<RankProcess> ranks = chosen_ranks(job);
   Seconds length = 0;
   for (const RankProcess& rank : ranks) {
-    for_each_call(rank, [&](int, const Call& call) { length = std::max(length, age(rank, call)); });
+    for (const Communicator& communicator : rank.process->trace.communicators) {
+      for_each_call(rank.process->trace, communicator,
+                    [&](const Call& call) { length = std::max(length, age(rank, call)); });
+    }
   }
   std::vector<std::string> events;
+  int last_track = 1 << 21;  // Above every pid.
   for (const RankProcess& rank : ranks) {
     const int pid = rank.rank + 1;  // Viewers take 0 for the kernel's idle task.
     const std::string& host = rank.snapshot->host;
@@ -99,15 +168,7 @@ std::string render_perfetto(const Report& report) {
     events.push_back(name_event("process", pid, 0,
                                 fmt::format("rank {}{}{}{}", rank.rank, host.empty() ? "" : " on ",
                                             host, culprit ? " (culprit)" : "")));
-    int number = 0;
-    for (const Communicator& communicator : rank.process->trace.communicators) {
-      events.push_back(
-          name_event("thread", pid, ++number,
-                     fmt::format("{} ({})", name_of(communicator), communicator.backend)));
-    }
-    for_each_call(rank, [&](int track, const Call& call) {
-      events.push_back(call_event(rank, track, call, length));
-    });
+    add_tracks(events, rank, pid, last_track, length);
   }
   return fmt::format(
       "{{\"otherData\":{{\"ranks_seen\":{},\"ranks_shown\":{},\"origin\":{}}},\"traceEvents\":[\n{}"
