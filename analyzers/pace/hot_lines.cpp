@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "analyzers/libraries/spots.h"
 #include "analyzers/pace/samples.h"
 #include "analyzers/pace/uneven_work.h"
 
@@ -50,17 +51,19 @@ class LineCounts {
   double total_ = 0;
 };
 
-void count_work(LineCounts& counts, const WaitHistory& rank, const SlowRanks& slow) {
+// A host that runs ahead is done with the same steps sooner, and the rest counts as waiting.
+void count_work(LineCounts& counts, const Lane& lane, const Period& period, const Lane& slow) {
+  const WaitHistory& rank = *lane.rank;
   const Profile* profile = profile_of(*rank.member);
   if (profile == nullptr) return;
   const WaitTest is_waiting{*rank.member};
+  const double slower = (slow.to - slow.from) / (lane.to - lane.from);
+  const double weight = std::isfinite(slower) ? std::max(slower, 1.0) : 1 / rank.time_scale;
   for (const StackSample& sample : profile->samples) {
     const Seconds time = (sample.time - rank.origin) / rank.time_scale;
-    // Samples may be later than the last step, while it is still under way.
-    const Seconds end =
-        slow.ended.value_or(rank.member->is_gone() || rank.time_scale < 1 ? slow.to : INFINITY);
-    if (time >= slow.began.value_or(slow.from) && time <= end)
-      counts.add(*rank.member, sample, !is_waiting(sample), 1 / rank.time_scale);
+    if (sample.time >= lane.from && sample.time <= lane.to && time >= period.began.value_or(time) &&
+        time <= period.ended.value_or(time))
+      counts.add(*rank.member, sample, !is_waiting(sample), weight);
   }
 }
 
@@ -70,18 +73,26 @@ std::vector<HotLine> hottest(std::vector<HotLine> lines) {
   return lines;
 }
 
+std::vector<HotLine> commonest(const LineCounts& counts) {
+  constexpr double least_share = 0.15;
+  constexpr double fewest_samples = 5;
+  std::vector<HotLine> lines;
+  for (auto& [place, line] : counts.lines()) {
+    if (line.share >= std::max(least_share, fewest_samples / counts.total()))
+      lines.push_back(std::move(line));
+  }
+  return hottest(std::move(lines));
+}
+
 }  // namespace
 
-std::optional<std::vector<HotLine>> lines_of_slow_rank(const SlowRanks& slow,
-                                                       const TiedRanks& ranks) {
-  constexpr double enough_samples = 10'000;
+std::optional<std::vector<HotLine>> lines_of_slow_rank(const Lane& slow,
+                                                       const std::vector<const Lane*>& others,
+                                                       const Period& period, double lost_share) {
   LineCounts own;
   LineCounts peers;
-  count_work(own, *slow.worst, slow);
-  for (const WaitHistory* rank : ranks) {
-    if (!slow.ranks.contains(rank->member->rank) && peers.total() < enough_samples)
-      count_work(peers, *rank, slow);
-  }
+  count_work(own, slow, period, slow);
+  for (const Lane* lane : others) count_work(peers, *lane, period, slow);
   if (own.lines().empty() || peers.total() == 0) return std::nullopt;
   std::map<std::string, HotLine> theirs = peers.lines();
   std::vector<HotLine> lines;
@@ -90,25 +101,28 @@ std::optional<std::vector<HotLine>> lines_of_slow_rank(const SlowRanks& slow,
     const double pooled =
         (line.share * own.total() + usual * peers.total()) / (own.total() + peers.total());
     const double error = std::sqrt(pooled * (1 - pooled) * (1 / own.total() + 1 / peers.total()));
-    if (line.excess() > std::max(2.5 * error, slow.lost_share / 5))
-      lines.push_back(std::move(line));
+    if (line.excess() > std::max(2.5 * error, lost_share / 5)) lines.push_back(std::move(line));
   }
   return hottest(std::move(lines));
 }
 
+std::vector<HotLine> lines_of_loaders(const TiedRanks& ranks) {
+  LineCounts counts;
+  for (const WaitHistory* rank : ranks) {
+    for (const StackSample& sample : rank->samples()) {
+      if (is_at(rank->member->process->profile->stack_of(sample), Spot::loader))
+        counts.add(*rank->member, sample, true);
+    }
+  }
+  return commonest(counts);
+}
+
 std::vector<HotLine> lines_of_late_arrivals(const TiedRanks& ranks) {
-  constexpr double least_share = 0.15;
-  constexpr double fewest_samples = 5;
   LineCounts counts;
   for_each_split_sample(ranks, [&](const Member& member, const StackSample& sample, bool waits) {
     if (!waits) counts.add(member, sample, true);
   });
-  std::vector<HotLine> lines;
-  for (auto& [place, line] : counts.lines()) {
-    if (line.share >= std::max(least_share, fewest_samples / counts.total()))
-      lines.push_back(std::move(line));
-  }
-  return hottest(std::move(lines));
+  return commonest(counts);
 }
 
 }  // namespace ddpdiag

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzers/pace/lateness.h"
+#include "analyzers/pace/schedule.h"
 
 namespace ddpdiag {
 
@@ -16,9 +17,13 @@ struct HotLine {
   [[nodiscard]] double excess() const { return share - peers_share; }
 };
 
-// Where the worst rank spends time that its peers do not, the most first. Nothing without samples.
-std::optional<std::vector<HotLine>> lines_of_slow_rank(const SlowRanks& slow,
-                                                       const TiedRanks& ranks);
+// Where a lane spends time that its peers do not, the most first. Nothing without samples.
+std::optional<std::vector<HotLine>> lines_of_slow_rank(const Lane& slow,
+                                                       const std::vector<const Lane*>& others,
+                                                       const Period& period, double lost_share);
+
+// Where data is loaded while the ranks wait for it. Shares are of those samples.
+std::vector<HotLine> lines_of_loaders(const TiedRanks& ranks);
 
 // Where ranks are while others on their host wait for them. Shares are of those samples.
 std::vector<HotLine> lines_of_late_arrivals(const TiedRanks& ranks);

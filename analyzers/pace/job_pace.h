@@ -6,7 +6,7 @@
 
 namespace ddpdiag {
 
-// A job that hangs or has failed is measured by its finished calls alone.
-JobPace pace_of(const Job& job, bool is_in_trouble = false);
+// A job that hangs or has failed has slowdowns only if its finished calls show them.
+JobPace pace_of(const Job& job, bool is_in_trouble);
 
 }  // namespace ddpdiag

@@ -8,18 +8,7 @@ namespace ddpdiag {
 namespace {
 
 constexpr Seconds shortest_stretch = 0.2;
-constexpr Seconds shortest_observation = 2.5;
-constexpr std::size_t fewest_late_stretches = 5;
-constexpr Seconds least_delay_per_step = 0.002;
 
-// A stretch of time, and how much longer than its peers one rank worked in it.
-struct Stretch {
-  Seconds from = 0;
-  Seconds length = 0;
-  Seconds late = 0;
-
-  [[nodiscard]] double share() const { return late / length; }
-};
 using Stretches = std::span<const Stretch>;
 
 Stretch sum_of(Stretches stretches) {
@@ -88,22 +77,6 @@ std::vector<Stretch> without_one_offs(std::vector<Stretch> stretches) {
   return stretches;
 }
 
-// Chance alone makes some rank the latest, and the more so the more ranks there are. The noise is
-// taken from differences between neighbours, which a lasting change hardly adds to.
-bool is_beyond_chance(Stretches stretches, std::size_t rank_count) {
-  const auto is_late = [](const Stretch& one) { return one.share() > least_lost_share / 2; };
-  if (std::cmp_less(std::ranges::count_if(stretches, is_late), fewest_late_stretches)) return false;
-  double noise = 0;
-  for (std::size_t at = 1; at < stretches.size(); ++at) {
-    const auto& [one, next] = std::pair{stretches[at - 1], stretches[at]};
-    noise += std::pow(next.share() - one.share(), 2) / (1 / one.length + 1 / next.length);
-  }
-  const Stretch sum = sum_of(stretches);
-  const double error = std::sqrt(noise / static_cast<double>(stretches.size() - 1) / sum.length);
-  return sum.length >= shortest_observation &&
-         sum.share() > (2.5 + std::sqrt(2 * std::log(rank_count))) * error;
-}
-
 // The part in which the rank was late, if it was far less so outside it.
 std::optional<Stretches> late_part(Stretches all) {
   const Stretch whole = sum_of(all);
@@ -130,42 +103,42 @@ std::optional<Stretches> late_part(Stretches all) {
 
 Seconds end_of(Stretches stretches) { return stretches.back().from + stretches.back().length; }
 
-void add_onset(SlowRanks& slow, Stretches all) {
+Period period_of(Stretches all) {
   constexpr std::ptrdiff_t margin = 3;
-  const auto part = late_part(all);
-  if (!part) return;
-  if (part->data() - all.data() >= margin) slow.began = part->front().from;
-  if (&all.back() - &part->back() >= margin) slow.ended = end_of(*part);
-  slow.lost_meanwhile = std::min(sum_of(*part).share(), 0.99);
+  const auto part = all.empty() ? std::nullopt : late_part(all);
+  if (!part) return {};
+  Period period{.lost_meanwhile = std::min(sum_of(*part).share(), 0.99)};
+  if (part->data() - all.data() >= margin) period.began = part->front().from;
+  if (&all.back() - &part->back() >= margin) period.ended = end_of(*part);
+  return period;
 }
 
-std::optional<SlowRanks> slow_ranks_from(const TiedRanks& ranks, Seconds from) {
-  const WaitComparison comparison{ranks, from};
-  const WaitHistory& worst = *comparison.ranks().front();
-  const std::vector<Stretch> stretches = without_one_offs(comparison.stretches_of(worst));
-  if (!is_beyond_chance(stretches, ranks.size())) return std::nullopt;
-  const double most = sum_of(stretches).share();
-  SlowRanks slow{
-      .worst = &worst, .peer = &comparison.peer(), .from = from, .to = end_of(stretches)};
-  // Without the slow ranks, the job would go at the pace of the slowest of the rest.
-  std::vector<Rank> late{worst.member->rank};
-  double next = 0;
-  for (const WaitHistory* rank : std::span{comparison.ranks()}.subspan(1)) {
-    const std::vector<Stretch> own = without_one_offs(comparison.stretches_of(*rank));
-    next = own.empty() ? 0 : sum_of(own).share();
-    if (next < most / 2 || late.size() == ranks.size() / 2) break;
-    late.push_back(rank->member->rank);
+}  // namespace
+
+// The noise is taken from differences between neighbours, which a lasting change hardly adds to.
+bool is_beyond_chance(Stretches stretches, std::size_t rank_count) {
+  const auto is_late = [](const Stretch& one) { return one.share() > least_lost_share / 2; };
+  if (std::cmp_less(std::ranges::count_if(stretches, is_late), fewest_late_stretches)) return false;
+  double noise = 0;
+  for (std::size_t at = 1; at < stretches.size(); ++at) {
+    const auto& [one, next] = std::pair{stretches[at - 1], stretches[at]};
+    noise += std::pow(next.share() - one.share(), 2) / (1 / one.length + 1 / next.length);
   }
-  slow.ranks = RankSet{std::move(late)};
-  slow.lost_share = std::min(most - std::max(next, 0.0), 0.99);
-  if (slow.lost_share < least_lost_share ||
-      slow.lost_share * worst.step_time().value_or(1) < least_delay_per_step)
-    return std::nullopt;
-  add_onset(slow, stretches);
-  return slow;
+  const Stretch sum = sum_of(stretches);
+  const double error = std::sqrt(noise / static_cast<double>(stretches.size() - 1) / sum.length);
+  return sum.length >= shortest_observation &&
+         sum.share() > (2.5 + std::sqrt(2 * std::log(rank_count))) * error;
 }
 
-// When the lateness began that lasts to the end, for the rank that is latest now.
+std::vector<Stretch> stretches_without_pauses(const TiedRanks& ranks, Seconds from) {
+  const WaitComparison comparison{ranks, from};
+  return without_one_offs(comparison.stretches_of(*comparison.ranks().front()));
+}
+
+Period late_period(const WaitHistory& rank, const TiedRanks& peers) {
+  return period_of(without_one_offs(WaitComparison{peers, 0}.stretches_of(rank)));
+}
+
 std::optional<Seconds> recent_onset(const TiedRanks& ranks) {
   const Seconds end = std::ranges::min(ranks, {}, &WaitHistory::span)->span();
   const Seconds recent = std::max(2 * shortest_observation, 8 * ranks[0]->step_time().value_or(0));
@@ -173,25 +146,8 @@ std::optional<Seconds> recent_onset(const TiedRanks& ranks) {
   const WaitHistory& latest = *std::ranges::min(ranks, {}, [&](const WaitHistory* rank) {
     return rank->at(end).waited - rank->at(end - recent).waited;
   });
-  const std::vector<Stretch> stretches =
-      without_one_offs(WaitComparison{ranks, 0}.stretches_of(latest));
-  SlowRanks slow;
-  if (!stretches.empty()) add_onset(slow, stretches);
-  return slow.ended ? std::nullopt : slow.began;
-}
-
-}  // namespace
-
-std::optional<SlowRanks> find_slow_ranks(const TiedRanks& ranks, bool is_running) {
-  std::optional<SlowRanks> slow = slow_ranks_from(ranks, 0);
-  if (slow || !is_running) return slow;
-  const std::optional<Seconds> began = recent_onset(ranks);
-  if (began && (slow = slow_ranks_from(ranks, *began))) {
-    slow->began = began;
-    slow->ended.reset();
-    slow->lost_meanwhile = slow->lost_share;
-  }
-  return slow;
+  const Period period = late_period(latest, ranks);
+  return period.ended ? std::nullopt : period.began;
 }
 
 Timeline timeline_of(const TiedRanks& ranks) {

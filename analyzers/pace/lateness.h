@@ -1,4 +1,4 @@
-// Which ranks work longer than their peers again and again, by how much, and since when.
+// How much longer than its peers a rank worked as time went by, and when that began or ended.
 #pragma once
 
 #include "analyzers/model/pace.h"
@@ -9,23 +9,36 @@ namespace ddpdiag {
 // The contract's: a smaller loss is no slowdown.
 inline constexpr double least_lost_share = 0.1;
 
-using TiedRanks = std::vector<const WaitHistory*>;
+// The least that shows a rank to be late again and again.
+inline constexpr std::size_t fewest_late_stretches = 5;
+inline constexpr Seconds shortest_observation = 2.5;
+inline constexpr Seconds least_delay_per_step = 0.002;
 
-struct SlowRanks {
-  RankSet ranks;
-  const WaitHistory* worst = nullptr;
-  const WaitHistory* peer = nullptr;  // One that is as fast as most.
-  double lost_share = 0;
-  Seconds from = 0;  // The time that `lost_share` is of.
-  Seconds to = 0;
-  // Where it held for only a part of the observed time: that part, and the loss within it.
+// A stretch of time, and how much longer than its peers one rank worked in it.
+struct Stretch {
+  Seconds from = 0;
+  Seconds length = 0;
+  Seconds late = 0;
+
+  [[nodiscard]] double share() const { return late / length; }
+};
+
+// Chance alone makes some rank the latest, and the more so the more ranks there are.
+bool is_beyond_chance(std::span<const Stretch> stretches, std::size_t rank_count);
+
+// Those of the rank that waits the least, from `from` on.
+std::vector<Stretch> stretches_without_pauses(const TiedRanks& ranks, Seconds from);
+
+// Where a rank was late for only a part of its history: that part, and the loss within it.
+struct Period {
   std::optional<Seconds> began;
   std::optional<Seconds> ended;
   double lost_meanwhile = 0;
 };
+Period late_period(const WaitHistory& rank, const TiedRanks& peers);
 
-// In a job that still runs, a recent slowdown counts even if it is a small part of the whole run.
-std::optional<SlowRanks> find_slow_ranks(const TiedRanks& ranks, bool is_running);
+// When the lateness began that lasts to the end, for the rank that is latest now.
+std::optional<Seconds> recent_onset(const TiedRanks& ranks);
 
 Timeline timeline_of(const TiedRanks& ranks);
 

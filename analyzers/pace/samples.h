@@ -15,10 +15,19 @@ class WaitTest {
   [[nodiscard]] bool spins() const { return uses_nccl_; }
 
  private:
-  enum class Waits : std::uint8_t { never, if_asleep, always };
+  enum class Waits : std::uint8_t { never, if_asleep, if_in_call, always };
+  [[nodiscard]] bool has_unfinished_call(Seconds time) const;
+
+  const Trace& trace_;
   bool uses_nccl_;
   std::vector<Waits> by_stack_;
 };
+
+// The stack is in a loop that only asks whether something has happened, or sleeps between asking:
+//
+//   while not work.is_completed():
+//       time.sleep(0.001)
+bool is_polling(const Member& member, const Stack& stack);
 
 // Null if it has too few samples to go by.
 const Profile* profile_of(const Member& member);

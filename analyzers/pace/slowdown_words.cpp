@@ -19,9 +19,12 @@ void add_basis(Slowdown& slowdown, const Job& job, Basis basis) {
   constexpr const char* unseen_gpu = " A GPU that is slow by itself would not show in it.";
   std::string sentence;
   if (basis == Basis::gpu_times) {
-    sentence = "The figure rests on the durations that the GPUs measured for their NCCL kernels.";
+    sentence =
+        "The figure rests on the durations that the GPUs measured for their NCCL kernels. It is "
+        "too high where those overlap computation.";
   } else if (basis == Basis::call_times) {
-    sentence = "The figure rests on the start and end times of the calls in the dumps.";
+    sentence =
+        "The figure rests on the start and end times of the calls in PyTorch's Flight Recorder.";
   } else if (basis == Basis::samples) {
     sentence = "The figure is an estimate from sampled stacks.";
     if (job.members.front().trace().source != TraceSource::shim)
@@ -65,7 +68,7 @@ std::string fix_for(const HotLine& line, const std::string& who) {
   }
   if (line.peers_share == 0) {
     return fmt::format(
-        "no other rank was seen at that line. Share its work out, do it less often, "
+        "none of the faster ranks was seen at that line. Share its work out, do it less often, "
         "or move it off the training loop of {}.",
         who);
   }
@@ -86,6 +89,14 @@ double share_on_gpu(const WaitHistory& rank) {
              : 0;
 }
 
+bool has_slow_gpu(const SlowRanks& slow) {
+  return share_on_gpu(*slow.worst) - share_on_gpu(*slow.peer) > slow.lost_share / 2;
+}
+
+bool lacks_core(const SlowRanks& slow) {
+  return slow.worst->starved_share() - slow.peer->starved_share() > slow.lost_share / 2;
+}
+
 // Null if no sums by site are known.
 const Stack* longest_wait_of(const Member& member) {
   const std::vector<SiteWait>& sums = member.trace().site_waits;
@@ -93,29 +104,65 @@ const Stack* longest_wait_of(const Member& member) {
   return &member.trace().site(std::ranges::max(sums, {}, &SiteWait::waited).site);
 }
 
+bool is_stage(const SlowRanks& slow) { return slow.in_stages.contains(slow.worst->member->rank); }
+
+const char* peers_of(const SlowRanks& slow) {
+  return is_stage(slow) ? "the lighter stages" : "its peers";
+}
+
+// "rank 2", "the pipeline stage of ranks 6-7", or both.
+std::string culprits_of(const SlowRanks& slow) {
+  if (slow.in_stages.empty()) return slow.ranks.text();
+  const RankSet others = slow.ranks.without(slow.in_stages);
+  return fmt::format("{}the pipeline stage{} of {}", others.empty() ? "" : others.text() + " and ",
+                     slow.stage_count > 1 ? "s" : "", slow.in_stages.text());
+}
+
+// A stage that computes, or of which nothing more is known, has too much to do.
+void add_rebalancing(Slowdown& slowdown, const SlowRanks& slow) {
+  if (slow.in_stages.empty()) return;
+  if (slow.rebalancing_share > 0.005) {
+    slowdown.evidence.push_back(
+        fmt::format("Spreading the same work evenly over all stages would save {}.",
+                    percent_text(*slow.rebalancing_share)));
+  }
+  const std::string advice = fmt::format(
+      "rebalance the pipeline: move layers from {} to the other stages. A first or last stage "
+      "also has the embeddings or the loss to compute.",
+      slow.in_stages.text());
+  const bool has_lines = slow.lines && !slow.lines->empty();
+  const bool is_held_up =
+      has_lines && (slow.lines->front().sleeps || is_at(slow.lines->front().stack, Spot::loader));
+  if (is_held_up || !is_stage(slow) || lacks_core(slow) || has_slow_gpu(slow)) {
+    slowdown.fix += (is_stage(slow) ? " Otherwise " : " Also ") + advice;
+  } else {
+    slowdown.fix = advice;
+  }
+}
+
 // Says where the time goes and what to do, and returns the end of the summary.
-std::string explain_delay(Slowdown& slowdown, const TiedRanks& ranks, const SlowRanks& slow) {
+std::string explain_delay(Slowdown& slowdown, const SlowRanks& slow) {
   const Member& worst = *slow.worst->member;
   const std::string who = fmt::format("rank {}", worst.rank);
-  if (share_on_gpu(*slow.worst) - share_on_gpu(*slow.peer) > slow.lost_share / 2) {
+  if (has_slow_gpu(slow)) {
     slowdown.fix =
         "give its GPU no more work than the others have. If it has none, look at its "
         "clocks, power and temperature with `nvidia-smi -q -d PERFORMANCE`.";
     return fmt::format(": the GPU of {} takes longer over its own work", who);
   }
-  const auto lines = lines_of_slow_rank(slow, ranks);
+  const auto& lines = slow.lines;
   for (const HotLine& line : lines.value_or(std::vector<HotLine>{})) {
-    slowdown.evidence.push_back(
-        fmt::format("In {} of its samples {} {}; its peers are there in {}.",
-                    percent_text(line.share), who, doing(line), percent_text(line.peers_share)));
+    slowdown.evidence.push_back(fmt::format("In {} of its samples {} {}; {} are there in {}.",
+                                            percent_text(line.share), who, doing(line),
+                                            peers_of(slow), percent_text(line.peers_share)));
     add_place(slowdown, worst, line.stack, 2);
   }
-  if (const double starved = slow.worst->starved_share();
-      starved - slow.peer->starved_share() > slow.lost_share / 2) {
+  if (lacks_core(slow)) {
     slowdown.fix =
         "give it a core of its own: see what else runs on its host, its CPU affinity and "
         "its container's CPU limit.";
-    return fmt::format(": {} waits for a free core {} of the time", who, percent_text(starved));
+    return fmt::format(": {} waits for a free core {} of the time", who,
+                       percent_text(slow.worst->starved_share()));
   }
   if (lines && !lines->empty()) {
     slowdown.fix = fix_for(lines->front(), who);
@@ -140,18 +187,33 @@ void add_period(Slowdown& slowdown, const SlowRanks& slow) {
                              after)
                : after;
   };
-  if (!slow.began && !slow.ended) {
-    slowdown.evidence.push_back(
-        fmt::format("It recurs throughout the {} that were observed.", duration_text(slow.to)));
+  const auto& [began, ended, lost_meanwhile] = slow.period;
+  const bool is_of_all = slow.observed > 0.8 * rank.span();
+  if (!began && !ended) {
+    slowdown.evidence.push_back(fmt::format(
+        fmt::runtime(is_of_all ? "It recurs throughout the {} that were observed."
+                               : "It recurs throughout the {} of training that the figure is of."),
+        duration_text(slow.observed)));
     return;
   }
   std::string sentence = "It";
-  if (slow.began) sentence += " began " + moment(*slow.began) + (slow.ended ? ", and" : "");
-  if (slow.ended) sentence += " ended " + moment(*slow.ended);
-  sentence += slow.from > 0
-                  ? ". The figure is of the time since then."
-                  : fmt::format(". While it lasted it cost {}.", percent_text(slow.lost_meanwhile));
+  if (began) sentence += " began " + moment(*began) + (ended ? ", and" : "");
+  if (ended) sentence += " ended " + moment(*ended);
+  if (slow.is_of_recent_time) {
+    sentence += ". The figure is of the time since then.";
+  } else if (is_of_all) {
+    sentence += fmt::format(". While it lasted it cost about {}.", percent_text(lost_meanwhile));
+  } else {
+    sentence += fmt::format(". The figure is of {} of training.", duration_text(slow.observed));
+  }
   slowdown.evidence.push_back(std::move(sentence));
+}
+
+void add_order(Slowdown& slowdown, bool is_further) {
+  if (is_further) {
+    slowdown.evidence.emplace_back(
+        "The figure is what would be saved on top of mending the other slow ranks or stages.");
+  }
 }
 
 void add_slow_hosts(Slowdown& slowdown, const Job& job) {
@@ -177,22 +239,26 @@ void add_slow_hosts(Slowdown& slowdown, const Job& job) {
 
 }  // namespace
 
-Slowdown slow_rank_words(const Job& job, const TiedRanks& ranks, const SlowRanks& slow) {
+Slowdown slow_rank_words(const Job& job, const SlowRanks& slow, Basis basis) {
   Slowdown slowdown{SlowCause::slow_rank, slow.ranks, slow.lost_share};
-  const auto share_of = [&](const WaitHistory& rank) {
-    return percent_text((rank.at(slow.to).waited - rank.at(slow.from).waited) /
-                        (slow.to - slow.from));
-  };
   const Stack* meeting = longest_wait_of(*slow.peer->member);
-  slowdown.evidence.push_back(fmt::format(
-      "Rank {} waits for others {} of the time. Rank {} waits {}{}.", slow.worst->member->rank,
-      share_of(*slow.worst), slow.peer->member->rank, share_of(*slow.peer),
-      meeting != nullptr && !user_frames(*meeting).empty()
-          ? ", longest for the call at " + place_of(*meeting)
-          : ""));
-  const std::string reason = explain_delay(slowdown, ranks, slow);
+  slowdown.evidence.push_back(fmt::format("Rank {} works {} of the time, and {} {}.",
+                                          slow.worst->member->rank, percent_text(slow.own_share),
+                                          peers_of(slow), percent_text(slow.peers_share)));
+  if (meeting != nullptr && !user_frames(*meeting).empty()) {
+    slowdown.evidence.back() += fmt::format(" Rank {} waits longest for the call at {}.",
+                                            slow.peer->member->rank, place_of(*meeting));
+  }
+  const std::string reason = explain_delay(slowdown, slow);
   slowdown.summary = fmt::format("the job loses {} of its time waiting for {}{}.",
-                                 percent_text(slow.lost_share), slow.ranks.text(), reason);
+                                 percent_text(slow.lost_share), culprits_of(slow), reason);
+  add_rebalancing(slowdown, slow);
+  if (!slow.pollers.empty()) {
+    slowdown.evidence.push_back(
+        fmt::format("{} {} as late, but {} that time polling.", capitalised(slow.pollers.text()),
+                    slow.pollers.verb("is", "are"), slow.pollers.verb("spends", "spend")));
+  }
+  add_order(slowdown, slow.is_further);
   if (slowdown.locations.empty() && meeting != nullptr)
     add_place(slowdown, *slow.peer->member, *meeting, 1);
   if (slow.peer->time_scale < 1) {
@@ -202,25 +268,29 @@ Slowdown slow_rank_words(const Job& job, const TiedRanks& ranks, const SlowRanks
   }
   add_period(slowdown, slow);
   add_slow_hosts(slowdown, job);
-  add_basis(slowdown, job, slow.worst->basis);
+  add_basis(slowdown, job, basis);
   return slowdown;
 }
 
-Slowdown uneven_work_words(const Job& job, const TiedRanks& ranks, const UnevenWork& uneven) {
+Slowdown uneven_work_words(const Job& job, const TiedRanks& ranks, const UnevenWork& uneven,
+                           Basis basis, bool is_further) {
+  const std::string where = user_frames(uneven.meeting).empty()
+                                ? "to uneven work:"
+                                : fmt::format("at {}, where", place_of(uneven.meeting));
   Slowdown slowdown{
       .cause = SlowCause::uneven_work,
       .lost_share = uneven.lost_share,
-      .summary = fmt::format("the job loses {} of its time at {}, where the rank that comes last "
-                             "changes from step to step.",
-                             percent_text(uneven.lost_share), place_of(uneven.meeting)),
+      .summary = fmt::format(
+          "the job loses {} of its time {} the rank that comes last changes from step to step.",
+          percent_text(uneven.lost_share), where),
       .fix =
           "give the ranks equal work in each step: batch samples of like length together, or "
           "pack them. If the pauses are garbage collections, call gc.disable(), and gc.collect() "
           "at the same step on every rank."};
   if (uneven.rounds > 0) {
-    slowdown.evidence.push_back(fmt::format("Of {} there, no rank was last in more than {}.",
-                                            counted(uneven.rounds, "call"),
-                                            with_commas(uneven.most_often)));
+    slowdown.evidence.push_back(
+        fmt::format("Of {}, no rank worked the longest among its peers in more than {}.",
+                    counted(uneven.rounds, "step"), with_commas(uneven.most_often)));
   }
   const std::vector<HotLine> lines = lines_of_late_arrivals(ranks);
   for (const HotLine& line : lines) {
@@ -234,7 +304,30 @@ Slowdown uneven_work_words(const Job& job, const TiedRanks& ranks, const UnevenW
         "let each rank load ahead, so that one slow batch holds nobody up: raise num_workers and "
         "prefetch_factor.";
   add_place(slowdown, *uneven.member, uneven.meeting, 1);
-  add_basis(slowdown, job, ranks[0]->basis);
+  add_order(slowdown, is_further);
+  add_basis(slowdown, job, basis);
+  return slowdown;
+}
+
+Slowdown input_wait_words(const Job& job, const TiedRanks& ranks, double lost_share) {
+  Slowdown slowdown{.cause = SlowCause::input_bound, .lost_share = lost_share};
+  const std::vector<HotLine> lines = lines_of_loaders(ranks);
+  for (const HotLine& line : lines) {
+    slowdown.evidence.push_back(fmt::format("In {} of the samples of that wait, a rank {}.",
+                                            percent_text(line.share), doing(line)));
+    add_place(slowdown, *line.member, line.stack, 2);
+  }
+  slowdown.summary = fmt::format(
+      "the job loses {} of its time waiting for data{}.", percent_text(lost_share),
+      lines.empty() ? "" : (ranks.size() > 1 ? ": each rank " : ": it ") + doing(lines.front()));
+  const bool lacks_workers = !lines.empty() && !is_at(lines.front().stack, Spot::loader_waits);
+  slowdown.fix = fmt::format(
+      "{}, or make each sample cheaper to load: prepare it beforehand, or keep it on faster "
+      "storage.",
+      lacks_workers ? "load in the background with num_workers above 0" : "raise num_workers");
+  slowdown.evidence.push_back(
+      std::string{"The figure is an estimate from sampled stacks."} +
+      (uses_gpus(job) ? " It is too high if the GPUs still have queued work meanwhile." : ""));
   return slowdown;
 }
 

@@ -1,11 +1,14 @@
 // Slowdowns as they are reported.
 #pragma once
 
-#include "analyzers/pace/uneven_work.h"
+#include "analyzers/pace/slow_ranks.h"
 
 namespace ddpdiag {
 
-Slowdown slow_rank_words(const Job& job, const TiedRanks& ranks, const SlowRanks& slow);
-Slowdown uneven_work_words(const Job& job, const TiedRanks& ranks, const UnevenWork& uneven);
+Slowdown slow_rank_words(const Job& job, const SlowRanks& slow, Basis basis);
+// `is_further`: the saving comes on top of that of slow ranks.
+Slowdown uneven_work_words(const Job& job, const TiedRanks& ranks, const UnevenWork& uneven,
+                           Basis basis, bool is_further);
+Slowdown input_wait_words(const Job& job, const TiedRanks& ranks, double lost_share);
 
 }  // namespace ddpdiag

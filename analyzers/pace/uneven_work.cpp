@@ -2,137 +2,65 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
 
 #include "analyzers/libraries/c10d_frames.h"
 #include "analyzers/libraries/call_site.h"
+#include "analyzers/pace/lateness.h"
 #include "analyzers/pace/samples.h"
+#include "analyzers/pace/suspects.h"
 
 namespace ddpdiag {
 namespace {
 
-constexpr std::size_t fewest_rounds = 10;
 // Ranks differ by less than this through scheduling alone.
 constexpr Seconds least_wait_per_round = 0.005;
 
-// A call takes the last rank only the time of the transfer. What the others wait longer is lost.
-struct Losses {
-  struct OfRank {
-    Seconds sum = 0;
-    std::array<Seconds, 2> longest{};  // These may be one-offs.
-    Seconds next_longest = 0;
-    std::size_t times_last = 0;
-  };
-  std::vector<OfRank> by_end;
-  std::size_t rounds = 0;
-
-  void add_round(std::span<const Seconds> waits) {
-    by_end.resize(waits.size());
-    const auto shortest = std::ranges::min_element(waits);
-    ++by_end[shortest - waits.begin()].times_last;
-    ++rounds;
-    for (std::size_t end = 0; end < waits.size(); ++end) {
-      Seconds lost = waits[end] - *shortest;
-      for (Seconds& longest : by_end[end].longest) {
-        if (lost > longest) std::swap(lost, longest);
-      }
-      by_end[end].sum += lost;
-      by_end[end].next_longest = std::max(by_end[end].next_longest, lost);
-    }
-  }
-
-  // What even the rank that loses least does lose: a rank that is always last makes it 0.
-  [[nodiscard]] Seconds shared() const {
-    const Seconds least = std::ranges::min(by_end, {}, &OfRank::sum).sum;
-    return rounds >= fewest_rounds && least >= least_wait_per_round * static_cast<double>(rounds)
-               ? least
-               : 0;
-  }
-
-  // What evening out the work would save. The longest waits count as much as the next.
-  [[nodiscard]] Seconds mean() const {
-    Seconds sum = 0;
-    for (const OfRank& rank : by_end) sum += rank.sum + 2 * rank.next_longest;
-    return sum / static_cast<double>(by_end.size());
-  }
+// How the lanes of a team differ from round to round.
+struct Spread {
+  std::span<const std::size_t> team;
+  Seconds sum = 0;  // Of what the longest lane of each round works more than the mean.
+  std::size_t most_often = 0;
 };
 
-// The latest part of a trace, in which every call has its start.
-std::span<const CallStart> latest_starts(const Trace& trace, Seconds from) {
-  constexpr std::ptrdiff_t most_calls = 8192;
-  constexpr std::uint64_t widest_gap = 8;  // A call that was withdrawn leaves one.
-  const auto end = trace.starts.end();
-  auto first = end;
-  while (first != trace.starts.begin() && end - first < most_calls && first[-1].time >= from &&
-         (first == end || first->order - first[-1].order < widest_gap))
-    --first;
-  return {first, end};
+Spread spread_of(const Schedule& schedule, const Work& work, std::span<const std::size_t> team) {
+  std::vector<std::pair<Seconds, std::size_t>> longest(schedule.rounds.size());
+  Spread spread{team};
+  for (const std::size_t lane : team) {
+    const std::vector<Seconds> rounds = work_by_round(schedule, work[lane]);
+    for (std::size_t round = 0; round < rounds.size(); ++round) {
+      longest[round] = std::max(longest[round], {rounds[round], lane});
+      spread.sum -= rounds[round] / static_cast<double>(team.size());
+    }
+  }
+  std::map<std::size_t, std::size_t> counts;
+  for (const auto& [length, lane] : longest) {
+    spread.sum += length;
+    spread.most_often = std::max(spread.most_often, ++counts[lane]);
+  }
+  return spread;
 }
 
-std::map<SiteId, Losses> losses_in(const Group& group, std::uint64_t from_order, bool by_duration) {
-  std::map<SiteId, Losses> losses;
-  std::vector<Seconds> waits;
-  for (const Call& call : group.ends.front().communicator->collectives) {
-    if (call.order < from_order) continue;
-    waits.clear();
-    for (const GroupEndpoint& end : group.ends) {
-      const Call* own = end.collective(call.seq);
-      const CallStart start = own != nullptr ? end.member->trace().start_of(*own) : CallStart{};
-      if (start.order == 0 || own->state != CallState::finished) break;
-      waits.push_back(by_duration ? start.duration : start.waited);
-    }
-    if (waits.size() == group.ends.size() && std::ranges::max(waits) > 0)
-      losses[call.site].add_round(waits);
+// Of the call before which the team's lanes differ the most.
+SiteId most_uneven_site(const Work& work, const Role& role, std::span<const std::size_t> team) {
+  const std::vector<float> mean = mean_work(work, team);
+  std::vector<float> longest = mean;
+  for (const std::size_t lane : team) {
+    std::ranges::transform(longest, work[lane], longest.begin(),
+                           [](float one, float other) { return std::max(one, other); });
   }
-  return losses;
+  std::map<SiteId, Seconds> sums;
+  for (std::size_t piece = 0; piece < mean.size(); ++piece)
+    sums[role.pieces[piece].site] += longest[piece] - mean[piece];
+  return std::ranges::max_element(sums, {}, [](const auto& one) { return one.second; })->first;
 }
 
-UnevenWork by_calls(const Job& job, const TiedRanks& ranks) {
-  struct Shares {
-    double shared = 0;
-    double mean = 0;
-    Seconds origin = 0;
-  };
-  std::unordered_map<const Member*, Shares> shares;
-  for (const WaitHistory* rank : ranks) shares[rank->member].origin = rank->origin;
-  UnevenWork uneven;
-  for (const Group& group : job.groups) {
-    const Member* first = group.ends.front().member;
-    if (group.ends.size() < 2 || !shares.contains(first)) continue;
-    const std::span<const CallStart> starts =
-        latest_starts(first->trace(), shares.at(first).origin);
-    if (starts.empty()) continue;
-    const Seconds span = starts.back().time - starts.front().time;
-    Shares in_group;
-    for (const auto& [site, losses] :
-         losses_in(group, starts.front().order, ranks[0]->basis >= Basis::call_times)) {
-      const double share = span > 0 ? losses.shared() / span : 0;
-      in_group.shared += share;
-      if (share > 0) in_group.mean += losses.mean() / span;
-      if (share <= uneven.lost_share) continue;
-      uneven = {share,
-                0,
-                first,
-                first->trace().site(site),
-                losses.rounds,
-                std::ranges::max(losses.by_end, {}, &Losses::OfRank::times_last).times_last};
-    }
-    for (const GroupEndpoint& end : group.ends) {
-      if (in_group.shared == 0 || !shares.contains(end.member)) continue;
-      shares[end.member].shared += in_group.shared;
-      shares[end.member].mean += in_group.mean;
-    }
-  }
-  uneven.lost_share = uneven.mean_share = 1;
-  for (const auto& [member, share] : shares) {
-    uneven.lost_share = std::min(uneven.lost_share, share.shared);
-    uneven.mean_share = std::min(uneven.mean_share, share.mean);
-  }
-  return uneven;
-}
+struct SampledLoss {
+  UnevenWork least;       // What even the rank that waits least does lose.
+  double mean_share = 0;  // With what some ranks lose more than others.
+};
 
 // The stages of a pipeline wait for each other by design, which samples cannot tell from this.
-UnevenWork by_samples(const TiedRanks& ranks) {
+SampledLoss by_samples(const TiedRanks& ranks) {
   struct Place {
     std::map<const Member*, std::size_t> samples;
     UnevenWork example;
@@ -157,7 +85,7 @@ UnevenWork by_samples(const TiedRanks& ranks) {
     double sum = 0;
     for (const WaitHistory* rank : ranks) {
       const double share = static_cast<double>(place.samples[rank->member]) /
-                           static_cast<double>(rank->points.size());
+                           static_cast<double>(rank->samples().size());
       least = std::min(least, share);
       sum += share;
     }
@@ -167,8 +95,7 @@ UnevenWork by_samples(const TiedRanks& ranks) {
   }
   const bool is_measurable = total * ranks[0]->step_time().value_or(0) >= least_wait_per_round;
   uneven.lost_share = is_measurable && !has_transfers ? total : 0;
-  uneven.mean_share = mean;
-  return uneven;
+  return {uneven, mean};
 }
 
 // Ranks that take turns on too few cores wait for each other, and evening them out saves nothing.
@@ -223,20 +150,49 @@ void for_each_split_sample(
   }
 }
 
-std::optional<UnevenWork> find_uneven_work(const Job& job, const TiedRanks& ranks,
-                                           bool has_slow_ranks) {
-  constexpr Seconds shortest_span = 2.5;
+Work evened_out(Work work, const Teams& teams) {
+  for (const std::vector<std::size_t>& team : teams) {
+    const SharedList<float> mean = mean_work(work, team);
+    for (const std::size_t lane : team) work[lane] = mean;
+  }
+  return work;
+}
+
+std::optional<UnevenWork> uneven_work_in(const Schedule& schedule, const Work& work,
+                                         const Teams& teams, double share, Seconds observed) {
+  constexpr std::size_t fewest_rounds = 10;
+  const std::size_t rounds = schedule.rounds.size();
+  if (share < least_lost_share || rounds < fewest_rounds || observed < shortest_observation ||
+      share * observed < least_wait_per_round * static_cast<double>(rounds))
+    return std::nullopt;
+  Spread widest;
+  for (const std::vector<std::size_t>& team : teams)
+    widest = std::ranges::max(widest, spread_of(schedule, work, team), {}, &Spread::sum);
+  // Ranks that take turns within each step, as in `for r in range(size): if r == rank: ...`, have
+  // equal work. So have stages that hand over by broadcast.
+  if (widest.sum < share * observed / 4) return std::nullopt;
+  TiedRanks ranks;
+  for (const Lane& lane : schedule.lanes) ranks.push_back(lane.rank);
+  share -= lost_to_scheduling(ranks);
+  if (share < least_lost_share) return std::nullopt;
+  const Role& role = schedule.roles[schedule.lanes[widest.team.front()].role];
+  const Member* member = ranks[role.lanes.front()]->member;
+  return UnevenWork{share, member, member->trace().site(most_uneven_site(work, role, widest.team)),
+                    rounds, widest.most_often};
+}
+
+std::optional<UnevenWork> estimate_uneven_work(const TiedRanks& ranks, bool has_slow_ranks) {
   const auto is_out = [](const WaitHistory* rank) {
-    return rank->wait_share() < least_lost_share || rank->span() < shortest_span;
+    return rank->samples().empty() || rank->wait_share() < least_lost_share ||
+           rank->span() < shortest_observation;
   };
   if (std::ranges::any_of(ranks, is_out)) return std::nullopt;
-  UnevenWork uneven = ranks[0]->basis == Basis::samples ? by_samples(ranks) : by_calls(job, ranks);
+  auto [uneven, mean_share] = by_samples(ranks);
   const double scheduling = lost_to_scheduling(ranks);
   if (uneven.member == nullptr || uneven.lost_share - scheduling < least_lost_share)
     return std::nullopt;
   // What the others lose more than a slow rank does is in that rank's figure.
-  uneven.lost_share =
-      std::min(has_slow_ranks ? uneven.lost_share : uneven.mean_share, 0.99) - scheduling;
+  uneven.lost_share = std::min(has_slow_ranks ? uneven.lost_share : mean_share, 0.99) - scheduling;
   return uneven;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "analyzers/pace/samples.h"
 #include "analyzers/pace/steps.h"
@@ -26,19 +27,6 @@ class StepSizes {
   const void* last_calls_ = nullptr;
   std::optional<double> last_;
 };
-
-// Start-up and the last checkpoint are no training time. A step shows in the first mark after it,
-// which for the last step may come after that checkpoint.
-std::span<const PaceMark> while_stepping(std::span<const PaceMark> marks) {
-  if (marks.empty()) return marks;
-  const auto first =
-      std::ranges::find_if(marks, [](const PaceMark& mark) { return mark.steps > 1; });
-  const auto end = std::ranges::find(marks, marks.back().steps, &PaceMark::steps);
-  const bool is_training =
-      end - first > 1 && (end - 1)->calls - first->calls > marks.back().calls / 4;
-  // The ranks come to their first call at different times, and leave it together.
-  return is_training ? std::span{first, end} : marks.subspan(marks.size() > 2 ? 1 : 0);
-}
 
 bool is_within(const StackSample& sample, std::span<const PaceMark> marks) {
   return marks.empty() || (sample.time >= marks.front().time && sample.time <= marks.back().time);
@@ -67,8 +55,7 @@ void add_marks(WaitHistory& history, StepSizes& step_sizes) {
   const auto step_size = has_backward ? std::nullopt : step_sizes.of(trace);
   history.has_steps = has_backward || step_size;
   for (const PaceMark& mark : while_stepping(trace.marks)) {
-    history.points.push_back({mark.time,
-                              mark.waited + (history.basis == Basis::host_waits ? mark.on_gpu : 0),
+    history.points.push_back({mark.time, waited_until(mark, history.basis),
                               step_size ? static_cast<double>(mark.calls) / *step_size
                                         : static_cast<double>(mark.steps)});
   }
@@ -111,9 +98,14 @@ void add_call_times(WaitHistory& history, StepSizes& step_sizes) {
   history.has_steps = step_size.has_value();
   const auto total = static_cast<double>(count_calls(trace));
   Seconds waited = 0;
+  Seconds last_duration = 0;
   Seconds covered = 0;  // Calls of the host's may overlap. Those of a GPU's stream take turns.
   for (const CallStart& start : trace.starts) {
-    if (start.duration <= 0) continue;
+    // The transfers of a batch are one kernel.
+    if (start.duration <= 0 ||
+        (trace.has_gpu_times && std::exchange(last_duration, start.duration) == start.duration &&
+         start.time < covered))
+      continue;
     const Seconds ahead = trace.has_gpu_times ? 0 : std::max(0.0, covered - start.time);
     const auto later = static_cast<double>(trace.starts.back().order - start.order);
     history.points.push_back({start.time, waited - ahead, (total - later) / step_size.value_or(1)});
@@ -137,10 +129,9 @@ bool synchronise_alike(const Job& job) {
 
 std::optional<Basis> best_basis(const Job& job) {
   const auto any = [&](auto has) { return std::ranges::any_of(job.members, has); };
-  constexpr double most_untimed = 0.15;
   if (any([](const Member& one) { return one.trace().marks.size() > 1; }) &&
-      !any([](const Member& one) { return share_of_untimed_waits(one) > most_untimed; }))
-    return synchronise_alike(job) ? Basis::gpu_waits : Basis::host_waits;
+      !any([](const Member& one) { return share_of_untimed_waits(one) > most_untimed_share; }))
+    return basis_of_marks(job);
   if (any([](const Member& one) { return profile_of(one) != nullptr; })) return Basis::samples;
   if (any([](const Member& one) { return one.trace().has_gpu_times; })) return Basis::gpu_times;
   const std::vector<CallStart>& starts = job.members.front().trace().starts;
@@ -161,6 +152,36 @@ void keep_rising(std::vector<PacePoint>& points) {
 }
 
 }  // namespace
+
+// A step shows in the first mark after it, which for the last step may come after a checkpoint.
+std::span<const PaceMark> while_stepping(std::span<const PaceMark> marks) {
+  if (marks.empty()) return marks;
+  const auto first =
+      std::ranges::find_if(marks, [](const PaceMark& mark) { return mark.steps > 1; });
+  const auto end = std::ranges::find(marks, marks.back().steps, &PaceMark::steps);
+  const bool is_training =
+      end - first > 1 && (end - 1)->calls - first->calls > marks.back().calls / 4;
+  // The ranks come to their first call at different times, and leave it together.
+  return is_training ? std::span{first, end} : marks.subspan(marks.size() > 2 ? 1 : 0);
+}
+
+Basis basis_of_marks(const Job& job) {
+  return synchronise_alike(job) ? Basis::gpu_waits : Basis::host_waits;
+}
+
+Seconds waited_until(const PaceMark& mark, Basis basis) {
+  return mark.waited + (basis == Basis::host_waits ? mark.on_gpu : 0);
+}
+
+RankIndex::RankIndex(const Job& job, const TiedRanks& ranks)
+    : members_{job.members.data()}, indices_(job.members.size()) {
+  for (std::size_t index = 0; index < ranks.size(); ++index)
+    indices_[ranks[index]->member - members_] = index;
+}
+
+std::optional<std::size_t> RankIndex::of(const Member* member) const {
+  return member != nullptr ? indices_[member - members_] : std::nullopt;
+}
 
 PacePoint WaitHistory::at(Seconds time) const {
   const auto next = std::ranges::upper_bound(points, time, {}, &PacePoint::time);
@@ -192,6 +213,13 @@ double WaitHistory::starved_share() const {
   return std::clamp(
       (seen.back().starved - seen.front().starved) / (seen.back().time - seen.front().time), 0.0,
       1.0);
+}
+
+double WaitHistory::workers_busy_share() const {
+  constexpr std::ptrdiff_t fewest_looks = 10;
+  const auto busy = std::ranges::count(samples(), WorkerState::fetching, &StackSample::worker);
+  const auto all = busy + std::ranges::count(samples(), WorkerState::idle, &StackSample::worker);
+  return all < fewest_looks ? 0 : static_cast<double>(busy) / static_cast<double>(all);
 }
 
 std::vector<WaitHistory> wait_histories(const Job& job) {
@@ -229,9 +257,7 @@ std::vector<WaitHistory> wait_histories(const Job& job) {
   return histories;
 }
 
-std::vector<std::vector<const WaitHistory*>> tied_ranks(const Job& job,
-                                                        const std::vector<WaitHistory>& histories) {
-  constexpr std::uint64_t least_calls = 10;
+std::vector<TiedRanks> tied_ranks(const Job& job, const std::vector<WaitHistory>& histories) {
   std::vector<std::size_t> leaders(job.members.size());
   std::iota(leaders.begin(), leaders.end(), 0);
   const auto leader_of = [&](const Member* member) {
@@ -246,15 +272,15 @@ std::vector<std::vector<const WaitHistory*>> tied_ranks(const Job& job,
       const std::uint64_t calls =
           end.communicator->collective_count + end.communicator->transfers.size();
       knows_calls |= calls > 1;
-      if (calls < least_calls) continue;
+      if (calls < least_recurring_calls) continue;
       if (first == nullptr) first = end.member;
       leaders[leader_of(end.member)] = leader_of(first);
     }
   }
-  std::map<std::size_t, std::vector<const WaitHistory*>> sets;
+  std::map<std::size_t, TiedRanks> sets;
   for (const WaitHistory& history : histories)
     sets[knows_calls ? leader_of(history.member) : 0].push_back(&history);
-  std::vector<std::vector<const WaitHistory*>> tied;
+  std::vector<TiedRanks> tied;
   for (auto& [leader, ranks] : sets) {
     if (ranks.size() > 1) tied.push_back(std::move(ranks));
   }

@@ -40,13 +40,38 @@ struct WaitHistory {
   // Those that were taken meanwhile, and the share of that time in which it lacked a core.
   [[nodiscard]] std::span<const StackSample> samples() const;
   [[nodiscard]] double starved_share() const;
+  // The share of that time in which its DataLoader's workers were fetching. 0 if it has none.
+  [[nodiscard]] double workers_busy_share() const;
 };
+
+using TiedRanks = std::vector<const WaitHistory*>;
+
+// Finds a member among some ranks.
+class RankIndex {
+ public:
+  RankIndex(const Job& job, const TiedRanks& ranks);
+  // Nothing for null, and for a member that is not one of them.
+  [[nodiscard]] std::optional<std::size_t> of(const Member* member) const;
+
+ private:
+  const Member* members_;
+  std::vector<std::optional<std::size_t>> indices_;
+};
+
+// A group that has had fewer calls ties no ranks together.
+inline constexpr std::size_t least_recurring_calls = 10;
+// Timed waits are trusted while sampled stacks show no more than this share of other ones.
+inline constexpr double most_untimed_share = 0.15;
+
+// Start-up and the last checkpoint are no training time.
+std::span<const PaceMark> while_stepping(std::span<const PaceMark> marks);
+Basis basis_of_marks(const Job& job);
+Seconds waited_until(const PaceMark& mark, Basis basis);
 
 // Of the ranks that have one on the job's best basis, in order.
 std::vector<WaitHistory> wait_histories(const Job& job);
 
 // The sets of two or more that go at one pace, since calls that recur tie them together.
-std::vector<std::vector<const WaitHistory*>> tied_ranks(const Job& job,
-                                                        const std::vector<WaitHistory>& histories);
+std::vector<TiedRanks> tied_ranks(const Job& job, const std::vector<WaitHistory>& histories);
 
 }  // namespace ddpdiag

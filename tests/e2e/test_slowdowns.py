@@ -35,12 +35,14 @@ def printed(*words):
 
 
 def metrics(folder):
-    """By name, then by rank or else by the value of the one label."""
+    """By name, then by rank, cause or verdict."""
     path = folder / "job.prom"
     families = text_string_to_metric_families(path.read_text() if path.exists() else "")
     return {
         family.name: {
-            one.labels.get("rank", "".join(one.labels.values())): one.value
+            one.labels.get("rank")
+            or one.labels.get("cause")
+            or one.labels.get("verdict"): one.value
             for one in family.samples
         }
         for family in families
@@ -78,6 +80,8 @@ def test_metrics_follow_the_job(slow_run):
     assert [name for name, value in seen["ddpdiag_verdict"].items() if value] == ["healthy"]
     assert seen["ddpdiag_rank_slow"] == {"0": 0, "1": 1, "2": 0}
     assert seen["ddpdiag_lost_ratio"]["slow-rank"] > 0.1
+    lines = (slow_run.folder / "job.prom").read_text().splitlines()
+    assert all('{job_name="job",job_id="' in line for line in lines if line[0] != "#")
     step = seen["ddpdiag_rank_step"]["0"]
     wait_until(lambda: metrics(slow_run.folder)["ddpdiag_rank_step"]["0"] > step, "a later step")
 

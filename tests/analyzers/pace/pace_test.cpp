@@ -54,6 +54,23 @@ class PacedJob : public JobBuilder {
     all().computing(work_line);
   }
 
+  PacedJob& without_shim() {
+    all().with([](Process& process) {
+      process.trace.marks.clear();
+      process.trace.source = TraceSource::flight_recorder;
+      for (StackSample& sample : process.profile->samples) {
+        if (sample.state == SampleState::waiting) sample.state = SampleState::asleep;
+      }
+    });
+    return *this;
+  }
+
+  void without_call_times() {
+    all().with([](Process& process) {
+      for (CallStart& start : process.trace.starts) start.duration = start.waited = 0;
+    });
+  }
+
   [[nodiscard]] std::vector<Slowdown> slowdowns() const { return diagnosis().pace.slowdowns; }
 
   [[nodiscard]] Slowdown only_slowdown() const {
@@ -96,6 +113,7 @@ TEST_CASE("hosts' clocks are not compared, and slow ranks that fill a host are s
   hosts[1].host = "far";
   hosts[1].taken_at += 5000;
   for (Process& process : hosts[1].processes) {
+    for (CallStart& start : process.trace.starts) start.time += 5000;
     for (PaceMark& mark : process.trace.marks) mark.time += 5000;
     for (StackSample& sample : process.profile->samples) sample.time += 5000;
   }
@@ -106,12 +124,21 @@ TEST_CASE("hosts' clocks are not compared, and slow ranks that fill a host are s
   CHECK(slow.locations.at(0).line == work_line);
 }
 
-TEST_CASE("the saving ends at the pace of the next slowest rank") {
-  const PacedJob job{6, 60, [](Rank rank, int) {
-                       return rank == 0 ? 0.195 : rank == 1 ? 0.125 : 0.095;
-                     }};
-  CHECK(job.only_slowdown().culprits == RankSet{0});
-  CHECK(job.only_slowdown().lost_share == near(0.35));
+TEST_CASE("the culprits are the fewest ranks that give nearly all of the saving") {
+  const auto with_second = [](Seconds work) {
+    const auto times = [=](Rank rank, int) { return rank == 0 ? 0.195 : rank == 1 ? work : 0.095; };
+    return PacedJob{6, 60, times}.only_slowdown();
+  };
+  CHECK(with_second(0.125).culprits == RankSet{0, 1});
+  CHECK(with_second(0.125).lost_share == near(0.5));
+  CHECK(with_second(0.103).culprits == RankSet{0});
+  CHECK(with_second(0.103).lost_share == near(0.46));
+}
+
+TEST_CASE("all ranks but one may be slow") {
+  const PacedJob job{8, 60, [](Rank rank, int) { return rank == 3 ? 0.045 : 0.095; }};
+  CHECK(job.only_slowdown().culprits == RankSet{0, 1, 2, 4, 5, 6, 7});
+  CHECK(job.only_slowdown().lost_share == near(0.5));
 }
 
 TEST_CASE("what is no slowdown") {
@@ -207,23 +234,121 @@ TEST_CASE("a rank that lacks a core only while it spins for its GPU delays nobod
   CHECK(job.only_slowdown().lost_share > with_cores - 0.03);
 }
 
-TEST_CASE("without sums, sampled stacks or the times in dumps give the same answer") {
+TEST_CASE("a recorder's times, sums and sampled stacks each give the same answer") {
   PacedJob job{4, 100, slow_second_rank};
-  job.all().with([](Process& process) {
-    process.trace.marks.clear();
-    process.trace.source = TraceSource::flight_recorder;
+  SUBCASE("a recorder") {
+    job.without_shim().all().with([](Process& process) { process.profile.reset(); });
+    CHECK(tells(job.only_slowdown(), "the line at which the time goes is unknown"));
+  }
+  SUBCASE("sums") { job.without_call_times(); }
+  SUBCASE("samples") {
+    job.without_shim().without_call_times();
+    CHECK(tells(job.only_slowdown(), "estimate from sampled stacks"));
+  }
+  CHECK(job.only_slowdown().culprits == RankSet{2});
+  CHECK(job.only_slowdown().lost_share == near(1 / 3.0));
+}
+
+TEST_CASE("a recorder that notes some ends after the next call makes no rank late") {
+  const auto work = [](Rank rank, int call) {
+    return call % 2 == 0 ? 0.001 : rank == 2 ? 0.14 : 0.04;
+  };
+  PacedJob job{3, 200, work};
+  job.without_shim().all().with([](Process& process) { process.profile.reset(); });
+  for (CallStart& start : job.process(1).trace.starts)
+    start.duration += start.order % 4 == 1 ? 0.002 : 0;
+  CHECK(job.only_slowdown().culprits == RankSet{2});
+}
+
+TEST_CASE("the stacks of a job that hangs show no slowdown") {
+  PacedJob job{4, 100, slow_second_rank};
+  job.without_shim().without_call_times();
+  job.ranks({0, 1, 3}).all_reduce(8, meeting_line).waiting();
+  job.all().with([](Process& process) { process.idle = 5; });
+  REQUIRE(job.diagnosis().verdict == Verdict::stalled);
+  CHECK(job.slowdowns().empty());
+}
+
+TEST_CASE("a rank that waits by polling is a victim") {
+  PacedJob job{4, 100, slow_second_rank};
+  job.source(30, {"while not work.is_completed():", "    time.sleep(0.001)"});
+  const auto poll = [](Process& process) {
+    for (CallStart& start : process.trace.starts) start.waited = 0;
+    for (PaceMark& mark : process.trace.marks) mark.waited = 0;
+    process.profile->stacks[1] = {user_frame(31)};
     for (StackSample& sample : process.profile->samples) {
       if (sample.state == SampleState::waiting) sample.state = SampleState::asleep;
     }
-  });
+  };
+  SUBCASE("beside ranks that are seen to wait") {
+    job.ranks({0}).with(poll);
+    job.all().with([](Process& process) { process.profile.reset(); });
+  }
+  SUBCASE("when all poll") { job.all().with(poll); }
   CHECK(job.only_slowdown().culprits == RankSet{2});
   CHECK(job.only_slowdown().lost_share == near(1 / 3.0));
-  CHECK(tells(job.only_slowdown(), "estimate from sampled stacks"));
+}
 
-  job.all().with([](Process& process) { process.profile.reset(); });
-  CHECK(job.only_slowdown().culprits == RankSet{2});
-  CHECK(job.only_slowdown().lost_share == near(1 / 3.0));
-  CHECK(tells(job.only_slowdown(), "the line at which the time goes is unknown"));
+TEST_CASE("a rank that polls for a file is to blame only if no other rank is as late") {
+  const auto culprits_when_slow = [](const RankSet& late) {
+    PacedJob job{4, 100, [&](Rank rank, int) { return late.contains(rank) ? 0.2 : 0.1; }};
+    job.source(30, {"while not path.exists():", "    time.sleep(0.001)"});
+    job.process(0).profile->stacks[0] = {user_frame(31)};
+    return job.only_slowdown().culprits;
+  };
+  CHECK(culprits_when_slow({0, 2}) == RankSet{2});
+  CHECK(culprits_when_slow({0}) == RankSet{0});
+}
+
+TEST_CASE("a rank that lacks a core is named only if its peers have theirs") {
+  PacedJob job{2, 100, [](Rank rank, int) { return rank == 1 ? 0.145 : 0.095; }};
+  const auto starve = [](double share) {
+    return [=](Process& process) {
+      for (StackSample& sample : process.profile->samples) sample.starved = share * sample.time;
+    };
+  };
+  job.ranks({1}).with(starve(0.45));
+  CHECK(tells(job.only_slowdown(), "waits for a free core"));
+  job.ranks({0}).with(starve(0.15));
+  CHECK(job.slowdowns().empty());
+}
+
+TEST_CASE("ranks that all wait for their loaders are input-bound") {
+  // For that share of its work, while its workers are busy for that share of the time.
+  const auto load = [](int percent, int busy_percent) {
+    return [=](Process& process) {
+      process.profile->stacks.push_back(
+          {user_frame(9, "__getitem__"), torch_frame("utils/data/_utils/fetch.py", "fetch"),
+           torch_frame("utils/data/dataloader.py", "_try_get_data"), user_frame(19)});
+      int index = 0;
+      for (StackSample& sample : process.profile->samples) {
+        const int lot = ++index * 37 % 100;
+        sample.worker = lot < busy_percent ? WorkerState::fetching : WorkerState::idle;
+        if (sample.stack == 0 && lot < percent) sample.stack = 2;
+      }
+    };
+  };
+  const auto check_input_bound = [](const PacedJob& job) {
+    const Slowdown slow = job.only_slowdown();
+    CHECK(slow.cause == SlowCause::input_bound);
+    CHECK(slow.culprits.empty());
+    CHECK(std::abs(slow.lost_share - 0.5) < 0.05);
+    CHECK(slow.locations.at(0).line == 9);
+  };
+  PacedJob even{2, 100, [](Rank, int) { return 0.1; }};
+  even.all().with(load(50, 100));
+  check_input_bound(even);
+
+  PacedJob job{2, 100, [](Rank rank, int) { return rank == 1 ? 0.1 : 0.05; }};
+  job.ranks({1}).with(load(50, 100));
+  SUBCASE("also if one loader just keeps ahead, so that its rank waits for the other") {
+    job.ranks({0}).with(load(0, 97));
+    check_input_bound(job);
+  }
+  SUBCASE("but not if it has time to spare") {
+    job.ranks({0}).with(load(0, 20));
+    CHECK(job.only_slowdown().culprits == RankSet{1});
+  }
 }
 
 TEST_CASE("a wait for a rank's own GPU is work only if all ranks make such waits alike") {
@@ -246,6 +371,12 @@ TEST_CASE("hosts that run ahead of their GPUs are compared step for step") {
   PacedJob job{3, 100, slow_second_rank};
   job.all().with([](Process& process) {
     process.trace.communicators[0].backend = "nccl";
+    Seconds lead = 0;
+    for (CallStart& start : process.trace.starts) {
+      start.time -= lead;
+      start.duration += lead;
+      lead += std::exchange(start.waited, 0);
+    }
     for (PaceMark& mark : process.trace.marks) mark.time -= std::exchange(mark.waited, 0);
     for (StackSample& sample : process.profile->samples) sample = {sample.time};
   });
@@ -259,6 +390,7 @@ TEST_CASE("hosts that run ahead of their GPUs are compared step for step") {
 TEST_CASE("waits that the shim cannot time are taken from the samples") {
   PacedJob job{3, 100, slow_second_rank};
   job.all().with([](Process& process) {
+    for (CallStart& start : process.trace.starts) start.waited = 0;
     for (PaceMark& mark : process.trace.marks) mark.waited = 0;
     for (StackSample& sample : process.profile->samples) {
       if (sample.state == SampleState::waiting) sample.state = SampleState::asleep;

@@ -42,32 +42,55 @@ std::optional<Sighting> RankProbe::look(Seconds now) {
   if (!thread.is_waiting) sighting.state = state_of(rank_.pid, thread.tid);
   sighting.stack = stacks_->read(thread.tid);
   if (is_check_due) sighting.starved = time_without_core(rank_.pid, thread.tid);
-  if (is_at(sighting.stack, Spot::loader_waits)) follow_into_worker(sighting, now);
+  const bool awaits_loader = is_at(sighting.stack, Spot::loader_waits);
+  has_loader_ |= awaits_loader;
+  list_workers(now, has_loader_ ? 2 : 20);
+  // Whatever the rank does, so that these looks give the share of time in which workers are busy.
+  if (++looks_ % 2 == 0) sighting.worker = look_at_a_worker();
+  if (awaits_loader) follow_into_worker(sighting);
   return sighting;
 }
 
+void RankProbe::list_workers(Seconds now, Seconds interval) {
+  if (now - workers_listed_at_ < interval) return;
+  workers_listed_at_ = now;
+  decltype(workers_) living;
+  for (const int pid : descendants_of(rank_.pid)) living[pid] = std::move(workers_[pid]);
+  workers_ = std::move(living);
+}
+
+Stack RankProbe::read_worker(Workers::value_type& worker) {
+  auto& [pid, sampler] = worker;
+  if (!sampler) sampler = std::make_unique<StackSampler>(pid, finder_);
+  return sampler->read(pid);
+}
+
+WorkerState RankProbe::look_at_a_worker() {
+  if (workers_.empty()) return WorkerState::unseen;
+  const Stack stack = read_worker(next_worker(last_looked_at_));
+  if (!is_at(stack, Spot::loader)) return WorkerState::unseen;
+  has_loader_ = true;
+  return is_at(stack, Spot::loader_fetches) ? WorkerState::fetching : WorkerState::idle;
+}
+
 // The workers take turns, so that each costs little and all are seen.
-void RankProbe::follow_into_worker(Sighting& sighting, Seconds now) {
-  constexpr Seconds listing_interval = 2;
+RankProbe::Workers::value_type& RankProbe::next_worker(int& last) {
+  const auto next = workers_.upper_bound(last);
+  auto& worker = *(next != workers_.end() ? next : workers_.begin());
+  last = worker.first;
+  return worker;
+}
+
+void RankProbe::follow_into_worker(Sighting& sighting) {
   constexpr std::size_t most_tries = 4;
-  if (now - workers_listed_at_ >= listing_interval) {
-    workers_listed_at_ = now;
-    decltype(workers_) living;
-    for (const int pid : descendants_of(rank_.pid)) living[pid] = std::move(workers_[pid]);
-    workers_ = std::move(living);
-  }
   for (std::size_t tries = 0; tries < std::min(most_tries, workers_.size()); ++tries) {
-    auto next = workers_.upper_bound(last_worker_);
-    auto& [pid, sampler] = *(next != workers_.end() ? next : workers_.begin());
-    last_worker_ = pid;
-    if (!sampler) sampler = std::make_unique<StackSampler>(pid, finder_);
-    const Stack stack = sampler->read(pid);
+    const Stack stack = read_worker(next_worker(last_followed_));
     const Frame* fetch = frame_at(stack, Spot::loader_fetches);
     if (fetch == nullptr) continue;
     std::vector<Frame> joined(stack.data(), fetch + 1);
     joined.insert(joined.end(), sighting.stack.begin(), sighting.stack.end());
     sighting.stack = std::move(joined);
-    sighting.state = state_of(pid, pid);
+    sighting.state = state_of(last_followed_, last_followed_);
     return;
   }
 }

@@ -20,6 +20,7 @@ struct Sighting {
   Stack stack;
   SampleState state = SampleState::running;
   std::optional<Seconds> starved;  // All that its thread has waited for a core. Only now and then.
+  WorkerState worker = WorkerState::unseen;
 };
 
 class RankProbe {
@@ -31,14 +32,23 @@ class RankProbe {
   std::optional<Sighting> look(Seconds now);
 
  private:
-  void follow_into_worker(Sighting& sighting, Seconds now);
+  using Workers = std::map<int, std::unique_ptr<StackSampler>>;
+
+  void list_workers(Seconds now, Seconds interval);
+  Workers::value_type& next_worker(int& last);
+  Stack read_worker(Workers::value_type& worker);
+  void follow_into_worker(Sighting& sighting);
+  WorkerState look_at_a_worker();
 
   SampledRank rank_;
   SymbolFinder& finder_;
   std::optional<RingFile> ring_;
   std::optional<StackSampler> stacks_;
-  std::map<int, std::unique_ptr<StackSampler>> workers_;
-  int last_worker_ = 0;
+  Workers workers_;  // All its descendants, by pid.
+  int last_followed_ = 0;
+  int last_looked_at_ = 0;
+  unsigned looks_ = 0;
+  bool has_loader_ = false;
   Seconds workers_listed_at_ = 0;
   Seconds checked_at_ = 0;
   bool is_gone_ = false;

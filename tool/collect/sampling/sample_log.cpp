@@ -13,7 +13,8 @@ void SampleLog::add(std::uint64_t round, Seconds time, Sighting sighting) {
     starved_ += std::max(0.0, *sighting.starved - last_total_.value_or(*sighting.starved));
     last_total_ = sighting.starved;
   }
-  entries_.push_back({round, time, std::move(sighting.stack), sighting.state, starved_});
+  entries_.push_back(
+      {round, time, std::move(sighting.stack), sighting.state, starved_, sighting.worker});
   if (round % (whole_rounds / 4) != 0) return;
   // Twice as far back, every other round is left.
   std::erase_if(entries_, [&](const Entry& entry) {
@@ -31,7 +32,8 @@ Profile SampleLog::profile(std::size_t most_samples) const {
       index->second = static_cast<std::uint32_t>(equal - profile.stacks.begin());
       if (equal == profile.stacks.end()) profile.stacks.push_back(entry.stack);
     }
-    profile.samples.push_back({entry.time, index->second, entry.state, entry.starved});
+    profile.samples.push_back(
+        {entry.time, index->second, entry.state, entry.starved, entry.worker});
   }
   return profile;
 }

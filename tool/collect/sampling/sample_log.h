@@ -18,6 +18,7 @@ class SampleLog {
     Stack stack;
     SampleState state = SampleState::running;
     Seconds starved = 0;
+    WorkerState worker = WorkerState::unseen;
   };
 
   std::vector<Entry> entries_;
