@@ -120,6 +120,47 @@ def test_attach_through_slurm_ssh_and_mpirun(cluster, tmp_path):
         assert job.process.poll() is None
 
 
+def wait_for_job_ids(cluster, steps):
+    wait_until(
+        lambda: cluster.shell(LOGIN, "squeue --noheader --steps").count("\n") == steps, "srun"
+    )
+    return sorted(cluster.shell(LOGIN, "squeue --noheader --format=%A").split(), key=int)
+
+
+def test_attach_to_a_heterogeneous_job_from_a_shell_full_of_options(cluster, tmp_path):
+    job = torchrun(UNEVEN, 2)
+    command = ["srun", "--nodelist=node1", *job, ":", "--nodelist=node2", "--gpus=1", *job]
+    with cluster.start(LOGIN, *command, folder=tmp_path):
+        leader, second = wait_for_job_ids(cluster, 2)
+        check_uneven(attach_until(cluster, "uneven-steps", "--slurm", leader))
+        hiding = ["env", "SQUEUE_STATES=PD", "SQUEUE_NAMES=other", "SLURM_MEM_PER_NODE=99999"]
+        options = ["--format", "json", "--slurm", second]
+        result = cluster.run(LOGIN, *hiding, DDPDIAG, "attach", *options)
+        check_uneven(json.loads(result.stdout))
+
+
+@pytest.mark.parametrize(
+    "request_for_gpus, counts",
+    [
+        ("--gpus=3", [1, 2]),
+        ("--gres=gpu:a100:1", [1, 1]),
+        ("--ntasks=4 --gpus-per-task=1", [2, 2]),
+        ("--exclusive", [2, 2]),
+    ],
+)
+def test_our_step_sees_all_of_the_jobs_gpus(cluster, tmp_path, request_for_gpus, counts):
+    spy = tmp_path / "spy"
+    spy.write_text(
+        f'#!/bin/sh\necho $CUDA_VISIBLE_DEVICES >{tmp_path}/$(hostname); exec {DDPDIAG} "$@"'
+    )
+    spy.chmod(0o755)
+    with cluster.start(LOGIN, "srun", "--nodes=2", *request_for_gpus.split(), "sleep", 999):
+        attach(cluster, "--slurm", *wait_for_job_ids(cluster, 1), "--remote-ddpdiag", spy)
+
+    seen = [(tmp_path / node).read_text().replace(",", " ").split() for node in NODES]
+    assert sorted(map(len, seen)) == counts
+
+
 def test_srun_with_a_shared_folder_that_is_reused(cluster, tmp_path):
     # An earlier run, killed so that it cleans up nothing.
     with cluster.start(LOGIN, *SRUN, *run(), *torchrun(ENDLESS), folder=tmp_path) as earlier:
@@ -315,10 +356,8 @@ def submit_recipe(cluster, folder, script, nodes=2):
     return submitted.stdout.strip()
 
 
-def test_the_manuals_batch_script_requeues_without_the_culprits_host(cluster, tmp_path):
-    job_id = submit_recipe(
-        cluster, tmp_path, f'"{AT_RANDOM}" "$((1 - ${{SLURM_RESTART_COUNT:-0}}))"', nodes=1
-    )
+def wait_until_it_has_left(cluster, job_id):
+    """Slurm's record of the job."""
 
     def has_left_queue():
         # Slurm makes a requeued job wait for two minutes.
@@ -326,12 +365,36 @@ def test_the_manuals_batch_script_requeues_without_the_culprits_host(cluster, tm
         return not cluster.shell(LOGIN, "squeue --noheader")
 
     wait_until(has_left_queue, "the job to end")
-    [hung] = map(diagnosis, tmp_path.glob("hang-*/earlier/*"))
-    last = diagnosis(tmp_path / f"hang-{job_id}")
+    return cluster.shell(LOGIN, f"scontrol show job {job_id}")
 
-    assert (hung["verdict"], last["verdict"]) == ("deadlock", "healthy")
-    assert sorted([*hung["findings"][0]["hosts"], last["host"]]) == NODES
-    assert f"ExcNodeList={hung['host']}" in cluster.shell(LOGIN, f"scontrol show job {job_id}")
+
+def test_the_manuals_batch_script_does_not_retry_the_programs_fault(cluster, tmp_path):
+    record = wait_until_it_has_left(
+        cluster, submit_recipe(cluster, tmp_path, f'"{AT_RANDOM}" 1', nodes=1)
+    )
+
+    assert "Restarts=0" in record and "ExitCode=124" in record and "ExcNodeList=(null)" in record
+
+
+@pytest.mark.parametrize(
+    "status, origin, bad_hosts, restarts, excluded",
+    [
+        (1, "machine", ["node1"], 1, "node1"),
+        (124, "unknown", [], 1, "(null)"),
+        (1, "unknown", [], 0, "(null)"),
+    ],
+)
+def test_the_manuals_batch_script_excludes_only_bad_hosts(
+    cluster, tmp_path, status, origin, bad_hosts, restarts, excluded
+):
+    finding = {"origin": origin, "hosts": ["node1"], "bad_hosts": bad_hosts}
+    (tmp_path / "report.json").write_text(json.dumps({"findings": [finding]}))
+    first_attempt = f"mkdir hang-$SLURM_JOB_ID || exit 0; cp report.json hang-*; exit {status}"
+    (tmp_path / "ddpdiag").write_text(f"#!/bin/sh\n{first_attempt}")
+    (tmp_path / "ddpdiag").chmod(0o755)
+    record = wait_until_it_has_left(cluster, submit_recipe(cluster, tmp_path, "train.py", nodes=1))
+
+    assert f"Restarts={restarts}" in record and f"ExcNodeList={excluded}" in record
 
 
 def test_two_hosts_tell_of_a_hang_once_and_restart_together(cluster, tmp_path):
