@@ -199,7 +199,7 @@ std::optional<Schedule> schedule_of_calls(const Job& job, const TiedRanks& ranks
 }
 
 Schedule schedule_of_sums(const Job& job, const TiedRanks& ranks, Seconds from) {
-  Schedule schedule{.basis = ranks.front()->basis, .meetings{1}};
+  Schedule schedule{.basis = ranks.front()->basis, .meetings = std::vector<Schedule::Meeting>(1)};
   const std::vector<Stretch> stretches = stretches_without_pauses(ranks, from);
   for (const Stretch& stretch : stretches) {
     schedule.rounds.push_back(stretch.length);
