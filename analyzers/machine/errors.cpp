@@ -44,6 +44,8 @@ std::optional<Suspicion> suspicion_of_error(std::string_view text) {
 }
 
 std::optional<Clue> clue_in(const Statement& statement) {
+  if (statement.kind == StatementKind::progress || statement.kind == StatementKind::aside)
+    return std::nullopt;
   const std::string& text = statement.text;
   constexpr std::string_view node_failure = "Node failure on ";
   if (const std::size_t at = text.find(node_failure); at != text.npos)

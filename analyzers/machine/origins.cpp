@@ -93,8 +93,9 @@ void accuse_machine(Finding& finding, const Clues& clues) {
     }
     accuse_ranks(finding, users);
   }
-  std::erase_if(finding.evidence,
-                [](const std::string& one) { return one.starts_with("Not ruled out"); });
+  std::erase_if(finding.evidence, [](const std::string& one) {
+    return one.starts_with("Not ruled out") || one.ends_with("cannot be known.");
+  });
   tell(finding.evidence, clues, 1);
   finding.fix = fix_of(first);
   name_bad_hosts(finding, clues);
@@ -253,7 +254,7 @@ std::string origin_sentence(const Finding& finding) {
       return "Origin: the program, its data or its settings. Another host would not help.";
     case FaultOrigin::machine:
       return finding.bad_hosts.empty()
-                 ? "Origin: the machine, but the evidence is against no one host."
+                 ? "Origin: the machine, but the evidence names no single host."
                  : fmt::format("Origin: the machine. The evidence is against {}.",
                                listed(finding.bad_hosts));
     case FaultOrigin::outside:

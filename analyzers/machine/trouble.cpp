@@ -70,7 +70,8 @@ bool waits_for_outside(const Thread& thread) {
 // Of a living rank that sleeps or computes while the others wait.
 Suspicion suspicion_of_delay(const Link& last) {
   using enum FaultOrigin;
-  if (last.thread == nullptr) return {unknown, any_part};
+  if (last.thread == nullptr || (last.role.empty() && last.own_stack().empty()))
+    return {unknown, any_part};
   const Thread& thread = *last.thread;
   const auto& call = thread.system_call;
   if (is_at_debugger(thread) || (thread.wait && thread.wait->kind == WaitKind::store_key) ||

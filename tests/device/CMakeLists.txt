@@ -80,6 +80,13 @@ add_stand_in(device_cublas_lt NAME cublasLt SOVERSION 13 DEFAULT_RESULT 0
   SOURCES math/cublas_lt.cpp)
 add_stand_in(device_cudnn NAME cudnn SOVERSION 9 DEFAULT_RESULT 0 SOURCES math/cudnn.cpp)
 
+# In a folder of its own, for LD_LIBRARY_PATH: ddpdiag loads it, and `on-device` does not.
+add_library(device_nvml SHARED nvml/nvml.cpp)
+set_target_properties(device_nvml PROPERTIES
+  OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml)
+target_link_libraries(device_nvml PRIVATE device_settings device_core)
+add_dependencies(simulated_device device_nvml)
+
 find_file(DEVICE_REAL_nccl libnccl.so.2
   PATHS ${nvidia_packages} PATH_SUFFIXES nccl/lib NO_DEFAULT_PATH REQUIRED)
 add_subdirectory(nccl)

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from harness import DDPDIAG
 from jobs import Failure, Runner
+from nvml_check import check_nvml
 from sample_checks import SAMPLES, SLOW_ON_ONE_GPU, check_attach, check_fixed, check_run
 from training_checks import check_overhead, check_weights
 
@@ -116,11 +117,13 @@ def main() -> int:
 
     weights = outcome("Weights", check_weights, runner)
     overhead = outcome("Overhead", check_overhead, runner, options.rounds, options.steps)
+    nvml = outcome("NVML", check_nvml, runner)
     usual = [name for name in SAMPLES if gpus > 1 or name != SLOW_ON_ONE_GPU]
     names = usual if options.samples is None else list(dict.fromkeys(options.samples))
     rows = check_samples(runner, names, options.jobs)
 
     results = f"{table(['Sample', *FORMS], rows)}\n\n- Weights: {weights}\n- Overhead: {overhead}"
+    results += f"\n- NVML: {nvml}"
     failures = results.count(FAILED)
     ending = f"{failures or 'None'} failed, in {time.monotonic() - began:.0f} s."
     summary = f"{describe_machine(runner)}\n\n{results}\n\n{ending}\n"

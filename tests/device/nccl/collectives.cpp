@@ -199,7 +199,12 @@ void run_collective(const Channel& channel, unsigned kernel_id, const ncclDevWor
   if (work.regUsed != 0 || work.netRegUsed != 0) give_up("registered buffers are not simulated");
   const auto run = [&](void (*collective)(Ring&), Pace pace) {
     Ring ring{channel, work, reduction_of(*kernel, work), pace};
+    ncclProgressCountersBlock* counters = channel.comm.progressCounters;
+    if (counters != nullptr) counters->collOpActive[channel.number] = 1U << kernel->collective;
     collective(ring);
+    if (counters == nullptr) return;
+    counters->collOpActive[channel.number] = 0;
+    if (channel.number == work.channelLo) ++counters->completedWorkCount[kernel->collective];
   };
   constexpr Pace kSliced{.slices_per_chunk = 2, .steps_per_slice = 2};
   switch (kernel->collective) {

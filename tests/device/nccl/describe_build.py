@@ -20,8 +20,8 @@ KNOWN_BUILDS = {"ef499dcea939dc594e1f28f9a53cc46da3e41399": "nvidia-nccl-cu13 2.
 # Each after the types that it points to. A pointer to any other structure becomes void*.
 TYPES = """
     ncclDevWorkStorageType ncclDevWorkType ncclDevRedOp_t ncclFunc_t ncclConnFifo ncclConnInfo
-    ncclDevChannelPeer ncclDevChannel ncclKernelComm ncclDevKernelArgs ncclDevWorkBatch
-    ncclDevWorkColl ncclDevWorkP2p
+    ncclDevChannelPeer ncclDevChannel ncclProgressCountersBlock ncclKernelComm ncclDevKernelArgs
+    ncclDevWorkBatch ncclDevWorkColl ncclDevWorkP2p
 """.split()
 
 # The address of each, or its offset in a structure.

@@ -1,6 +1,7 @@
 // An NCCL job that starts quickly. Each argument is one rank's script, a letter a step:
 // `a` all-reduce, `b` a bigger one, `p` pause, `w` wait until the file "go" exists, `k` die of
-// SIGKILL.
+// SIGKILL, `g` give the GPU work that lasts until "go" exists, `r` make the file "ready".
+#include <fcntl.h>
 #include <nccl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,11 +15,17 @@ namespace {
 // So much more than the others give that NCCL hangs. A small difference only gives wrong data.
 constexpr size_t big_count = 1 << 20;
 
+void wait_for_go(void* /*unused*/) {
+  while (access("go", F_OK) != 0) usleep(20'000);
+}
+
 bool take_step(char step, ncclComm_t comm, float* value) {
   if (step == 'k') raise(SIGKILL);
   if (step == 'p') return usleep(50'000) == 0;
+  if (step == 'r') return close(creat("ready", 0666)) == 0;
+  if (step == 'g') return cudaLaunchHostFunc(nullptr, wait_for_go, nullptr) == cudaSuccess;
   if (step == 'w') {
-    while (access("go", F_OK) != 0) usleep(20'000);
+    wait_for_go(nullptr);
     return true;
   }
   const size_t count = step == 'b' ? big_count : 1;

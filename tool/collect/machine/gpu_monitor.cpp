@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -119,7 +120,16 @@ GpuMonitor::GpuMonitor() {
 }
 
 GpuMonitor::~GpuMonitor() {
+  constexpr int most_milliseconds = 50;
   if (is_errand(pid_)) kill(pid_, SIGTERM);
+  // A container's first process may reap no orphans.
+  for (int waited = 0; is_errand(pid_) && waited < most_milliseconds; ++waited) {
+    if (waitpid(pid_, nullptr, WNOHANG) == 0) {
+      usleep(1000);
+    } else {
+      forget_errand(pid_);
+    }
+  }
   if (answers_ != nullptr) munmap(answers_, sizeof(NvmlAnswers));
 }
 

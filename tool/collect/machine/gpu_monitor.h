@@ -14,7 +14,7 @@ class GpuMonitor {
   // Starts the child. For the main thread.
   GpuMonitor();
   GpuMonitor(const GpuMonitor&) = delete;
-  // Asks the child to end, and does not wait for it.
+  // Asks the child to end, and leaves it behind if that takes more than a moment.
   ~GpuMonitor();
 
   // Has each GPU sampled anew, and waits for that: at most 1.7 s in any 10 s.

@@ -60,6 +60,16 @@ void update(GpuCounter& counter, std::uint64_t value) {
   }
 }
 
+void add_xid(GpuAnswers& gpu, std::uint64_t number) {
+  for (GpuAnswers::Xid& place : gpu.xids) {
+    if (place.time == 0) {
+      place.number = number;
+      place.time = monotonic_now();
+    }
+    if (place.number == number) return;
+  }
+}
+
 std::optional<std::uint64_t> number_in(const nvmlFieldValue_t& field) {
   if (field.nvmlReturn != NVML_SUCCESS) return std::nullopt;
   const bool is_long = field.valueType == NVML_VALUE_TYPE_UNSIGNED_LONG_LONG ||
@@ -69,8 +79,11 @@ std::optional<std::uint64_t> number_in(const nvmlFieldValue_t& field) {
 
 class GpuSampler : NvmlCaller {
  public:
-  GpuSampler(void* library, unsigned index, GpuAnswers& answers)
-      : NvmlCaller{library, answers.asking_since}, index_{index}, answers_{answers} {}
+  GpuSampler(void* library, unsigned index, std::span<GpuAnswers> all)
+      : NvmlCaller{library, all[index].asking_since},
+        index_{index},
+        all_{all},
+        answers_{all[index]} {}
 
   void run(const std::atomic<bool>& is_over) {
     while (!is_over) {
@@ -111,6 +124,7 @@ class GpuSampler : NvmlCaller {
     nvmlPciInfo_t pci{};
     if (result != NVML_SUCCESS || NVML(nvmlDeviceGetPciInfo_v3, device_, &pci) != NVML_SUCCESS)
       return false;
+    answers_.handle = device_;
     answers_.domain = pci.domain;
     answers_.bus = pci.bus;
     answers_.device = pci.device;
@@ -128,12 +142,9 @@ class GpuSampler : NvmlCaller {
     nvmlEventData_t event{};
     for (int count = 0; events_ && count < most_at_once; ++count) {
       if (NVML(nvmlEventSetWait_v2, *events_, &event, 0U) != NVML_SUCCESS) return;
-      const auto place = std::ranges::find_if(answers_.xids, [&](const GpuAnswers::Xid& one) {
-        return one.time == 0 || one.number == event.eventData;
-      });
-      if (place == answers_.xids.end() || place->time != 0) continue;
-      place->number = event.eventData;
-      place->time = monotonic_now();
+      for (GpuAnswers& gpu : all_) {
+        if (gpu.has_address && gpu.handle == event.device) add_xid(gpu, event.eventData);
+      }
     }
   }
 
@@ -216,6 +227,7 @@ class GpuSampler : NvmlCaller {
   }
 
   unsigned index_;
+  std::span<GpuAnswers> all_;
   GpuAnswers& answers_;
   nvmlDevice_t device_{};
   std::optional<nvmlEventSet_t> events_;
@@ -235,7 +247,7 @@ class NvmlSession : NvmlCaller {
     std::vector<std::thread> threads;
     for (unsigned index = 0; index < count && index < answers_.gpus.size(); ++index) {
       std::thread thread = start_thread([&, index] {
-        GpuSampler{library_, index, answers_.gpus.at(index)}.run(is_over);
+        GpuSampler{library_, index, answers_.gpus}.run(is_over);
       });
       if (!thread.joinable()) break;
       threads.push_back(std::move(thread));

@@ -34,6 +34,7 @@ struct GpuAnswers {
   std::atomic<Seconds> sampled_at;    // When the last whole sample was begun.
 
   std::atomic<bool> has_address;
+  std::atomic<const void*> handle;  // NVML's, by which an event names its GPU.
   std::atomic<unsigned> domain, bus, device;
   std::atomic<bool> is_lost, needs_reset, has_failed_remapping;
   std::atomic<int> percent_used{-1};

@@ -196,7 +196,10 @@ bool MachineFiles::add(const std::string& name, std::string_view piece) {
       if (const auto uptime = uptime_in(line)) file.last_uptime = uptime;
     });
   } else {
-    for_each_row_with(piece, "Xid (", read);
+    for_each_row_with(piece, "Xid (", [&](std::string_view line) {
+      read(line);
+      file.is_about_machine |= holds(line, "Xid (PCI:");
+    });
     for_each_row_with(piece.substr(0, sampled_size), "fallen off the bus", read);
     if (is_new) add_dates(piece.substr(0, sampled_size), false);
     add_dates(end_of(piece, sampled_size), false);
