@@ -1,6 +1,7 @@
 #include "analyzers/edit/strays.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "analyzers/evidence/differences.h"
@@ -15,6 +16,29 @@ namespace {
 PlaceId answer_to(const Move& move, const Routine& routine) {
   if (move.previous() == 0 || !move.routine->is_counted || !routine.is_counted) return 0;
   return routine.place_after(move.previous(), move.routine->count(move.previous(), move.at - 1));
+}
+
+// Where the rank went from each of its calls from that place before `at`, by their number.
+std::map<std::uint64_t, PlaceId> answers_in(const Routine& routine, PlaceId from, std::size_t at) {
+  std::map<std::uint64_t, PlaceId> answers;
+  std::uint64_t seen = routine.count(from, 0);
+  for (std::size_t next = 1; next < at; ++next) {
+    if (routine.steps[next - 1].place == from) answers[seen++] = routine.steps[next].place;
+  }
+  return answers;
+}
+
+// A rank that has chosen otherwise between these two calls before, and without harm, counts its
+// calls in another way. So do the stages of a pipeline, which warm up for different lengths.
+bool has_chosen_alike(const Routine& routine, const Move& move, const Move& other) {
+  const auto is_choice = [&](PlaceId to) { return to == move.place() || to == other.place(); };
+  const auto own = answers_in(routine, move.previous(), routine.steps.size());
+  return std::ranges::all_of(answers_in(*move.routine, move.previous(), move.at),
+                             [&](const auto& theirs) {
+                               const auto ours = own.find(theirs.first);
+                               return ours == own.end() || ours->second == theirs.second ||
+                                      !is_choice(ours->second) || !is_choice(theirs.second);
+                             });
 }
 
 // The ranks outside the divergence that did as `move` did, and not as `other` did.
@@ -32,7 +56,7 @@ RankSet witnesses_for(const Job& job, Routines& routines, const Divergence& dive
     const auto [entry, is_new] = agrees.try_emplace(&routine);
     // A rank that lacks a call which both sides are used to has another job.
     if (is_new && (!is_used_to_it || routine.count(other.place(), routine.steps.size()) > 0) &&
-        answer_to(move, routine) == move.place()) {
+        answer_to(move, routine) == move.place() && has_chosen_alike(routine, move, other)) {
       const PlaceId elsewhere = answer_to(other, routine);
       entry->second = elsewhere != other.place() &&
                       (elsewhere != 0 || (other.at == 0 && other.routine->is_whole));

@@ -22,6 +22,10 @@ bool has_backward(const Move& move, std::span<const Step> steps) {
 }
 
 bool is_training_loop(const Move& maker, const Move& lacker, const std::vector<Frame>& loops) {
+  // Both are in one step, so the loop is the model's own, as over its layers.
+  if (maker.side.phase() == Phase::forward && lacker.side.phase() == Phase::backward &&
+      maker.side.call->step == lacker.side.call->step)
+    return false;
   if (maker.side.phase() != Phase::user) return true;
   const Trace& trace = lacker.side.trace();
   const auto is_ddps = [](const Stack& site) { return phase_of(site) != Phase::user; };

@@ -179,6 +179,10 @@ Finding edit_finding(const JobFacts& facts, const Parting& parting) {
   const Divergence& divergence = *facts.divergence;
   Edit edit = facts.edit;
   if (parting.is_swap && edit.kind == EditKind::changed) edit.kind = EditKind::swapped;
+  // To skip the call in a loop's last turn looks the same as to leave the loop before it.
+  if (edit.kind == EditKind::turns && !edit.is_step && !parting.is_certain &&
+      std::ranges::count(parting.candidates, GateKind::branch, &ForkLine::kind) > 0)
+    edit.kind = edit.blames(edit.lacker) ? EditKind::skipped : EditKind::added;
   const RankClass& subject = divergence.side_of(edit.culprit());
   const RankClass& other = divergence.side_of(edit.peer());
   Finding finding{.cause = edit.cause.value_or(Cause::order_cycle),
@@ -200,7 +204,7 @@ Finding edit_finding(const JobFacts& facts, const Parting& parting) {
   add_forward_before(finding, subject);
   add_forward_before(finding, other);
   if (!edit.has_drifted) add_history(finding, divergence);
-  doubt_module(finding, facts.job, edit, divergence.side_of(edit.maker));
+  if (!parting.is_certain) doubt_module(finding, facts.job, edit, divergence.side_of(edit.maker));
   add_latecomers(finding, divergence);
   add_reason(finding, edit);
   if (finding.values.empty()) add_differing_locals(finding, subject, other);

@@ -68,7 +68,7 @@ constexpr Advice advice[] = {
      "give every rank the same number of batches, and call `engine.backward()` and `engine.step()` "
      "for each. Agree with an all_reduce before any rank skips one or stops."},
 
-    {uneven, "/accelerate/", "",
+    {uneven, "/accelerate/accelerator.py", "",
      "give every process the same number of batches: pass the loader through "
      "`accelerator.prepare()`, "
      "with `even_batches=True`. To stop early, use `set_trigger()` and `check_trigger()`."},

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "analyzers/libraries/spots.h"
 
 namespace ddpdiag {
@@ -33,8 +35,12 @@ constexpr LibraryCall library_calls[] = {
 
 std::string_view library_call_of(const Stack& site) {
   const Stack below = below_users_line(site);
+  // A reentrant checkpoint recomputes, and then runs a backward() of its own.
+  const auto backward = std::ranges::find(site, "_engine_run_backward", &Frame::function);
+  const Stack in_one_pass = std::vector(site.begin(), backward);
   for (const LibraryCall& one : library_calls) {
-    if (find_frame(one.runs_users_code ? site : below, one.path_part, one.function) != nullptr)
+    if (find_frame(one.runs_users_code ? in_one_pass : below, one.path_part, one.function) !=
+        nullptr)
       return one.name;
   }
   return {};

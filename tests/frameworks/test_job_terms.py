@@ -51,7 +51,7 @@ def test_notebook(tmp_path, case, cause):
     _, finding = root_cause(tmp_path, "notebook", case)
 
     assert (finding["cause"], finding["culprit_ranks"]) == (cause, [1])
-    first = finding["locations"][0]
-    assert Path(first["file"]).name == "In[2]"
-    assert first["source"].endswith(f"# {case}")
+    marked = [one for one in finding["locations"][:2] if one["source"].endswith(f"# {case}")]
+    assert [Path(one["file"]).name for one in marked] == ["In[2]"]
+    assert "left the loop" not in finding["summary"]
     assert re.search(r"in layers\.2\.attention,? at In\[2\]:", json.dumps(finding))

@@ -109,6 +109,9 @@ TEST_CASE("a library is named for its own calls, not for those of the code that 
   CHECK(library_call_of({c10d, unshard, user_frame(4)}) == "FSDP's unshard");
   CHECK(library_call_of({c10d, user_frame(2), unshard, user_frame(4)}).empty());
   CHECK(library_call_of({c10d, user_frame(2), recompute}) == "a checkpoint's recomputation");
+  CHECK(library_call_of({c10d, torch_frame("autograd/graph.py", "_engine_run_backward"),
+                         torch_frame("utils/checkpoint.py", "backward")})
+            .empty());
 }
 
 TEST_CASE("a worker in an installed dataset is shown with that dataset's index") {

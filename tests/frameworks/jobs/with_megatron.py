@@ -34,7 +34,8 @@ class WatchedMLP(MLP):
     passes = 0
 
     def fails_now(self, case):
-        return HAS_FAULT and args.case == case and self is last_mlp and self.passes == 19
+        is_time = self.passes == (15 if case == "drift" else 19)
+        return HAS_FAULT and args.case == case and self is last_mlp and is_time
 
     def forward(self, hidden, **kwargs):
         self.passes += 1

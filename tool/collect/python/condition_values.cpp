@@ -207,7 +207,11 @@ class ConditionReader {
       for (const std::string& name : signature_of(program->outline, *function).parameters) {
         if (name != "self") parameters.push_back(parse_expression(name));
       }
+      const std::size_t before = read_.size();
       add(finder, place_on(path, depth, function->first), std::move(parameters), nullptr);
+      // That tells something only where it is tested.
+      if (read_.size() > before)
+        std::erase_if(read_.back().values, [](const auto& one) { return one.second == not_none; });
     }
   }
 
