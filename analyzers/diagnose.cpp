@@ -17,6 +17,7 @@
 #include "analyzers/explain/unknowns.h"
 #include "analyzers/explain/ways_out.h"
 #include "analyzers/logs/logged_job.h"
+#include "analyzers/machine/origins.h"
 #include "analyzers/pace/job_pace.h"
 #include "analyzers/progress/parts.h"
 
@@ -85,12 +86,13 @@ void add_condition(JobDiagnosis& diagnosis, const JobFacts& facts) {
 }
 
 // `unplaced` are the statements of a log that names no rank.
-JobDiagnosis diagnose_job(const Job& job, bool is_input_damaged,
-                          std::span<const Statement> unplaced = {}) {
+JobDiagnosis diagnose_job(const Job& job, std::span<const Snapshot> snapshots,
+                          bool is_input_damaged, std::span<const Statement> unplaced = {}) {
   const JobFacts facts{job, build_wait_graph(job)};
   const std::optional<LoggedJob> log = log_of(facts, unplaced);
   std::vector<Fact> told = explain_job(facts, log);
   if (is_input_damaged) doubt_blame(told, job);
+  add_origins(told, facts, log ? log->statements : unplaced, snapshots);
   const Fact* root = told.empty() ? nullptr : &told.front();
 
   JobDiagnosis diagnosis;
@@ -98,6 +100,7 @@ JobDiagnosis diagnose_job(const Job& job, bool is_input_damaged,
   if (!job.members.empty()) {
     describe_job(diagnosis, job);
     diagnosis.pace = pace_of(job, facts.is_in_trouble());
+    explain_slowdowns(diagnosis, snapshots);
     for (Slowdown& slowdown : diagnosis.pace.slowdowns) {
       if (std::string sentence = difference_sentence(job, slowdown.culprits); !sentence.empty())
         slowdown.evidence.push_back(std::move(sentence));
@@ -130,7 +133,7 @@ void add_jobs_without_ranks(std::vector<JobDiagnosis>& jobs, std::span<const Sna
     if (snapshot.statements.empty() || !snapshot.processes.empty()) continue;
     for (; next != jobs.end() && next->ranks.front().snapshot < &snapshot; ++next)
       all.push_back(std::move(*next));
-    all.push_back(diagnose_job(Job{}, false, snapshot.statements));
+    all.push_back(diagnose_job(Job{}, snapshots, false, snapshot.statements));
   }
   all.insert(all.end(), std::move_iterator{next}, std::move_iterator{jobs.end()});
   jobs = std::move(all);
@@ -187,7 +190,8 @@ std::vector<JobDiagnosis> diagnose_jobs(std::span<const Snapshot> snapshots) {
   const bool is_damaged = std::ranges::any_of(snapshots, &Snapshot::damaged);
   for (auto first = snapshots.begin(), last = first; first != snapshots.end(); first = last) {
     while (last != snapshots.end() && last->ended_hang == first->ended_hang) ++last;
-    for (const Job& job : find_jobs({first, last})) jobs.push_back(diagnose_job(job, is_damaged));
+    for (const Job& job : find_jobs({first, last}))
+      jobs.push_back(diagnose_job(job, snapshots, is_damaged));
   }
   excuse_helpers(jobs);
   if (std::ranges::any_of(snapshots, &Snapshot::ended_hang)) sort_by_start(jobs, snapshots);
@@ -216,6 +220,7 @@ Diagnosis diagnose(std::span<const Snapshot> snapshots, const RankFilter& is_wan
   if (diagnosis.job.verdict == Verdict::healthy &&
       std::ranges::any_of(snapshots, &Snapshot::damaged))
     diagnosis.job.verdict = Verdict::unknown;
+  add_machine_files(diagnosis.job, snapshots);
   add_gaps_of_hosts(diagnosis.job.unknowns, snapshots);
   return diagnosis;
 }

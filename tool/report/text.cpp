@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "analyzers/machine/origins.h"
 #include "analyzers/model/words.h"
 #include "tool/report/attempts.h"
 #include "tool/report/escape.h"
@@ -99,7 +100,7 @@ class Page {
       paragraph(state_sentences(job), "");
     }
     for (const Finding& one : job.findings)
-      finding(name_of(one.cause), one, style_.verbose || &one == &job.root_cause());
+      finding(name_of(one.cause), one, style_.verbose || &one == &job.root_cause(), true);
     slowdowns(job, job.findings.empty());
     proof(job);
     if (!job.unknowns.empty()) text_ += '\n';
@@ -113,7 +114,7 @@ class Page {
   void slowdowns(const JobDiagnosis& job, bool first_in_full) {
     for (const Slowdown& one : job.pace.slowdowns)
       finding(name_of(one.cause), as_finding(one),
-              std::exchange(first_in_full, false) || style_.verbose);
+              std::exchange(first_in_full, false) || style_.verbose, false);
   }
 
   void other_jobs(const Diagnosis& diagnosis) {
@@ -248,7 +249,7 @@ class Page {
     text_ += '\n' + line_of("    ", cells) + '\n';
   }
 
-  void finding(std::string_view cause, const Finding& finding, bool in_full) {
+  void finding(std::string_view cause, const Finding& finding, bool in_full, bool has_origin) {
     text_ += '\n';
     paragraph(fmt::format("{}{}: {}", in_full ? "" : "Also ", cause, finding.summary), "", "  ",
               in_full ? bold : nullptr);
@@ -257,6 +258,7 @@ class Page {
     if (!finding.evidence.empty()) text_ += '\n';
     for (const std::string& sentence : finding.evidence) paragraph(sentence, "  ");
     text_ += '\n';
+    if (has_origin) paragraph(origin_sentence(finding), "  ", "          ");
     paragraph("Fix: " + finding.fix, "  ", "       ");
   }
 
