@@ -14,6 +14,7 @@
 #include "analyzers/explain/gpu_waits.h"
 #include "analyzers/explain/hosts.h"
 #include "analyzers/explain/proof_words.h"
+#include "analyzers/explain/rank_names.h"
 #include "analyzers/explain/unknowns.h"
 #include "analyzers/explain/ways_out.h"
 #include "analyzers/logs/logged_job.h"
@@ -55,6 +56,7 @@ std::vector<Fact> explain_part(const JobFacts& facts, const std::optional<Logged
     add_hosts(fact.finding, facts.job);
     add_differences(fact.finding, facts.job);
     if (!fact.verdict) use_frameworks_terms(fact.finding, facts);
+    name_ranks(fact.finding, facts.job);
   }
   return told;
 }

@@ -3,11 +3,13 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "analyzers/libraries/mesh.h"
 #include "analyzers/model/words.h"
 #include "tool/report/attempts.h"
 #include "tool/report/fork_phrases.h"
 #include "tool/report/origin.h"
 #include "tool/report/pace_phrases.h"
+#include "tool/report/phrases.h"
 #include "tool/report/process_stacks.h"
 #include "tool/report/top_frame.h"
 
@@ -45,11 +47,12 @@ Json evidence_json(const Finding& finding) {
   constexpr std::size_t max_rows = 64;
   Json evidence = Json::array();
   for (const Row& row : std::span{finding.rows}.first(std::min(max_rows, finding.rows.size()))) {
-    std::string line = (finding.heading.empty() ? "" : finding.heading + ": ") + row.ranks.text();
+    std::string line = (finding.heading.empty() ? "" : finding.heading + ": ") + ranks_text(row);
     if (const std::string values = values_beside(finding, row); !values.empty())
       line += ", with " + values;
     line += ": " + row.action;
     if (!row.arguments.empty()) line += ", " + row.arguments;
+    if (!row.within.empty()) line += ", in " + row.within;
     if (row.location) line += ", at " + short_place(Frame{row.location->file, row.location->line});
     evidence.push_back(line);
   }
@@ -98,6 +101,8 @@ Json rank_json(const JobDiagnosis& job, const RankProcess& rank) {
   Json json{{"rank", rank.rank},          {"host", rank.snapshot->host},
             {"pid", rank.process->pid},   {"trace", sources[static_cast<int>(trace.source)]},
             {"collectives", collectives}, {"nccl_calls", trace.nccl_calls}};
+  for (const auto& [dimension, index] : coordinates_of(trace))
+    json["mesh"][std::string{dimension}] = index;
   if (const RankPace* pace = pace_of_rank(job, rank.rank)) {
     json["step"] = pace->step ? Json(*pace->step) : Json();
     json["step_seconds"] = pace->step_time ? Json(rounded(*pace->step_time, 1e6)) : Json();

@@ -43,12 +43,9 @@ using Cells = std::array<std::string, 6>;
 
 Cells cells_of(const Finding& finding, const Row& row) {
   const Location place = row.location.value_or(Location{});
-  return {row.ranks.text(),
-          printable(values_beside(finding, row)),
-          printable(row.action),
-          printable(row.arguments),
-          row.location ? printable(short_place(place)) : "",
-          clipped(place.source)};
+  return {printable(ranks_text(row)), printable(values_beside(finding, row)),
+          printable(row.action),      printable(row.arguments),
+          printable(place_text(row)), clipped(place.source)};
 }
 
 std::string line_of(std::string_view indent, std::span<const std::string> cells,
@@ -80,7 +77,7 @@ std::vector<std::string> one_above_the_other(const Finding& finding,
   for (const Row* row : rows) {
     const Cells cells = cells_of(finding, *row);
     lines.push_back(line_of("    ", std::span{cells}.first(4)));
-    if (row->location) lines.push_back(line_of("        ", std::span{cells}.last(2)));
+    if (!cells[4].empty()) lines.push_back(line_of("        ", std::span{cells}.last(2)));
   }
   return lines;
 }
