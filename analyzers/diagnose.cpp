@@ -108,7 +108,7 @@ JobDiagnosis diagnose_job(const Job& job, std::span<const Snapshot> snapshots,
         slowdown.evidence.push_back(std::move(sentence));
     }
   }
-  if (log) diagnosis.unknowns = notes_of(*log, root);
+  if (log && settle_by_log(diagnosis, *log, root)) return diagnosis;
   if (root != nullptr && root->verdict) {
     diagnosis.verdict = *root->verdict;
     for (const RankSet& ranks : {root->finding.culprits, root->finding.victims}) {
@@ -120,8 +120,6 @@ JobDiagnosis diagnose_job(const Job& job, std::span<const Snapshot> snapshots,
   } else {
     add_condition(diagnosis, facts);
   }
-  if (log && diagnosis.verdict == Verdict::unknown && is_all_clear(*log))
-    diagnosis.verdict = Verdict::healthy;
   if (!job.members.empty())
     std::ranges::move(unknowns_of(facts, diagnosis), std::back_inserter(diagnosis.unknowns));
   return diagnosis;

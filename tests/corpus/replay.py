@@ -33,6 +33,9 @@ def wrong_answers(case):
         wrong.append(f"shows {shown}, and none of {case.lines}")
     wrong += [f"does not say {words!r}" for words in case.says if words not in json.dumps(first)]
     wrong += [f"says {words!r}" for words in case.never if words in json.dumps(first)]
+    # No recording is of a machine's fault.
+    if any(one["origin"] == "machine" or one["bad_hosts"] for one in found["findings"]):
+        wrong.append("blames the machine")
     return wrong
 
 
