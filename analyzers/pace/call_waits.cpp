@@ -39,36 +39,44 @@ Seconds gap_after(std::span<const TimedCall> calls, std::size_t index) {
   return sound_length(calls[index + 1].start->time - calls[index].start->time);
 }
 
-bool is_bucket(const Trace& trace, const Call& call) {
-  return phase_of(trace, call) == Phase::backward &&
-         operation_on_stack(trace.site(call.site)) == OpKind::unknown;
+// For each call: whether DDP's reducer made it.
+std::vector<bool> find_buckets(const Trace& trace, std::span<const TimedCall> calls) {
+  std::map<std::pair<SiteId, OpKind>, bool> known;
+  std::vector<bool> buckets;
+  for (const TimedCall& one : calls) {
+    const auto [entry, is_new] = known.try_emplace({one.call->site, one.call->op.kind});
+    if (is_new) {
+      entry->second = phase_of(trace, *one.call) == Phase::backward &&
+                      operation_on_stack(trace.site(one.call->site)) == OpKind::unknown;
+    }
+    buckets.push_back(entry->second);
+  }
+  return buckets;
 }
 
 // Gloo's thread wakes the caller before it notes the end, and may then lack a core for a while.
 // Where a site's calls often end before the next call is made, all of them do.
-void end_before_next_call(std::vector<Seconds>& waits, const Trace& trace,
+void end_before_next_call(std::vector<Seconds>& waits, const std::vector<bool>& is_bucket,
                           std::span<const TimedCall> calls) {
   std::map<SiteId, int> votes;
   for (std::size_t index = 0; index + 1 < calls.size(); ++index)
     votes[calls[index].call->site] += waits[index] <= gap_after(calls, index) ? 3 : -1;
   for (std::size_t index = 0; index + 1 < calls.size(); ++index) {
-    if (votes[calls[index].call->site] > 0 && !is_bucket(trace, *calls[index].call))
+    if (votes[calls[index].call->site] > 0 && !is_bucket[index])
       waits[index] = std::min(waits[index], gap_after(calls, index));
   }
 }
 
 // DDP computes on while a bucket is reduced, and waits only after the last one of a step. The
 // longest time without a call, which holds the next forward, follows that one.
-void overlap_buckets(std::vector<Seconds>& waits, const Trace& trace,
-                     std::span<const TimedCall> calls) {
+void overlap_buckets(std::vector<Seconds>& waits, const std::vector<bool>& is_bucket,
+                     const Trace& trace, std::span<const TimedCall> calls) {
   const auto reach = static_cast<std::size_t>(std::lround(calls_per_step(trace).value_or(1)) / 2);
   for (std::size_t index = 0; index + 1 < calls.size(); ++index) {
     const std::size_t end = std::min(index + reach + 1, calls.size() - 1);
     std::size_t other = index - std::min(index, reach);
     while (other < end && gap_after(calls, other) <= gap_after(calls, index)) ++other;
-    if (other < end && is_bucket(trace, *calls[index].call) &&
-        is_bucket(trace, *calls[index + 1].call))
-      waits[index] = -1;
+    if (other < end && is_bucket[index] && is_bucket[index + 1]) waits[index] = -1;
   }
 }
 
@@ -94,6 +102,30 @@ bool WaitReader::needs_peers(const TimedCall& one) const {
   });
 }
 
+// The end of a call on a GPU, or of Gloo's transfer, is seen only when the program asks. A slow
+// transfer then looks like a late rank that asks late, unless the ranks share a clock.
+Seconds WaitReader::longest_transfer(MeetingId meeting, const TiedRanks& ranks) const {
+  const std::span<const Party> parties = meetings_.parties_of(meeting);
+  Seconds shortest = INFINITY;
+  Seconds longest_wait = 0;
+  Seconds last_made = -INFINITY;
+  Seconds first_ended = INFINITY;
+  bool share_clock = true;
+  for (const Party& party : parties) {
+    const TimedCall& one = meetings_.call_of(party);
+    const CallStart& start = *one.start;
+    const bool is_seen_late =
+        basis_ < Basis::call_times && (is_on_gpu(one) || is_transfer(one.call->op.kind));
+    shortest = std::min(shortest, is_seen_late ? start.waited : start.duration);
+    longest_wait = std::max(longest_wait, start.waited);
+    last_made = std::max(last_made, start.time);
+    if (start.duration > 0) first_ended = std::min(first_ended, start.time + start.duration);
+    share_clock &= ranks[party.rank]->member->snapshot == ranks[parties[0].rank]->member->snapshot;
+  }
+  const Seconds by_clock = share_clock ? std::min(first_ended - last_made, longest_wait) : 0;
+  return sound_length(std::max(shortest, by_clock));
+}
+
 // The shim does not see a rank wait by polling, or for a future. Such a rank is taken to wait from
 // where its peers do.
 Seconds WaitReader::measured_wait(const TimedCall& one) const {
@@ -116,8 +148,9 @@ std::vector<Seconds> WaitReader::wait_lengths(const Member& member,
     }
   }
   if (basis_ == Basis::call_times) {
-    end_before_next_call(waits, member.trace(), calls);
-    overlap_buckets(waits, member.trace(), calls);
+    const std::vector<bool> is_bucket = find_buckets(member.trace(), calls);
+    end_before_next_call(waits, is_bucket, calls);
+    overlap_buckets(waits, is_bucket, member.trace(), calls);
   }
   return waits;
 }

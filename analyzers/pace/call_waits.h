@@ -30,6 +30,8 @@ class WaitReader {
   [[nodiscard]] CallTimes read(const Member& member, std::span<const TimedCall> calls) const;
   // NCCL may buffer a send, which then needs no receiver.
   [[nodiscard]] bool needs_peers(const TimedCall& one) const;
+  // The most of a meeting's time that can be put down to the transfer itself.
+  [[nodiscard]] Seconds longest_transfer(MeetingId meeting, const TiedRanks& ranks) const;
 
  private:
   [[nodiscard]] bool is_on_gpu(const TimedCall& one) const { return is_on_gpu_[one.group]; }

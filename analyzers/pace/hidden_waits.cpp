@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <utility>
 
 #include "analyzers/pace/lateness.h"
 
@@ -30,43 +30,53 @@ std::vector<float> last_beginnings(const Role& role, const Work& work,
   return last;
 }
 
-bool remove_waits_of(SharedList<float>& work, const std::vector<float>& ends,
-                     const std::vector<float>& last_beginnings, Seconds least_wait) {
-  constexpr float far_steadier = 3;
-  std::vector<std::size_t> pieces;
+// The pieces at one place of the step that began well before the last lane's, and ended after that.
+struct EarlyPieces {
+  std::vector<std::pair<std::size_t, std::size_t>> places;  // Lanes, and their pieces.
   std::vector<float> lengths;
-  std::vector<float> rests;  // What is left after the last lane has come.
-  for (std::size_t piece = 0; piece < work.size(); ++piece) {
-    const float rest = ends[piece] - last_beginnings[piece];
-    if (rest < 0 || work[piece] - rest < least_wait) continue;
-    pieces.push_back(piece);
-    lengths.push_back(work[piece]);
-    rests.push_back(rest);
+  std::vector<float> rests;  // What was left of each after the last lane had come.
+
+  [[nodiscard]] bool are_waits() const {
+    constexpr float far_steadier = 3;
+    return places.size() > 2 * fewest_late_stretches &&
+           far_steadier * unsteadiness(rests) < unsteadiness(lengths);
   }
-  if (pieces.size() <= fewest_late_stretches ||
-      far_steadier * unsteadiness(rests) >= unsteadiness(lengths))
-    return false;
-  for (std::size_t at = 0; at < pieces.size(); ++at) work.edit()[pieces[at]] = rests[at];
-  return true;
+};
+
+std::vector<EarlyPieces> early_pieces_of(const Schedule& schedule, const Role& role,
+                                         const Work& work,
+                                         const std::vector<std::vector<float>>& ends) {
+  const std::size_t rounds = schedule.rounds.size();
+  const std::size_t period = role.pieces.size() % rounds == 0 ? role.pieces.size() / rounds : 1;
+  const Seconds least_wait = least_lost_share / 4 * schedule.rounds.front();
+  const std::vector<float> last = last_beginnings(role, work, ends);
+  std::vector<EarlyPieces> by_place(period);
+  for (const std::size_t lane : role.lanes) {
+    const std::span<const float> lengths = work[lane];
+    for (std::size_t piece = 0; piece < last.size(); ++piece) {
+      const float rest = ends[lane][piece] - last[piece];
+      if (rest < 0 || lengths[piece] - rest < least_wait) continue;
+      EarlyPieces& early = by_place[piece % period];
+      early.places.emplace_back(lane, piece);
+      early.lengths.push_back(lengths[piece]);
+      early.rests.push_back(rest);
+    }
+  }
+  return by_place;
 }
 
 }  // namespace
 
-bool remove_hidden_waits(Work& work, const Replay& replay, const Suspects& suspects) {
-  if (suspects.ranks.empty()) return false;
-  const Schedule& schedule = replay.schedule();
+Work without_hidden_waits(const Replay& replay, Work work) {
   const std::vector<std::vector<float>> ends = replay.ends_of_pieces(work);
-  std::map<std::size_t, std::vector<float>> beginnings;  // By role.
-  bool has_any = false;
-  for (const Suspect& suspect : suspects.ranks) {
-    const auto [last, is_new] = beginnings.try_emplace(suspect.role);
-    if (is_new) last->second = last_beginnings(schedule.roles[suspect.role], work, ends);
-    const std::size_t lane = suspect.lane.value_or(0);
-    has_any |=
-        remove_waits_of(work[lane], ends[lane], last->second,
-                        suspect.excess_work() / static_cast<double>(2 * schedule.rounds.size()));
+  for (const Role& role : replay.schedule().roles) {
+    for (const EarlyPieces& early : early_pieces_of(replay.schedule(), role, work, ends)) {
+      if (!early.are_waits()) continue;
+      for (std::size_t at = 0; at < early.places.size(); ++at)
+        work[early.places[at].first].edit()[early.places[at].second] = early.rests[at];
+    }
   }
-  return has_any;
+  return work;
 }
 
 }  // namespace ddpdiag

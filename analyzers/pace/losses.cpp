@@ -33,12 +33,10 @@ class LossFinder {
   explicit LossFinder(const Replay& replay)
       : replay_{replay},
         schedule_{replay.schedule()},
-        observed_{state_of(schedule_.has_calls ? without_pauses(schedule_.work) : schedule_.work)},
+        observed_{state_of(schedule_.has_calls
+                               ? without_hidden_waits(replay, without_pauses(schedule_.work))
+                               : schedule_.work)},
         suspects_{find_suspects(schedule_, observed_.work)} {
-    if (schedule_.has_calls && remove_hidden_waits(observed_.work, replay, suspects_)) {
-      observed_ = state_of(observed_.work);
-      suspects_ = find_suspects(schedule_, observed_.work);
-    }
     // A slow rank would hide which cuts help its pipeline.
     cuts_ = best_cuts(replay, mended(observed_.work, suspects_.ranks), suspects_);
     spare_the_usual_roles();

@@ -104,10 +104,9 @@ class Replay::FirstRun {
         schedule_.lanes[lane].durations[runner.piece - schedule_.work[lane].data() - 1];
     if (duration > 0) meeting.first_end = std::min(meeting.first_end, runner.program + duration);
     if (++meeting.arrived != schedule_.meetings[id].size) return;
-    // A transfer that nobody stood still for may have been over long before its end was seen.
     replay_.transfer_times_[id] =
         std::min(static_cast<float>(std::max(0.0, meeting.first_end - meeting.ready)),
-                 schedule_.meetings[id].longest_wait);
+                 schedule_.meetings[id].longest_transfer);
     for (std::uint32_t next = meeting.first_waiter; next != nobody; next = next_waiters_[next])
       runnable_.push_back(next);
   }

@@ -69,12 +69,7 @@ class LaneWriter {
   }
 
   void add_wait(const CallWait& wait) {
-    const std::size_t first_event = lane_.events.size();
     wait_for_launch(Event::Kind::waits, wait.call, wait.begin);
-    for (const Event& event : std::span{lane_.events}.subspan(first_event)) {
-      float& longest = schedule_.meetings[event.meeting].longest_wait;
-      longest = std::max(longest, static_cast<float>(wait.end - wait.begin));
-    }
     now_ = wait.end;
   }
 
@@ -124,28 +119,22 @@ std::vector<Role::Piece> pieces_of(const Job& job, const Member& member,
 }
 
 // By the shim's count of steps, or else by the calls that recur.
-double steps_in(const Lane& lane, std::size_t call_count) {
-  const Trace& trace = lane.rank->member->trace();
+double steps_in(const Trace& trace, std::span<const TimedCall> calls) {
+  const auto made = static_cast<double>(calls.back().call->order - calls.front().call->order + 1);
   const std::span<const PaceMark> marks = while_stepping(trace.marks);
   if (marks.size() > 1 && marks.back().steps > marks.front().steps &&
       marks.back().calls > marks.front().calls) {
-    return static_cast<double>(call_count) *
-           static_cast<double>(marks.back().steps - marks.front().steps) /
+    return made * static_cast<double>(marks.back().steps - marks.front().steps) /
            static_cast<double>(marks.back().calls - marks.front().calls);
   }
-  return static_cast<double>(call_count) / calls_per_step(trace).value_or(1);
+  return made / calls_per_step(trace).value_or(1);
 }
 
-void add_rounds(Schedule& schedule) {
-  auto count = static_cast<double>(most_replayed_calls);
-  for (const Role& role : schedule.roles) {
-    const std::size_t calls = role.pieces.size();
-    count = std::min({count, static_cast<double>(calls),
-                      std::round(steps_in(schedule.lanes[role.lanes.front()], calls))});
-  }
+void add_rounds(Schedule& schedule, double steps) {
   for (const Lane& lane : schedule.lanes)
     schedule.observed = std::max(schedule.observed, lane.to - lane.from);
-  schedule.rounds.assign(static_cast<std::size_t>(count), schedule.observed / std::max(count, 1.0));
+  const double count = std::max(std::round(steps), 1.0);
+  schedule.rounds.assign(static_cast<std::size_t>(count), schedule.observed / count);
 }
 
 // What a rank's calls were timed by. Nothing if they have no times.
@@ -172,10 +161,13 @@ std::optional<Schedule> schedule_of_calls(const Job& job, const TiedRanks& ranks
   if (!windows) return std::nullopt;
 
   Schedule schedule{.basis = *basis, .has_calls = true};
-  for (MeetingId meeting = 0; meeting < meetings.count(); ++meeting)
-    schedule.meetings.push_back({static_cast<std::uint32_t>(meetings.parties_of(meeting).size())});
   const WaitReader reader{job, meetings, *basis};
+  for (MeetingId meeting = 0; meeting < meetings.count(); ++meeting) {
+    schedule.meetings.push_back({static_cast<std::uint32_t>(meetings.parties_of(meeting).size()),
+                                 static_cast<float>(reader.longest_transfer(meeting, ranks))});
+  }
   std::vector<double> other_waits;
+  double steps = INFINITY;
   for (std::size_t lane = 0; lane < ranks.size(); ++lane) {
     const Window& window = (*windows)[lane];
     const Member& member = *ranks[lane]->member;
@@ -186,12 +178,14 @@ std::optional<Schedule> schedule_of_calls(const Job& job, const TiedRanks& ranks
     const auto role = static_cast<std::size_t>(window.role);
     schedule.lanes.push_back({ranks[lane], role});
     LaneWriter{schedule, reader, calls}.write(times);
-    if (role == schedule.roles.size())
+    if (role == schedule.roles.size()) {
       schedule.roles.push_back(
           {{}, pieces_of(job, member, calls, schedule.work.back()), stages[lane]});
+      steps = std::min({steps, static_cast<double>(calls.size()), steps_in(member.trace(), calls)});
+    }
     schedule.roles[role].lanes.push_back(lane);
   }
-  add_rounds(schedule);
+  add_rounds(schedule, steps);
   if (schedule.rounds.size() <= fewest_late_stretches || !(schedule.observed < 1e9) ||
       std::ranges::max(other_waits) - std::ranges::min(other_waits) > most_unequal_waits)
     return std::nullopt;

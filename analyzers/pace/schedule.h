@@ -52,7 +52,7 @@ struct Role {
 struct Schedule {
   struct Meeting {
     std::uint32_t size = 0;
-    float longest_wait = 0;  // Of any party's program.
+    float longest_transfer = 0;  // The most that its transfer time may be.
   };
   Basis basis = Basis::host_waits;
   bool has_calls = false;  // Otherwise only the sums of each rank's work are known.

@@ -68,7 +68,7 @@ std::string fix_for(const HotLine& line, const std::string& who) {
   }
   if (line.peers_share == 0) {
     return fmt::format(
-        "none of the faster ranks was seen at that line. Share its work out, do it less often, "
+        "the faster ranks were not seen at that line. Share its work out, do it less often, "
         "or move it off the training loop of {}.",
         who);
   }
@@ -107,7 +107,8 @@ const Stack* longest_wait_of(const Member& member) {
 bool is_stage(const SlowRanks& slow) { return slow.in_stages.contains(slow.worst->member->rank); }
 
 const char* peers_of(const SlowRanks& slow) {
-  return is_stage(slow) ? "the lighter stages" : "its peers";
+  if (is_stage(slow)) return "the lighter stages";
+  return slow.ranks.size() > 1 ? "the faster ranks" : "its peers";
 }
 
 // "rank 2", "the pipeline stage of ranks 6-7", or both.

@@ -114,7 +114,7 @@ std::optional<double> calls_per_step(const Trace& trace) {
   if (!period) period = period_of_pipeline(by_size);
   if (!period) period = period_of_gradients(trace, by_size);
   if (!period) period = usual_period(recurrences_of(trace, false));
-  return period ? std::optional{std::max(1.0, *period)} : std::nullopt;
+  return period ? std::optional{std::clamp(*period, 1.0, double{latest_calls})} : std::nullopt;
 }
 
 std::uint64_t count_calls(const Trace& trace) {

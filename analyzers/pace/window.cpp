@@ -23,12 +23,14 @@ Window longest_run(const std::vector<TimedCall>& calls, Seconds from, Seconds to
 }
 
 Window first_window(const WaitHistory& rank, const std::vector<TimedCall>& calls, Seconds from) {
-  const Seconds earliest = from > 0 ? rank.origin + from * rank.time_scale : -INFINITY;
+  constexpr Seconds latest = 1e12;  // Bundles and dumps are untrusted.
+  const Seconds earliest = from > 0 ? rank.origin + from * rank.time_scale : -latest;
   if (const auto marks = while_stepping(rank.member->trace().marks); !marks.empty())
-    return longest_run(calls, std::max(earliest, marks.front().time), marks.back().time);
+    return longest_run(calls, std::max(earliest, marks.front().time),
+                       std::min(latest, marks.back().time));
   // Nothing marks the end of start-up, in which ranks make other calls and connect.
   constexpr std::ptrdiff_t most_at_start = 32;
-  Window window = longest_run(calls, earliest, INFINITY);
+  Window window = longest_run(calls, earliest, latest);
   window.first += std::min((window.end - window.first) / 16, most_at_start);
   return window;
 }

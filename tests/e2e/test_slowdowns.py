@@ -1,10 +1,12 @@
 """Slow jobs on Gloo, as `run`, `attach`, `top`, the metrics file and the reports show them."""
 
 import json
+import pickle
 import re
 import shlex
 import subprocess
 import sys
+from itertools import permutations
 from pathlib import Path
 
 import jsonschema
@@ -13,6 +15,8 @@ from browser import in_browser
 from harness import DDPDIAG, PATIENCE, ROOT, Command, wait_until
 from prometheus_client.parser import text_string_to_metric_families
 from rings import line_of
+from saved_jobs import dump
+from saved_jobs import report as report_on
 
 SCRIPT = Path(__file__).with_name("pace_jobs") / "slow.py"
 SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text())
@@ -143,6 +147,7 @@ def test_run_says_it_once_and_its_files_keep_it(slow_run, tmp_path):
         [...plot.querySelectorAll(".series")].map(line => line.getBoundingClientRect().toJSON())]))
     </script>"""
     page = printed("report", "--format", "html", out).replace("Content-Security-Policy", "")
+    assert 'class="verdict slow"' in page
     steps, lateness = json.loads(in_browser(page + probe, tmp_path))
     assert steps[0] == "Time of a step" and lateness[0].startswith("Lateness rank 1")
     assert all(line["width"] > 900 for line in steps[1] + lateness[1])
@@ -151,7 +156,11 @@ def test_run_says_it_once_and_its_files_keep_it(slow_run, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cause", "culprits"),
-    [("slow_stage", "slow-rank", [1]), ("taking_turns", "uneven-work", [])],
+    [
+        ("slow_stage", "slow-rank", [1]),
+        ("taking_turns", "uneven-work", []),
+        ("slow_input", "input-bound", []),
+    ],
 )
 def test_attach_finds_it_without_the_shim(name, cause, culprits, tmp_path):
     with Command(ranks_of(name), tmp_path) as job:
@@ -169,6 +178,28 @@ def test_a_pipelines_bubbles_are_no_slowdown(tmp_path):
         assert "a step" in printed("attach", job.pid)
         assert stop(job)["slowdowns"] == []
         assert "ddpdiag" not in job.output()
+
+
+def test_a_step_is_the_optimizers(tmp_path):
+    with watched("microbatches", tmp_path) as job:
+        assert [rank["step"] for rank in stop(job)["ranks"]] == [12, 12, 12]
+
+
+@pytest.mark.parametrize("backend", ["gloo", "nccl"])
+def test_no_slices_cross_in_the_perfetto_trace(backend, tmp_path):
+    """The format's rule: slices of one track must nest. Here each call outlasts the next three."""
+    for rank in range(2):
+        data = dump(rank, 2, late=-1, steps=20, tensor_parallel=1)
+        for entry in data["entries"]:
+            entry["profiling_name"] = f"{backend}:all_reduce"
+            entry["time_discovered_completed_ns"] = entry["time_created_ns"] + 7 * 10**6
+            entry["duration_ms"] = 7.0 if backend == "nccl" else 0
+        (tmp_path / f"trace_{rank}").write_bytes(pickle.dumps(data))
+    events = json.loads(report_on("--format", "perfetto", tmp_path).stdout)["traceEvents"]
+    slices = [(e["tid"], e["ts"], e["ts"] + e["dur"]) for e in events if e["ph"] == "X"]
+    assert len(slices) == 80
+    for (track, start, end), (other_track, inner_start, inner_end) in permutations(slices, 2):
+        assert track != other_track or not start < inner_start < end < inner_end
 
 
 def test_a_metrics_file_that_cannot_be_written_is_told_once(tmp_path):

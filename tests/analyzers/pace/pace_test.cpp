@@ -387,6 +387,13 @@ TEST_CASE("hosts that run ahead of their GPUs are compared step for step") {
   CHECK(tells(slow, "runs ahead"));
 }
 
+TEST_CASE("a slow host that learns late that its GPU has finished does not make the call slow") {
+  PacedJob job{3, 100, slow_second_rank};
+  job.all().with([](Process& process) { process.trace.communicators[0].backend = "nccl"; });
+  for (CallStart& start : job.process(2).trace.starts) start.duration += 0.05;
+  CHECK(std::abs(job.only_slowdown().lost_share - 1 / 3.0) < 0.04);
+}
+
 TEST_CASE("waits that the shim cannot time are taken from the samples") {
   PacedJob job{3, 100, slow_second_rank};
   job.all().with([](Process& process) {

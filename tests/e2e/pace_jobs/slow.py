@@ -40,6 +40,32 @@ def slow_storage():
         model(inputs).sum().backward()
 
 
+class _SlowSamples(_Samples):
+    def __getitem__(self, index):
+        time.sleep(0.08)  # slow_input
+        return torch.zeros(8)
+
+
+def slow_input():
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
+    for _, inputs in zip(_steps(), torch.utils.data.DataLoader(_SlowSamples(), num_workers=1)):
+        time.sleep(0.02)
+        model(inputs).sum().backward()
+
+
+def microbatches():
+    first, second = torch.nn.Linear(8, 1), torch.nn.Linear(8, 1)
+    optimizers = [torch.optim.SGD(part.parameters()) for part in (first, second)]
+    for _step in range(12):
+        for _microbatch in range(4):
+            (first(torch.ones(8)) + second(torch.ones(8))).backward()
+            dist.all_reduce(first.weight.grad)
+            time.sleep(0.02)
+        for optimizer in optimizers:
+            optimizer.step()
+    dist.barrier()
+
+
 def _pipeline(work):
     data = torch.zeros(4)
     for _ in _steps():

@@ -66,3 +66,19 @@ TEST_CASE_FIXTURE(TestRing,
   CHECK(starts.at(0).waited == 0);
   CHECK(starts.at(1).waited > 0);
 }
+
+TEST_CASE_FIXTURE(TestRing, "microbatches stop counting as steps at an optimizer's first step") {
+  const CallNumber call = all_reduce(open("0"));
+  std::uint64_t time = recorder.file->pace.latest.time;
+  for (int step = 0; step < 3; ++step) {
+    for (int microbatch = 0; microbatch < 4; ++microbatch) {
+      note_backward_ends(recorder);
+      time += 1'000'000'000;
+      note_waited(recorder, {.kind = ring::WaitKind::call, .call = call, .since = time - 1}, time);
+    }
+    note_optimizer_steps(recorder);
+  }
+  const std::vector<PaceMark> marks = process().trace.marks;
+  CHECK(marks.back().steps == 3);
+  CHECK(std::ranges::is_sorted(marks, {}, &PaceMark::steps));
+}
