@@ -8,7 +8,7 @@ foreach(file IN LISTS files)
     list(PREPEND command "${CMAKE_CURRENT_SOURCE_DIR}/as-root")
   endif()
   # These take minutes and rarely break, so only scripts/slow-tests runs them.
-  if(name MATCHES "^e2e/(cluster|samples|reported_hangs|restarts|real_logs|manual|kubernetes|gvisor)$")
+  if(name MATCHES "^e2e/(cluster|samples|reported_hangs|restarts|real_logs|manual|kubernetes|gvisor|machine_faults)$")
     add_test(NAME ${name} COMMAND ${command} CONFIGURATIONS slow)
     set(label slow)
   else()
