@@ -42,8 +42,9 @@ Clues one_for_each_part(Clues clues) {
 void tell(std::vector<std::string>& evidence, const Clues& clues, std::size_t skipped = 0) {
   for (std::size_t index = 0; index < std::min(clues.size(), max_told_clues); ++index) {
     const std::string source = source_of(*clues[index]);
-    const std::string sentence = index < skipped ? "" : capitalised(sentence_of(*clues[index]));
-    add_once(evidence, sentence + (sentence.empty() || source.empty() ? "" : " ") + source);
+    std::string text = index < skipped ? "" : capitalised(sentence_of(*clues[index]));
+    if (!text.empty() && !source.empty()) text += ' ';
+    add_once(evidence, text + source);
   }
   if (clues.size() > max_told_clues)
     evidence.push_back(fmt::format("The like was seen of {}.",

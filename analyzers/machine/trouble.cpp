@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzers/explain/hosts.h"
 #include "analyzers/libraries/cpython.h"
 #include "analyzers/libraries/cuda.h"
 #include "analyzers/libraries/service_threads.h"
@@ -43,20 +44,30 @@ Suspicion suspicion_of_death(const Finding& finding, const Member* culprit,
           culprit != nullptr && !culprit->is_imported() ? culprit->process : nullptr;
       process != nullptr && process->sent_signal && process->ending &&
       process->sent_signal->signal == process->ending->signal && !died_of({"SIGABRT"}))
-    return {program};
+    return {program, any_part};
   if (died_of({"SIGTERM", "SIGINT", "SIGHUP"})) return {outside};
-  if (const auto known = suspicion_of_error(error)) return *known;
-  if (died_of({"SIGSEGV", "SIGFPE", "crashed in native code"})) return {program, {.gpu = true}};
-  return {unknown, any_part};
+  // Bad memory, a driver or one host's library can crash a sound program too.
+  return suspicion_of_error(error).value_or(Suspicion{unknown, any_part});
 }
 
-Suspicion suspicion_of_exit(const Fact& fact, const Member* culprit, std::string_view error) {
+// A file or a package that one host lacks may be that host's fault.
+bool may_be_hosts_lack(const RankSet& culprits, const Job& job, std::string_view error) {
+  const std::string_view type = error.substr(0, error.find(':'));
+  return job.spans_hosts() && hosts_of(job, culprits).size() == 1 &&
+         holds_any(type, {"OSError", "FileNotFoundError", "PermissionError", "ImportError",
+                          "ModuleNotFoundError"});
+}
+
+Suspicion suspicion_of_exit(const Fact& fact, const Job& job, const Member* culprit,
+                            std::string_view error) {
   if (const auto known = suspicion_of_error(error)) return *known;
   const bool is_unexplained =
       error.empty() &&
       (culprit == nullptr || culprit->ended_badly() ||
        (culprit->is_gone() && !culprit->process->ending.value_or(Ending{}).exit_code));
   if (is_unexplained || fact.strength < Strength::recorded) return {FaultOrigin::unknown, any_part};
+  if (may_be_hosts_lack(fact.finding.culprits, job, error))
+    return {FaultOrigin::unknown, {.storage = true}};
   return {FaultOrigin::program};
 }
 
@@ -112,7 +123,7 @@ Suspicion suspicion_of(const Fact& fact, const JobFacts& facts, const Member* cu
     case Cause::rank_killed:
       return suspicion_of_death(fact.finding, culprit, error);
     case Cause::rank_exited:
-      return suspicion_of_exit(fact, culprit, error);
+      return suspicion_of_exit(fact, facts.job, culprit, error);
     case Cause::device_error:
       return suspicion_of_error(error).value_or(Suspicion{unknown, any_part});
     case Cause::rank_blocked:

@@ -111,6 +111,11 @@ def test_an_exception_of_the_programs_stands_whatever_the_gpu_says(report):
     assert decision(found) == ("program", [], [3])
 
 
+def test_a_file_that_one_host_lacks_may_be_that_hosts_fault(report):
+    log = STARTED + raised("FileNotFoundError: [Errno 2] No such file or directory: '/data/a'")
+    assert decision(report(log=log)) == ("unknown", [], [3])
+
+
 def test_a_cuda_error_gets_its_origin_from_a_file_that_is_named_for_its_host(report):
     log = STARTED + raised("RuntimeError: CUDA error: an illegal memory access was encountered")
     assert decision(report(log=log, node2=query(aggregate=4))) == ("unknown", [], [3])

@@ -76,6 +76,12 @@ TEST_CASE("some errors say their origin themselves") {
         FaultOrigin::program);
 }
 
+TEST_CASE("a crash does not show whose fault it is") {
+  JobBuilder job = job_waiting_for_rank_1();
+  job.ranks({1}).killed(11);
+  CHECK(job.root_cause().origin == FaultOrigin::unknown);
+}
+
 TEST_CASE("a full disk bears only on an error for lack of space there") {
   const auto origin_of = [](const std::string& error, const std::string& mount, double size = 1e9) {
     JobBuilder job = job_waiting_for_rank_1();
