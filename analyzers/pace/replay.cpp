@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
+#include <utility>
 
 namespace ddpdiag {
 namespace {
@@ -61,8 +61,12 @@ class Replay::FirstRun {
   // Nothing if lanes are left that wait for each other.
   std::optional<Seconds> run() {
     std::size_t finished = 0;
-    for (; !runnable_.empty(); runnable_.pop_front())
-      finished += take_turn(runnable_.front()) ? 1 : 0;
+    // The lane that was woken last goes first, which keeps a few lanes in the processor's cache.
+    while (!runnable_.empty()) {
+      const std::uint32_t lane = runnable_.back();
+      runnable_.pop_back();
+      finished += take_turn(lane) ? 1 : 0;
+    }
     return finished == runners_.size() ? std::optional{latest_of(runners_)} : std::nullopt;
   }
 
@@ -116,7 +120,7 @@ class Replay::FirstRun {
   std::vector<Runner> runners_;
   std::vector<Meeting> meetings_;
   std::vector<std::uint32_t> next_waiters_;  // By lane: the next one at the same meeting.
-  std::deque<std::uint32_t> runnable_;
+  std::vector<std::uint32_t> runnable_;
 };
 
 std::optional<Replay> Replay::of(const Schedule& schedule) {

@@ -91,12 +91,11 @@ double unlikeness(std::span<const float> pieces, const std::vector<float>& lengt
 
 struct Trial {
   std::vector<std::vector<float>> cuts;
-  Seconds time = 0;
+  Work work;
   double unlikeness = 0;
 };
 
-Trial try_trim(const Replay& replay, Work work, const Suspects& suspects, const Trim& trim) {
-  const Schedule& schedule = replay.schedule();
+Trial try_trim(const Schedule& schedule, Work work, const Suspects& suspects, const Trim& trim) {
   Trial trial{std::vector<std::vector<float>>(schedule.roles.size())};
   for (const Suspect& suspect : suspects.roles) {
     const Role& role = schedule.roles[suspect.role];
@@ -107,7 +106,7 @@ Trial try_trim(const Replay& replay, Work work, const Suspects& suspects, const 
     trial.unlikeness += (unlikeness(own, lengths_in(peers)) + unlikeness(peers, lengths_in(own))) /
                         static_cast<double>(suspects.roles.size());
   }
-  trial.time = replay.time_with(work);
+  trial.work = std::move(work);
   return trial;
 }
 
@@ -129,13 +128,19 @@ std::vector<std::vector<float>> best_cuts(const Replay& replay, const Work& work
   for (const Trim& trim : {trim_all(), trim_longest(), trim_heading(Heading::send_up),
                            trim_heading(Heading::send_down), trim_heading(Heading::recv_up),
                            trim_heading(Heading::recv_down)})
-    trials.push_back(try_trim(replay, work, suspects, trim));
+    trials.push_back(try_trim(replay.schedule(), work, suspects, trim));
   const double least = std::ranges::min_element(trials, {}, &Trial::unlikeness)->unlikeness;
-  return std::ranges::min_element(trials, {},
-                                  [&](const Trial& one) {
-                                    return std::pair{one.unlikeness > least + as_alike, one.time};
-                                  })
-      ->cuts;
+  const Trial* best = &trials.front();
+  Seconds shortest = INFINITY;
+  for (const Trial& trial : trials) {
+    const bool is_repeat = &trial != &*std::ranges::find(trials, trial.cuts, &Trial::cuts);
+    if (is_repeat || trial.unlikeness > least + as_alike) continue;
+    if (const Seconds time = replay.time_with(trial.work); time < shortest) {
+      shortest = time;
+      best = &trial;
+    }
+  }
+  return best->cuts;
 }
 
 Work rebalanced(const Schedule& schedule, Work work, const Suspects& suspects) {

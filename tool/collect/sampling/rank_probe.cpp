@@ -1,5 +1,7 @@
 #include "tool/collect/sampling/rank_probe.h"
 
+#include <utility>
+
 #include "analyzers/libraries/spots.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/process_tree.h"
@@ -54,7 +56,9 @@ std::optional<Sighting> RankProbe::look(Seconds now) {
 void RankProbe::list_workers(Seconds now, Seconds interval) {
   if (now - workers_listed_at_ < interval) return;
   workers_listed_at_ = now;
-  decltype(workers_) living;
+  // One that was first seen while it forked or started its interpreter gets another try.
+  for (const int pid : std::exchange(unread_workers_, {})) workers_.erase(pid);
+  Workers living;
   for (const int pid : descendants_of(rank_.pid)) living[pid] = std::move(workers_[pid]);
   workers_ = std::move(living);
 }
@@ -62,7 +66,9 @@ void RankProbe::list_workers(Seconds now, Seconds interval) {
 Stack RankProbe::read_worker(Workers::value_type& worker) {
   auto& [pid, sampler] = worker;
   if (!sampler) sampler = std::make_unique<StackSampler>(pid, finder_);
-  return sampler->read(pid);
+  Stack stack = sampler->read(pid);
+  if (stack.empty()) unread_workers_.insert(pid);
+  return stack;
 }
 
 WorkerState RankProbe::look_at_a_worker() {

@@ -1,7 +1,9 @@
 // Takes the samples of one rank, and follows it into its DataLoader's workers.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <set>
 
 #include "analyzers/model/profile.h"
 #include "tool/collect/ring/ring_image.h"
@@ -45,6 +47,7 @@ class RankProbe {
   std::optional<RingFile> ring_;
   std::optional<StackSampler> stacks_;
   Workers workers_;  // All its descendants, by pid.
+  std::set<int> unread_workers_;
   int last_followed_ = 0;
   int last_looked_at_ = 0;
   unsigned looks_ = 0;
