@@ -27,16 +27,19 @@ ALLOWED = re.compile(
     r"(0BSD|Apache-2\.0|BSD-[23]-Clause|bzip2-1\.0\.6|LGPL-[23]\.[01]-(only|or-later)|MIT|Zlib"
     r"|GPL-3\.0-only WITH GCC-exception-3\.1)"
 )
-# conda-forge lacks libcsv, so the wheel takes Debian's, which needs nothing of a newer glibc.
-CSV_FILES = {
-    Path("/usr/include/csv.h"): "include/csv.h",
-    Path(f"/usr/lib/{platform.machine()}-linux-gnu/libcsv.so.3"): "lib/libcsv.so.3",
-    Path(f"/usr/lib/{platform.machine()}-linux-gnu/libcsv.so"): "lib/libcsv.so",
+# From Debian 12, whose builds of these need nothing of a newer glibc. conda-forge lacks libcsv, and
+# its RE2 needs a newer libstdc++ than the wheel's tag allows, so Debian's is linked statically.
+DEBIAN_LIB = Path(f"/usr/lib/{platform.machine()}-linux-gnu")
+DEBIAN_FILES = {
+    "include": [Path("/usr/include/csv.h")],
+    "include/re2": [*Path("/usr/include/re2").glob("*.h")],
+    "lib": [DEBIAN_LIB / name for name in ("libcsv.so", "libcsv.so.3", "libre2.a")],
 }
-CSV_LICENCES = [
-    Path("/usr/share/doc/libcsv3/copyright"),
-    Path("/usr/share/common-licenses/LGPL-2.1"),
-]
+DEBIAN_LICENCES = {
+    "libcsv-dev": ["/usr/share/doc/libcsv-dev/copyright", "/usr/share/common-licenses/LGPL-2.1"],
+    "libre2-dev": ["/usr/share/doc/libre2-dev/copyright"],
+}
+RE2_PC = f"Name: re2\nDescription: RE2\nVersion: 0\nLibs: -L{PREFIX}/lib -lre2\n"
 
 Package = dict[str, Any]
 
@@ -94,18 +97,28 @@ def make_self_contained(unpacked: Path) -> None:
     libraries = bundle_libraries(data / "bin/ddpdiag", data / "lib/ddpdiag")
     for package in packages_of(libraries):
         add_licence(package, data / "share/doc/ddpdiag/licenses")
-    version = run("dpkg-query", "--show", "--showformat=${source:Version}", "libcsv3")
-    folder = data / f"share/doc/ddpdiag/licenses/libcsv-{version}"
-    folder.mkdir()
-    for text in CSV_LICENCES:
-        shutil.copy(text, folder)
+    for name, texts in DEBIAN_LICENCES.items():
+        version = run("dpkg-query", "--show", "--showformat=${source:Version}", name)
+        folder = data / f"share/doc/ddpdiag/licenses/{name}-{version}"
+        folder.mkdir()
+        for text in texts:
+            shutil.copy(text, folder)
+
+
+def add_debians_libraries() -> None:
+    for folder, files in DEBIAN_FILES.items():
+        (PREFIX / folder).mkdir(exist_ok=True)
+        for file in files:
+            if not file.exists():
+                sys.exit(
+                    f"{file} is missing: the wheel needs Debian's {', '.join(DEBIAN_LICENCES)}"
+                )
+            shutil.copy(file, PREFIX / folder)
+    (PREFIX / "lib/pkgconfig/re2.pc").write_text(RE2_PC)
 
 
 def main(output: Path) -> None:
-    if missing := [path for path in (*CSV_FILES, *CSV_LICENCES) if not path.exists()]:
-        sys.exit(f"{missing[0]} is missing: the wheel needs Debian's libcsv-dev, with its licence")
-    for path, place in CSV_FILES.items():
-        shutil.copy(path, PREFIX / place)
+    add_debians_libraries()
     settings = ["-Ccmake.define.DDPDIAG_PORTABLE=ON", f"-Cbuild-dir={ROOT}/build/wheel"]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

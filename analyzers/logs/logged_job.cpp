@@ -62,6 +62,10 @@ void bear_calls(Fact& fact, const LoggedJob& log) {
                                                                   : Strength::echo;
 }
 
+bool is_all_clear(const LoggedJob& log) {
+  return std::ranges::count(log.statements, MessageKind::all_clear, kind_of) > 0;
+}
+
 bool has_finished(const LoggedJob& log) {
   return has(log, StatementKind::finish) && !log.has_failed && !has(log, StatementKind::timeout) &&
          !has_source(log.job, TraceSource::flight_recorder);
@@ -139,10 +143,6 @@ std::string ask_for_logs(const LoggedJob& log) {
     return fmt::format(" If the lines of {} are in other files, give those too.", unseen.text());
   const bool is_size_known = !job.members.empty() && job.members.front().world_size > 0;
   return is_size_known ? "" : " If the job has logs on other hosts, give those too.";
-}
-
-bool is_all_clear(const LoggedJob& log) {
-  return std::ranges::count(log.statements, MessageKind::all_clear, kind_of) > 0;
 }
 
 bool settle_by_log(JobDiagnosis& diagnosis, const LoggedJob& log, const Fact* root) {

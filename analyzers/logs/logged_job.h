@@ -24,9 +24,6 @@ void add_logged_facts(std::vector<Fact>& found, const LoggedJob& log);
 // Timeouts and stacks mostly follow from the root. They may also be all that a second fault left.
 void add_lesser_facts(Fact& root, const LoggedJob& log);
 
-std::vector<std::string> notes_of(const LoggedJob& log, const Fact* root);
-bool is_all_clear(const LoggedJob& log);
-
 // Adds the log's notes. Where there is no `root`, it also gives the verdict that the run's end
 // calls for, and then returns true: nothing is left to add.
 bool settle_by_log(JobDiagnosis& diagnosis, const LoggedJob& log, const Fact* root);

@@ -12,8 +12,7 @@ namespace {
 
 std::string excerpt(const Statement& statement) {
   constexpr std::size_t max_quote = 200;
-  const std::string& text = statement.text;
-  return text.size() <= max_quote ? text : text.substr(0, max_quote) + "...";
+  return quoted(statement, max_quote);
 }
 
 const Statement* last_of(const LoggedJob& log, auto fits) {

@@ -17,10 +17,11 @@ Statements statements_of(std::span<const Statement> all, StatementKind kind) {
   return found;
 }
 
-std::string quoted(const Statement& statement) {
-  constexpr std::size_t limit = 500;
+std::string quoted(const Statement& statement, std::size_t limit) {
   const std::string& text = statement.text;
-  return text.size() <= limit ? text : text.substr(0, limit) + "...";
+  if (text.size() <= limit) return text;
+  const std::size_t space = text.rfind(' ', limit);
+  return text.substr(0, space > limit / 2 ? std::min(space, limit) : limit) + " ...";
 }
 
 RankSet ranks_of(const Statements& statements) {

@@ -13,8 +13,8 @@ using Statements = std::vector<const Statement*>;
 
 Statements statements_of(std::span<const Statement> all, StatementKind kind);
 
-// Its text, cut to a few lines.
-std::string quoted(const Statement& statement);
+// Its text, cut after a word if it is longer.
+std::string quoted(const Statement& statement, std::size_t limit = 500);
 
 RankSet ranks_of(const Statements& statements);
 

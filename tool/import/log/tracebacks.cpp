@@ -44,7 +44,7 @@ bool adds_nothing(std::string_view rest) {
                                          "File \"",
                                          "warnings.warn",
                                          "Set the environment"};
-  return rest.empty() || holds(rest, "%|") ||
+  return rest.find_first_not_of("^~") == npos || holds(rest, "%|") ||
          std::ranges::any_of(starts, [&](auto start) { return rest.starts_with(start); });
 }
 
@@ -115,7 +115,9 @@ bool ExceptionReader::read_more(const LogLine& line, const Signs& signs,
   Unfinished& open = found->second;
   StatementList::Entry* entry = statements.with_order(open.order);
   const std::string_view rest = line.text.substr(std::min(open.column, line.text.size()));
-  const bool is_indented = rest.starts_with('\t') || rest.starts_with("  ");
+  // Four spaces begin the source in another process's traceback.
+  const bool is_indented =
+      rest.starts_with('\t') || (rest.starts_with("  ") && !rest.starts_with("    "));
   if (entry == nullptr || ++open.lines > max_later_lines || !(open.goes_on || is_indented) ||
       signs.progress || signs.warning || signs.start || adds_nothing(trimmed(rest)) ||
       writer_of(line.text.substr(0, open.column)) != open.writer) {
@@ -128,7 +130,10 @@ bool ExceptionReader::read_more(const LogLine& line, const Signs& signs,
   } else {
     open.goes_on = line.rank || rest.ends_with(':');
   }
-  raised.text.append(" ").append(trimmed(rest));
+  const std::string_view more = trimmed(rest);
+  const bool reads_on = holds(".:,;?!", raised.text.substr(raised.text.size() - 1)) ||
+                        (more.front() >= 'a' && more.front() <= 'z' && !holds(more, ": "));
+  raised.text.append(reads_on ? " " : "; ").append(more);
   raised.text.resize(std::min(raised.text.size(), StatementList::max_text));
   return true;
 }

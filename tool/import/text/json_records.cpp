@@ -113,8 +113,8 @@ std::optional<ExportedText> text_of_json_lines(std::string_view text) {
   };
   std::size_t kept = 0;
   for (std::size_t open = text.find("{\""); open != npos;) {
-    const std::size_t start = text.rfind('\n', open) + 1;
-    const std::size_t end = std::min(text.find('\n', open), text.size());
+    const std::size_t start = text.find_last_of("\r\n", open) + 1;
+    const std::size_t end = std::min(text.find_first_of("\r\n", open), text.size());
     std::string_view json = trimmed(text.substr(open, end - open));
     if (json.ends_with(',')) json.remove_suffix(1);
     open = text.find("{\"", end);
