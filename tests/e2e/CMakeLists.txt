@@ -1,5 +1,8 @@
 # Each test_*.py is one ctest test. They share two cores badly, so ctest runs them one at a time.
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
+# These take minutes and rarely break, so only scripts/slow-tests runs them.
+string(JOIN "|" slow cluster gvisor kubernetes machine_faults manual real_logs reported_hangs restarts
+  sample_cores samples)
 foreach(file IN LISTS files)
   get_filename_component(name "${file}" NAME_WE)
   string(REGEX REPLACE "^test_" "e2e/" name "${name}")
@@ -7,8 +10,7 @@ foreach(file IN LISTS files)
   if(name MATCHES "^e2e/(cluster|machine_faults)$")
     list(PREPEND command "${CMAKE_CURRENT_SOURCE_DIR}/as-root")
   endif()
-  # These take minutes and rarely break, so only scripts/slow-tests runs them.
-  if(name MATCHES "^e2e/(cluster|samples|reported_hangs|restarts|real_logs|manual|kubernetes|gvisor|machine_faults)$")
+  if(name MATCHES "^e2e/(${slow})$")
     add_test(NAME ${name} COMMAND ${command} CONFIGURATIONS slow)
     set(label slow)
   else()
