@@ -117,12 +117,12 @@ TEST_CASE("any history comes back as it was written") {
 TEST_CASE_TEMPLATE("every field of the model is stored", T, Snapshot, Process, Thread, Wait,
                    SystemCall, PythonException, Socket, Ending, SentSignal, Trace, Communicator,
                    Model, Lapse, Store, Fork, Incident, Frame, SiteCount, Channel, Checkpoint,
-                   ConditionValues) {
+                   ConditionValues, ModelPlace) {
   T value;
   int stored_count = 0;
   stored::fields(value, [&](const char*, auto&) { ++stored_count; });
-  // The two parts of a snapshot's sources are stored as fields of their own.
-  CHECK(stored_count == field_count<T>() + std::is_same_v<T, Snapshot>);
+  // The three parts of a snapshot's sources are stored as fields of their own.
+  CHECK(stored_count == field_count<T>() + (std::is_same_v<T, Snapshot> ? 2 : 0));
 }
 
 TEST_CASE("a large job leaves defaults out, and comes back the same") {
