@@ -284,7 +284,8 @@ def test_a_json_report_of_the_first_release_is_read_whole():
     stored, found = json.loads(path.read_text()), diagnosis(path)
 
     assert root_cause(found) == ("collective-mismatch", [2])
-    assert found["findings"][0].pop("values") == []  # That release had none.
+    added = {"values": [], "origin": "unknown", "bad_hosts": []}  # That release had none.
+    assert {name: found["findings"][0].pop(name) for name in added} == added
     assert {name: found[name] for name in stored} == stored
     assert b"collective-mismatch: rank 2" in report(path).stdout
 

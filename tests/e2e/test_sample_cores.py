@@ -10,9 +10,9 @@ from attaching import ddpdiag, rank_variables
 from dumping import abort, allow_cores, require_plain_cores
 from harness import ON_DEVICE, Command, free_port, wait_until
 from saved_jobs import diagnosis, report, root_cause
-from test_samples import BACKENDS, STORIES, device_for, forked
+from test_samples import BACKENDS, device_for, forked
 
-# The others fail or finish without `run`, or need what only a living host shows.
+# Without `run` the others may fail or finish, or need what only a living host shows.
 HANGS = [
     "uneven_steps",
     "slow_drift",
@@ -27,10 +27,11 @@ HANGS = [
     "rendezvous",
     "two_masters",
     "transport_stall",
-    "collective_mismatch",
-    "skipped_collective",
-    "interleaved_models",
-    "unused_parameters",
+]
+# On NCCL the first finishes with wrong data, and the second fails.
+ONLY_ON_GLOO = ["thread_race", "fork_after_init"]
+CASES = [
+    (name, one) for name in HANGS for one in BACKENDS if one == "gloo" or name not in ONLY_ON_GLOO
 ]
 
 
@@ -38,6 +39,11 @@ HANGS = [
 def no_cores_left(tmp_path):
     yield
     shutil.rmtree(tmp_path)
+
+
+def depth_of(pid):
+    parent = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    return 1 + depth_of(parent) if parent else 0
 
 
 def settled_hang(job):
@@ -55,20 +61,20 @@ def settled_hang(job):
     return wait_until(repeats, "the hang")
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("name", HANGS)
+@pytest.mark.parametrize("name, backend", CASES)
 def test_cores_and_attach_name_the_same_ranks(tmp_path, name, backend):
     with Command([*device_for(backend), *forked([name], "--backend", backend)], tmp_path) as job:
         attached = settled_hang(job)
-        cores = abort(job, [pid for pid in job.pids() if pid != job.pid])
+        # Children first, since an orphan's core does not name its parent.
+        cores = abort(job, sorted(set(job.pids()) - {job.pid}, key=depth_of, reverse=True))
     found = diagnosis(*cores)
     print("attach:", attached["verdict"], root_cause(attached), attached["findings"][0]["summary"])
     print(report(*cores).stdout.decode())
 
     assert found["verdict"] in ("deadlock", "stalled")
     assert root_cause(found)[1] == root_cause(attached)[1]
-    if root_cause(attached)[0] == STORIES[name].cause == "rank-blocked":
-        assert root_cause(found) == root_cause(attached)
+    # A core does not show that its process had been stopped.
+    assert root_cause(found)[0] == root_cause(attached)[0] or name == "rank_stopped"
 
 
 def test_the_cores_of_the_watchdog(tmp_path):

@@ -13,13 +13,13 @@ namespace ddpdiag {
 std::optional<std::string> read_maps(int pid) {
   constexpr Seconds lifetime = 1;
   constexpr std::size_t smallest_kept = 16 << 10;
-  struct Reading {
+  struct Listing {
     Seconds time = 0;
     std::uint64_t pages = 0;
     std::string text;
   };
   // Never destroyed, since a sampler's thread may outlive main().
-  static auto& readings = *new std::map<int, Reading>;
+  static auto& readings = *new std::map<int, Listing>;
   static std::mutex mutex;
   const Seconds now = monotonic_now();
   const auto pages = leading_number<std::uint64_t>(read_or_empty(proc_path(pid, "statm")));
