@@ -167,6 +167,8 @@ class NoteReader {
   // The thread that took the signal comes first. A debugger's stop is none.
   void add_thread(const elf_prstatus& status) {
     if (status.pr_pid <= 0 || !tids_.insert(status.pr_pid).second) return;
+    if (tids_.size() > max_core_threads)
+      throw Error{fmt::format("it is a core with more than {} threads", max_core_threads)};
     if (notes_.threads.empty() && status.pr_cursig > 0 && status.pr_cursig != SIGSTOP)
       notes_.signal = {.signal = status.pr_cursig, .thread = status.pr_pid};
     notes_.threads.push_back(thread_of(std::bit_cast<user_regs_struct>(status.pr_reg)));

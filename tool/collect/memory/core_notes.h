@@ -10,6 +10,7 @@
 namespace ddpdiag {
 
 inline constexpr std::size_t max_core_mappings = 1 << 18;
+inline constexpr std::size_t max_core_threads = 8192;
 inline constexpr std::size_t max_core_note_bytes = 64 << 20;
 
 // Where the start of a mapping was written. The rest was left out, as a library's code is.
