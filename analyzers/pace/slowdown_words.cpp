@@ -58,7 +58,7 @@ std::string doing(const HotLine& line) {
   return (line.sleeps ? "sleeps or waits for I/O at " : "computes at ") + place;
 }
 
-std::string fix_for(const HotLine& line, const std::string& who) {
+std::string fix_for(const HotLine& line, const std::string& who, const RankSet& culprits) {
   if (is_at(line.stack, Spot::loader)) {
     return fmt::format(
         "find out why the data of {} loads more slowly (its storage, or larger "
@@ -70,7 +70,7 @@ std::string fix_for(const HotLine& line, const std::string& who) {
     return fmt::format(
         "the faster ranks were not seen at that line. Share its work out, do it less often, "
         "or move it off the training loop of {}.",
-        who);
+        culprits.text());
   }
   if (line.sleeps)
     return fmt::format(
@@ -166,7 +166,7 @@ std::string explain_delay(Slowdown& slowdown, const SlowRanks& slow) {
                        percent_text(slow.worst->starved_share()));
   }
   if (lines && !lines->empty()) {
-    slowdown.fix = fix_for(lines->front(), who);
+    slowdown.fix = fix_for(lines->front(), who, slow.ranks);
     return fmt::format(": {} {}", slow.ranks.size() == 1 ? "it" : who, doing(lines->front()));
   }
   slowdown.evidence.emplace_back(
