@@ -4,6 +4,7 @@
 
 #include "analyzers/explain/finding_parts.h"
 #include "analyzers/job/alignment.h"
+#include "analyzers/libraries/call_site.h"
 
 namespace ddpdiag {
 namespace {
@@ -123,6 +124,26 @@ Cut cut_by_meetings(const CallHistory& history, Rank other, const JobFacts& fact
   return {after_meeting.value_or(held_at)};
 }
 
+// Ranks that share no busy group, as in a mesh, still make their n-th calls at the same lines.
+void cut_after_last_twins(const CallHistory& ours, Cut& our_cut, const CallHistory& theirs,
+                          Cut& their_cut) {
+  const auto site_of = [](const PlacedCall& one) -> const Stack& {
+    return one.end->member->trace().site(one.call->site);
+  };
+  for (std::size_t at = ours.calls.size(); at-- > 0;) {
+    const PlacedCall& own = ours.calls[at];
+    if (meeting_with(own, theirs.rank()) == Meeting::met) return;
+    const auto twin = std::ranges::find_if(theirs.calls, [&](const PlacedCall& other) {
+      return other.call->seq == own.call->seq && other.call->op.kind == own.call->op.kind &&
+             same_place(site_of(other), site_of(own));
+    });
+    if (twin == theirs.calls.end()) continue;
+    our_cut.at = at + 1;
+    their_cut.at = twin - theirs.calls.begin() + 1;
+    return;
+  }
+}
+
 }  // namespace
 
 void list_latest_calls(RankDetail& detail, const Job& job, std::size_t most) {
@@ -140,6 +161,8 @@ bool list_calls_side_by_side(RankDetail& one, RankDetail& other, const JobFacts&
     our_cut = cut_by_meetings(ours, theirs.rank(), facts);
     their_cut = cut_by_meetings(theirs, ours.rank(), facts);
   }
+  const bool has_parted = our_cut->is_parting || their_cut->is_parting;
+  if (!has_parted) cut_after_last_twins(ours, *our_cut, theirs, *their_cut);
   const std::size_t after =
       std::max(ours.calls.size() - our_cut->at, theirs.calls.size() - their_cut->at);
   const std::size_t before = std::max(most / 4, most - std::min(most, after));
@@ -149,7 +172,7 @@ bool list_calls_side_by_side(RankDetail& one, RankDetail& other, const JobFacts&
   };
   list(one, ours, our_cut->at);
   list(other, theirs, their_cut->at);
-  return our_cut->is_parting || their_cut->is_parting;
+  return has_parted;
 }
 
 }  // namespace ddpdiag

@@ -38,8 +38,11 @@ const char* state_word(const Call& call) {
 }
 
 std::string place_words(const CallDetail& detail) {
-  return place_text(
-      {.location = detail.location, .within = std::string{library_call_of(detail.site)}});
+  return detail.location ? short_place(*detail.location) : "";
+}
+
+std::string maker_words(const CallDetail& detail) {
+  return std::string{library_call_of(detail.site)};
 }
 
 std::string gap_words(const CallDetail& detail) {
@@ -57,12 +60,13 @@ CallCells half_of(const RankDetail& rank, CallLayout layout) {
   for (const CallDetail& call : rank.calls) {
     const char* state = state_word(call.call);
     if (layout == CallLayout::one_group) {
-      rows.push_back(
-          {fmt::format("#{}", call.call.seq), call_words(call), place_words(call), state});
+      rows.push_back({fmt::format("#{}", call.call.seq), call_words(call), place_words(call),
+                      maker_words(call), state});
     } else if (layout == CallLayout::one_line) {
-      rows.push_back({call_words(call), position_words(call), place_words(call), state});
+      rows.push_back(
+          {call_words(call), position_words(call), place_words(call), maker_words(call), state});
     } else {
-      rows.push_back({call_words(call), state});
+      rows.push_back({call_words(call), maker_words(call), state});
     }
   }
   const std::vector<std::string> lines = in_columns(rows);
@@ -110,7 +114,7 @@ std::vector<std::string> call_lines(const RankDetail& rank) {
   if (rank.calls.empty()) return {"  No call was recorded."};
   std::vector<TextRow> rows;
   for (const CallDetail& call : rank.calls) {
-    rows.push_back({call_words(call), position_words(call), place_words(call),
+    rows.push_back({call_words(call), position_words(call), place_words(call), maker_words(call),
                     call.age ? short_duration_text(*call.age) + " ago" : "",
                     state_word(call.call)});
   }
@@ -136,7 +140,7 @@ std::vector<std::string> compared_call_lines(const Details& details, std::size_t
   lines.insert(
       lines.begin(),
       fmt::format("  Calls{}, oldest first{}", groups.size() == 1 ? " in " + *groups.begin() : "",
-                  details.has_parted ? "" : ". No parting shows in those that they share."));
+                  details.has_parted ? "" : ". None shows that they parted."));
   return lines;
 }
 

@@ -35,6 +35,21 @@ std::string thread_title(const Process& process, const Thread& thread) {
   return fmt::format("Thread {}{}", thread.tid, name.empty() ? "" : " (" + name + ")");
 }
 
+// Of a row that compares two ranks' values. The last cell is the scope.
+enum ValueCell : std::uint8_t { mark_cell, name_cell, left_cell, right_cell };
+
+// It says only that an object is there, or repeats for one rank what another row shows of both.
+bool adds_nothing(const TextRow& row, const std::vector<TextRow>& all) {
+  const auto has_both = [](const TextRow& one) {
+    return one[left_cell] != "-" && one[right_cell] != "-";
+  };
+  const ValueCell known = row[left_cell] == "-" ? right_cell : left_cell;
+  if (row[mark_cell].empty() && row[known] == not_none) return true;
+  return !has_both(row) && std::ranges::any_of(all, [&](const TextRow& other) {
+    return has_both(other) && other[name_cell] == row[name_cell] && other[known] == row[known];
+  });
+}
+
 class DetailsPage {
  public:
   explicit DetailsPage(DetailsLayout layout) : layout_{layout} {}
@@ -108,8 +123,10 @@ class DetailsPage {
 
   void values(const ProcessDetail& process, std::string_view indent) {
     std::vector<TextRow> rows;
-    for (const ValueDetail& value : process.values)
-      rows.push_back({value.name + " = " + value.value, scope_words(value)});
+    for (const ValueDetail& value : process.values) {
+      if (layout_.verbose || value.value != not_none)
+        rows.push_back({value.name + " = " + value.value, scope_words(value)});
+    }
     value_table(std::move(rows), indent);
   }
 
@@ -126,7 +143,6 @@ class DetailsPage {
   }
 
   void compare_values(const RankDetail& left, const RankDetail& right) {
-    enum Column : std::uint8_t { mark, name, on_left, on_right, scope };
     std::vector<TextRow> rows;
     std::map<std::pair<std::string, std::string>, std::size_t> row_of;
     for (const RankDetail* side : {&left, &right}) {
@@ -134,23 +150,16 @@ class DetailsPage {
         const auto [entry, is_new] = row_of.try_emplace({value.scope, value.name}, rows.size());
         if (is_new) rows.push_back({"", value.name, "-", "-", scope_words(value)});
         TextRow& row = rows[entry->second];
-        row[side == &left ? on_left : on_right] = value.value;
-        if (!is_new && row[on_left] != row[on_right]) row[mark] = "*";
+        row[side == &left ? left_cell : right_cell] = value.value;
+        if (!is_new && row[left_cell] != row[right_cell]) row[mark_cell] = "*";
       }
     }
-    // One side's frame often repeats what a test shows of both.
     const std::vector<TextRow> all = rows;
-    std::erase_if(rows, [&](const TextRow& row) {
-      const Column known = row[on_left] == "-" ? on_right : on_left;
-      return (row[on_left] == "-" || row[on_right] == "-") &&
-             std::ranges::any_of(all, [&](const TextRow& other) {
-               return other[name] == row[name] && other[known] == row[known] &&
-                      other[on_left] != "-" && other[on_right] != "-";
-             });
-    });
+    if (!layout_.verbose)
+      std::erase_if(rows, [&](const TextRow& row) { return adds_nothing(row, all); });
     if (rows.empty()) return;
-    std::ranges::stable_sort(rows, {}, [](const TextRow& row) { return row[mark].empty(); });
-    heading(rows.front()[mark].empty() ? "  Values" : "  Values, with * where they differ");
+    std::ranges::stable_sort(rows, {}, [](const TextRow& row) { return row[mark_cell].empty(); });
+    heading(rows.front()[mark_cell].empty() ? "  Values" : "  Values, with * where they differ");
     rows.insert(rows.begin(), {"", "", fmt::format("rank {}", left.rank.rank),
                                fmt::format("rank {}", right.rank.rank), ""});
     value_table(std::move(rows), "    ");

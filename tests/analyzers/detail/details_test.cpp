@@ -71,6 +71,17 @@ TEST_CASE("a wait for a third rank does not count as in step") {
   CHECK(line_after_parting(details.ranks[1]) == 13);
 }
 
+TEST_CASE("ranks of different groups are lined up by their calls' numbers and lines") {
+  JobBuilder job{4};
+  job.all().barrier(3);
+  job.ranks({0, 1}).in_group("1", {0, 1}).train_steps(32);
+  job.ranks({2, 3}).in_group("2", {2, 3}).train_steps(30);
+  const Details details = look_at(job, {0, 3});
+  CHECK_FALSE(details.has_parted);
+  for (const RankDetail& rank : details.ranks)
+    CHECK(rank.calls.at(rank.in_step - 1).call.seq == 30);
+}
+
 TEST_CASE("a rank that is only ahead has not parted") {
   JobBuilder moving{2};
   moving.ranks({0}).train_steps(8).waiting();

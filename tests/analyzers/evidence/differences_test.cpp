@@ -97,6 +97,16 @@ TEST_CASE("nothing is said of a setting that a peer shares, or that was not seen
   CHECK(gone.sentence().empty());
 }
 
+TEST_CASE("hidden values are not compared between hosts, which number them apart") {
+  StaleJob job{3};
+  job.give("--mode ***#2", "--mode ***");
+  Job found = std::move(find_jobs(job.build()).at(0));
+  REQUIRE_FALSE(difference_sentence(found, {2}).empty());
+  const Snapshot elsewhere{.host = job.snapshot.host};
+  found.members.back().snapshot = &elsewhere;
+  CHECK(difference_sentence(found, {2}).empty());
+}
+
 TEST_CASE("versions and variables are compared, where they are known") {
   StaleJob job{4};
   for (const Rank rank : {0, 2, 3}) {
