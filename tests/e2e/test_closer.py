@@ -11,7 +11,7 @@ import pytest
 from attaching import ddpdiag
 from browser import in_browser
 from harness import DDPDIAG, PATIENCE, Command, free_port, wait_until
-from saved_jobs import write_mismatch
+from saved_jobs import write_dumps, write_mismatch
 
 SCRIPT = Path(__file__).parent / "closer_jobs/train.py"
 
@@ -89,6 +89,15 @@ def test_a_bad_list_of_ranks_is_named(job, ranks, error):
     done = ddpdiag("report", "--rank", ranks, job.folder / "out")
     assert (done.returncode, done.stdout) == (2, "")
     assert error in done.stderr
+
+
+def test_users_text_stays_text(tmp_path):
+    dumps = write_dumps(tmp_path, file="<img src=x>\x1b[2J\n::error::.py")
+    text, page = (shown("report", "--rank", "4,5", "--format", f, dumps) for f in ("text", "html"))
+    assert "<img src=x>" in text.split("side by side")[1]
+    assert not re.search(r"\x1b|^\s*::", text, re.M)
+    assert "side by side" in page
+    assert "<img" not in page
 
 
 def test_the_keys_of_top(job, tmp_path):
