@@ -221,7 +221,8 @@ Command add_report(CLI::App& parent) {
   const auto options = std::make_shared<ReportOptions>();
   CLI::App& app = *parent.add_subcommand(
       "report", "Explain a job from its bundle, rings, dumps, logs or cores");
-  app.add_option("PATH", options->paths, "A file, folder or archive; - is standard input")
+  app.add_option("PATH", options->paths,
+                 "A file, folder or archive, also of dmesg or nvidia-smi -q; - is standard input")
       ->type_name("")
       ->required();
   app.add_option("--sysroot", options->sysroot, "For cores: where the job's / can be found here")

@@ -125,12 +125,13 @@ Cut cut_by_meetings(const CallHistory& history, Rank other, const JobFacts& fact
 }
 
 // Ranks that share no busy group, as in a mesh, still make their n-th calls at the same lines.
+// A cut that is a parting stays, and only the calls before it count.
 void cut_after_last_twins(const CallHistory& ours, Cut& our_cut, const CallHistory& theirs,
                           Cut& their_cut) {
   const auto site_of = [](const PlacedCall& one) -> const Stack& {
     return one.end->member->trace().site(one.call->site);
   };
-  for (std::size_t at = ours.calls.size(); at-- > 0;) {
+  for (std::size_t at = our_cut.is_parting ? our_cut.at : ours.calls.size(); at-- > 0;) {
     const PlacedCall& own = ours.calls[at];
     if (meeting_with(own, theirs.rank()) == Meeting::met) return;
     const auto twin = std::ranges::find_if(theirs.calls, [&](const PlacedCall& other) {
@@ -138,7 +139,7 @@ void cut_after_last_twins(const CallHistory& ours, Cut& our_cut, const CallHisto
              same_place(site_of(other), site_of(own));
     });
     if (twin == theirs.calls.end()) continue;
-    our_cut.at = at + 1;
+    if (!our_cut.is_parting) our_cut.at = at + 1;
     their_cut.at = twin - theirs.calls.begin() + 1;
     return;
   }
@@ -161,8 +162,11 @@ bool list_calls_side_by_side(RankDetail& one, RankDetail& other, const JobFacts&
     our_cut = cut_by_meetings(ours, theirs.rank(), facts);
     their_cut = cut_by_meetings(theirs, ours.rank(), facts);
   }
-  const bool has_parted = our_cut->is_parting || their_cut->is_parting;
-  if (!has_parted) cut_after_last_twins(ours, *our_cut, theirs, *their_cut);
+  if (!their_cut->is_parting) {
+    cut_after_last_twins(ours, *our_cut, theirs, *their_cut);
+  } else if (!our_cut->is_parting) {
+    cut_after_last_twins(theirs, *their_cut, ours, *our_cut);
+  }
   const std::size_t after =
       std::max(ours.calls.size() - our_cut->at, theirs.calls.size() - their_cut->at);
   const std::size_t before = std::max(most / 4, most - std::min(most, after));
@@ -172,7 +176,7 @@ bool list_calls_side_by_side(RankDetail& one, RankDetail& other, const JobFacts&
   };
   list(one, ours, our_cut->at);
   list(other, theirs, their_cut->at);
-  return has_parted;
+  return our_cut->is_parting || their_cut->is_parting;
 }
 
 }  // namespace ddpdiag

@@ -7,13 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jsonschema
 import pytest
 from attaching import ddpdiag
 from browser import in_browser
-from harness import DDPDIAG, PATIENCE, Command, free_port, wait_until
+from harness import DDPDIAG, PATIENCE, ROOT, Command, free_port, wait_until
 from saved_jobs import write_dumps, write_mismatch
 
 SCRIPT = Path(__file__).parent / "closer_jobs/train.py"
+SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text())
 
 
 def rank_command(rank):
@@ -76,6 +78,23 @@ def test_two_ranks_stand_side_by_side_from_where_they_parted(job):
     assert re.search(r"\* +every +4 +5 +train.py:12", after)
 
 
+def test_json_gives_the_same_as_data(job):
+    report = json.loads(shown("attach", "--rank", 1, "--rank", 2, "--format", "json", job.pid))
+    jsonschema.validate(report, SCHEMA)
+    ranks = report["details"]["ranks"]
+    parted = [rank["calls"][rank["parted_at"]] for rank in ranks]
+    assert [(call["operation"], call["number"], call["location"]["line"]) for call in parted] == [
+        ("all_reduce", 9, 13),
+        ("barrier", 9, 24),
+    ]
+    for rank, every in zip(ranks, ("4", "5")):
+        assert {value["value"] for value in rank["values"] if value["name"] == "every"} == {every}
+        assert [frame["function"] for frame in rank["threads"][0]["frames"] if frame["own"]][
+            -1
+        ] == "<module>"
+        assert [worker["role"] for worker in rank["workers"]] == ["DataLoader worker"]
+
+
 @pytest.mark.parametrize(
     ("ranks", "error"),
     [
@@ -92,7 +111,7 @@ def test_a_bad_list_of_ranks_is_named(job, ranks, error):
 
 
 def test_users_text_stays_text(tmp_path):
-    dumps = write_dumps(tmp_path, file="<img src=x>\x1b[2J\n::error::.py")
+    dumps = write_dumps(tmp_path, file="x<img src=x>\x1b[2J\n::error::.py")
     text, page = (shown("report", "--rank", "4,5", "--format", f, dumps) for f in ("text", "html"))
     assert "<img src=x>" in text.split("side by side")[1]
     assert not re.search(r"\x1b|^\s*::", text, re.M)

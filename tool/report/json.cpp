@@ -1,12 +1,11 @@
 #include "tool/report/json.h"
 
-#include <cmath>
-#include <nlohmann/json.hpp>
-
 #include "analyzers/libraries/mesh.h"
 #include "analyzers/model/words.h"
 #include "tool/report/attempts.h"
+#include "tool/report/details_json.h"
 #include "tool/report/fork_phrases.h"
+#include "tool/report/json_parts.h"
 #include "tool/report/origin.h"
 #include "tool/report/pace_phrases.h"
 #include "tool/report/phrases.h"
@@ -15,26 +14,6 @@
 
 namespace ddpdiag {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-template <typename Items, typename Convert>
-Json array_of(const Items& items, Convert convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
-
-Json ranks_json(const RankSet& ranks) { return std::vector<Rank>{ranks.begin(), ranks.end()}; }
-
-Json location_json(const Location& location) {
-  Json json{{"rank", location.rank},
-            {"file", location.file},
-            {"line", location.line},
-            {"source", location.source}};
-  if (!location.owner.empty()) json["owner"] = location.owner;
-  return json;
-}
 
 Json value_json(const RankValue& value) {
   return {{"name", value.name}, {"ranks", ranks_json(value.ranks)}, {"value", value.value}};
@@ -78,8 +57,6 @@ Json finding_json(const Finding& finding) {
     json["divergence"] = {{"group", at->group}, {"collective", at->seq}};
   return json;
 }
-
-double rounded(double number, double parts) { return std::round(number * parts) / parts; }
 
 Json slowdown_json(const Slowdown& slowdown) {
   return {{"cause", name_of(slowdown.cause)},
@@ -186,6 +163,7 @@ std::string render_json(const Report& report) {
   const auto convert = [&](const JobDiagnosis& job) { return job_json(report.diagnosis, job); };
   json.update(convert(report.diagnosis.job));
   json["other_jobs"] = array_of(report.diagnosis.other_jobs, convert);
+  if (report.details != nullptr) json["details"] = details_json(*report.details);
   if (const std::vector<ProcessStack> stacks = process_stacks_of(report); !stacks.empty())
     json["stacks"] = array_of(stacks, process_stack_json);
   return json_text(json);

@@ -44,6 +44,8 @@ TEST_CASE("any rank of one side is compared with any of the other") {
 TEST_CASE("a rank that never came has made no call since the parting") {
   JobBuilder job{3};
   job.all().all_reduce(1, 10);
+  job.ranks({0, 1}).in_group("1", {0, 1}).all_reduce(1, 12);
+  job.ranks({2}).in_group("2", {2}).all_reduce(1, 12);
   job.ranks({0, 1}).barrier(20).waiting();
   job.ranks({2}).sleeping(15);
   const Details details = look_at(job, {1, 2});
