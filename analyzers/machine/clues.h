@@ -26,7 +26,7 @@ bool is_machine_file(const Snapshot& snapshot);
 struct ClueSources {
   std::span<const RankProcess> ranks;
   std::span<const Statement> statements;
-  std::span<const Snapshot> snapshots;  // All, for those that are machine files.
+  std::span<const Snapshot> snapshots;  // Only the machine files among them are read.
 };
 
 // Leaves out what is about parts that the job does not use, and of a GPU's Xids all but the one

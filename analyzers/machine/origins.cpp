@@ -193,6 +193,12 @@ void note_unused_files(JobDiagnosis& job, std::span<const Snapshot> snapshots,
 
 }  // namespace
 
+std::span<const Snapshot> machine_files_in(std::span<const Snapshot> snapshots) {
+  const auto first = std::ranges::find_if(snapshots, is_machine_file);
+  return {first,
+          std::find_if(snapshots.rbegin(), std::reverse_iterator{first}, is_machine_file).base()};
+}
+
 void add_origins(std::span<Fact> told, const JobFacts& facts, std::span<const Statement> statements,
                  std::span<const Snapshot> snapshots) {
   if (told.empty()) return;

@@ -10,8 +10,12 @@
 
 namespace ddpdiag {
 
+// The stretch of `snapshots` that holds those of saved files such as a dmesg, and may hold others.
+// A log can have thousands of jobs, so it is found once for all of them.
+std::span<const Snapshot> machine_files_in(std::span<const Snapshot> snapshots);
+
 // Gives each finding its origin and bad hosts, with the readings that bear on it. `statements` are
-// those of the job's log, and `snapshots` all that were read.
+// those of the job's log, and `snapshots` hold the machine files.
 void add_origins(std::span<Fact> told, const JobFacts& facts, std::span<const Statement> statements,
                  std::span<const Snapshot> snapshots);
 
