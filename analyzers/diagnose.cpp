@@ -88,13 +88,13 @@ void add_condition(JobDiagnosis& diagnosis, const JobFacts& facts) {
 }
 
 // `unplaced` are the statements of a log that names no rank.
-JobDiagnosis diagnose_job(const Job& job, std::span<const Snapshot> snapshots,
+JobDiagnosis diagnose_job(const Job& job, std::span<const Snapshot> machine_files,
                           bool is_input_damaged, std::span<const Statement> unplaced = {}) {
   const JobFacts facts{job, build_wait_graph(job)};
   const std::optional<LoggedJob> log = log_of(facts, unplaced);
   std::vector<Fact> told = explain_job(facts, log);
   if (is_input_damaged) doubt_blame(told, job);
-  add_origins(told, facts, log ? log->statements : unplaced, snapshots);
+  add_origins(told, facts, log ? log->statements : unplaced, machine_files);
   const Fact* root = told.empty() ? nullptr : &told.front();
 
   JobDiagnosis diagnosis;
@@ -102,7 +102,7 @@ JobDiagnosis diagnose_job(const Job& job, std::span<const Snapshot> snapshots,
   if (!job.members.empty()) {
     describe_job(diagnosis, job);
     diagnosis.pace = pace_of(job, facts.is_in_trouble());
-    explain_slowdowns(diagnosis, snapshots);
+    explain_slowdowns(diagnosis, machine_files);
     for (Slowdown& slowdown : diagnosis.pace.slowdowns) {
       if (std::string sentence = difference_sentence(job, slowdown.culprits); !sentence.empty())
         slowdown.evidence.push_back(std::move(sentence));
@@ -127,13 +127,14 @@ JobDiagnosis diagnose_job(const Job& job, std::span<const Snapshot> snapshots,
 
 // Adds, in their order among the others, the jobs of logs that name no rank.
 void add_jobs_without_ranks(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> snapshots) {
+  const auto machine_files = machine_files_in(snapshots);
   std::vector<JobDiagnosis> all;
   auto next = jobs.begin();
   for (const Snapshot& snapshot : snapshots) {
     if (snapshot.statements.empty() || !snapshot.processes.empty()) continue;
     for (; next != jobs.end() && next->ranks.front().snapshot < &snapshot; ++next)
       all.push_back(std::move(*next));
-    all.push_back(diagnose_job(Job{}, snapshots, false, snapshot.statements));
+    all.push_back(diagnose_job(Job{}, machine_files, false, snapshot.statements));
   }
   all.insert(all.end(), std::move_iterator{next}, std::move_iterator{jobs.end()});
   jobs = std::move(all);
@@ -186,12 +187,13 @@ void sort_by_start(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> sn
 
 // The ranks of an ended hang look alive, and must not be mixed with those that replaced them.
 std::vector<JobDiagnosis> diagnose_jobs(std::span<const Snapshot> snapshots) {
+  const auto machine_files = machine_files_in(snapshots);
   std::vector<JobDiagnosis> jobs;
   const bool is_damaged = std::ranges::any_of(snapshots, &Snapshot::damaged);
   for (auto first = snapshots.begin(), last = first; first != snapshots.end(); first = last) {
     while (last != snapshots.end() && last->ended_hang == first->ended_hang) ++last;
     for (const Job& job : find_jobs({first, last}))
-      jobs.push_back(diagnose_job(job, snapshots, is_damaged));
+      jobs.push_back(diagnose_job(job, machine_files, is_damaged));
   }
   excuse_helpers(jobs);
   if (std::ranges::any_of(snapshots, &Snapshot::ended_hang)) sort_by_start(jobs, snapshots);
