@@ -53,7 +53,7 @@ std::string module_text(const ModelPlace& place) {
 }
 
 std::string model_place_text(const ModelPlace& place) {
-  const std::string module = module_text(place);
+  std::string module = module_text(place);
   if (!place.microbatch) return module;
   return fmt::format("{}{}microbatch {}", module, module.empty() ? "" : ", ", *place.microbatch);
 }

@@ -36,9 +36,9 @@ std::vector<std::int64_t> passed_shape(const Operation& op, int group_size) {
 
 std::string tensor_text(const Operation& op, int group_size) {
   const std::vector<std::int64_t> sizes = passed_shape(op, group_size);
-  const std::string shape = sizes.empty()       ? ""
-                            : sizes.size() == 1 ? with_commas(sizes.front())
-                                                : fmt::format("[{}]", fmt::join(sizes, ", "));
+  std::string shape = sizes.empty()       ? ""
+                      : sizes.size() == 1 ? with_commas(sizes.front())
+                                          : fmt::format("[{}]", fmt::join(sizes, ", "));
   if (op.type == DataType::unknown) return shape;
   return (shape.empty() ? "" : shape + " x ") + name_of(op.type);
 }

@@ -88,7 +88,7 @@ void SourceReader::Reading::parse(std::string_view name, std::string_view text) 
   digest = fnv_hash(text) % digests;
 }
 
-void SourceReader::learn_cells(Cells cells) {
+void SourceReader::learn_cells(Cells&& cells) {
   for (auto& [name, cell] : cells) {
     if (bytes_of_cells_ >= max_total_bytes || cells_.contains(name)) continue;
     bytes_of_cells_ += name.size() + cell.text.size();

@@ -28,7 +28,7 @@ class SourceReader {
   explicit SourceReader(std::optional<EndedJob> ended = {}) : ended_{std::move(ended)} {}
 
   // A rank that is gone, or was spawned, has its cells' text only in another process.
-  void learn_cells(Cells cells);
+  void learn_cells(Cells&& cells);
 
   // Frames in a notebook's cell get its name: see name_cells().
   // A file that changed after the process started is left out, and becomes a gap. Of the numbers

@@ -91,7 +91,7 @@ std::vector<std::string> finding_lines(const Finding& finding) {
 }
 
 std::string operation_text(const Operation& operation, int group_size) {
-  const std::string name{name_of(operation.kind)};
+  std::string name{name_of(operation.kind)};
   if (operation.count <= 0 || operation.kind == OpKind::barrier) return name;
   return fmt::format("{} {}{}", name, tensor_text(operation, group_size),
                      operation.type == DataType::unknown ? " elements" : "");

@@ -125,6 +125,7 @@ std::vector<Recurrence> find_recurrences(std::span<const PastRun> runs) {
   const std::map<std::string, Trials> hosts = trials_of_hosts(runs);
   const auto tested_hosts = static_cast<double>(
       std::ranges::count_if(hosts, [](const auto& one) { return one.second.chances.size() > 1; }));
+  found.reserve(hosts.size());
   for (const auto& [host, trials] : hosts)
     found.push_back(judge_trials(host, trials, tested_hosts));
 
