@@ -155,7 +155,8 @@ struct PaceMark {
   Seconds on_gpu = 0;
   std::uint64_t gpu_waits = 0;
   std::uint64_t calls = 0;
-  std::uint64_t steps = 0;  // Backward passes; with DDP, those that synchronise.
+  // An optimizer's steps, or without one the backward passes that synchronise.
+  std::uint64_t steps = 0;
 };
 
 // All that the program waited for the calls of one site.
