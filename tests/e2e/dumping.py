@@ -1,4 +1,4 @@
-"""Cores for tests: the kernel's, and small ones that are made up."""
+"""Cores for tests: the kernel's, gdb's, and small ones that are made up."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import platform
 import resource
 import signal
 import struct
+import subprocess
 from pathlib import Path
 
 from harness import wait_until
@@ -13,10 +14,13 @@ from harness import wait_until
 UNLIMITED = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)
 
 
+def has_plain_cores():
+    pattern = Path("/proc/sys/kernel/core_pattern").read_text()
+    return pattern.startswith("core") and "/" not in pattern
+
+
 def require_plain_cores():
-    pattern = Path("/proc/sys/kernel/core_pattern").read_text().strip()
-    is_plain = pattern.startswith("core") and "/" not in pattern
-    assert is_plain, f"kernel.core_pattern is {pattern}, and this needs one such as `core`"
+    assert has_plain_cores(), "this needs a kernel.core_pattern such as `core`"
 
 
 def allow_cores():
@@ -50,6 +54,20 @@ def abort(job, pids):
         wait_until(lambda pid=pid: state_of(pid) == "Z", "the core")
         cores.append(take_core(job.folder, f"core.{pid}"))
     return cores
+
+
+def gcore(job, pids):
+    gdb = ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-readnever"]
+    cores = []
+    for pid in pids:
+        subprocess.run([*gdb, "-p", str(pid), "-ex", "gcore core"], cwd=job.folder, check=True)
+        cores.append(take_core(job.folder, f"core.{pid}"))
+    return cores
+
+
+def dump(job, pids):
+    """gdb's cores where the kernel's would go to a program such as apport."""
+    return (abort if has_plain_cores() else gcore)(job, pids)
 
 
 def note(kind, body):

@@ -13,8 +13,8 @@ from types import SimpleNamespace
 
 import pytest
 from attaching import ddpdiag, is_held_by
-from dumping import abort, allow_cores, made_up_core, require_plain_cores, state_of, take_core
-from harness import PYTHONS, Command, wait_until
+from dumping import dump, gcore, made_up_core, state_of
+from harness import Command, wait_until
 from saved_jobs import diagnosis, report, root_cause
 from test_report_inputs import tar_of
 
@@ -75,7 +75,7 @@ def hang(tmp_path_factory):
             return is_held_by("rank-blocked", found) and "dead.fifo" in str(found) and found
 
         attached = wait_until(attach, "the hang")
-        cores = abort(job, [rank["pid"] for rank in attached["ranks"]])
+        cores = dump(job, [rank["pid"] for rank in attached["ranks"]])
     yield SimpleNamespace(folder=folder, attached=attached, cores=cores)
     shutil.rmtree(folder / "dumped")
 
@@ -93,7 +93,7 @@ def asleep(job):
 
 def core_of_sleeper(folder, *libraries, **options):
     with sleeper(folder, *libraries, **options) as job:
-        return abort(asleep(job), [job.pid])[0]
+        return dump(asleep(job), [job.pid])[0]
 
 
 def test_cores_give_the_finding_of_attach(hang):
@@ -102,7 +102,6 @@ def test_cores_give_the_finding_of_attach(hang):
     assert (found["verdict"], root_cause(found)) == ("stalled", ("rank-blocked", [2]))
     for key in ("summary", "locations", "values", "fix"):
         assert found["findings"][0][key] == hang.attached["findings"][0][key]
-    assert b"written on SIGABRT, from outside" in report(*hang.cores).stdout
 
 
 def test_cores_hold_stacks_calls_and_the_owners_of_threads(hang, tmp_path):
@@ -138,38 +137,13 @@ def test_a_rank_without_a_core_is_not_explained_from_text_in_the_others(hang):
     assert "ValueError" not in str(found)
 
 
-@pytest.mark.parametrize("python", PYTHONS)
-def test_a_signal_handler_does_not_hide_where_a_thread_slept(tmp_path, python):
-    snapshot = read(tmp_path, core_of_sleeper(tmp_path, python=(python, "-X", "faulthandler")))
-    main = main_thread(snapshot)
-
-    assert functions(main, "python") == ["rest", "<module>"]
-    assert main["system_call"]["resource"] == "timer"
-    assert "from outside" in snapshot["processes"][0]["gaps"][0]
-
-
 def test_a_core_from_gdb(tmp_path):
     with sleeper(tmp_path) as job:
-        gdb = ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-readnever"]
-        subprocess.run([*gdb, "-p", str(asleep(job).pid), "-ex", "gcore core"], cwd=tmp_path)
-    snapshot = read(tmp_path, tmp_path / "core")
+        [core] = gcore(asleep(job), [job.pid])
+    snapshot = read(tmp_path, core)
 
     assert functions(main_thread(snapshot), "native")[-2:] == ["rest", "<module>"]
     assert "ending" not in snapshot["processes"][0]
-
-
-@pytest.mark.parametrize("flags", [[], ["-X", "faulthandler"]])
-@pytest.mark.parametrize("call, name", [("ctypes.string_at(0)", "SEGV"), ("os.abort()", "ABRT")])
-def test_a_rank_that_crashed_is_the_fault_and_has_its_line(tmp_path, flags, call, name):
-    require_plain_cores()
-    (tmp_path / "train.py").write_text(f"import ctypes, os\n{call}\n")
-    words = [sys.executable, *flags, "train.py"]
-    with Command(words, tmp_path, ALONE, preexec_fn=allow_cores) as job:
-        job.wait()
-    found = diagnosis(take_core(tmp_path, "core"))
-
-    assert (found["verdict"], root_cause(found)) == ("failed", ("rank-killed", [0]))
-    assert found["findings"][0]["summary"] == f"rank 0 died of SIG{name} at train.py:2."
 
 
 def test_a_library_that_is_missing_or_another_build_is_named_and_the_rest_is_read(tmp_path):
@@ -206,15 +180,18 @@ def test_a_source_that_was_edited_since_is_not_quoted(tmp_path):
     assert "time.sleep(1000)" not in str(read(tmp_path, core))
 
 
-def test_a_core_that_is_cut_short_gives_what_it_holds(hang, tmp_path):
-    with open(hang.cores[2], "rb") as whole:
-        (tmp_path / "core").write_bytes(whole.read(4 << 20))
+def test_a_core_that_is_cut_short_gives_what_it_holds(tmp_path):
+    whole = made_up_core()
+    (tmp_path / "core").write_bytes(whole[:-100])
+    assert root_cause(diagnosis(tmp_path / "core"))[0] == "rank-killed"
+    (tmp_path / "core").write_bytes(whole[:-4000])
     snapshot = read(tmp_path, tmp_path / "core")
 
-    assert "is cut short: it holds 4194304 of" in str(snapshot["gaps"])
-    assert main_thread(snapshot)["system_call"]["name"] == "openat"
-    assert "open" in functions(main_thread(snapshot), "native")[0]
-    assert diagnosis(tmp_path / "core", *hang.cores[:2])["verdict"] != "healthy"
+    assert f"it holds {len(whole) - 4000} of its {len(whole)} bytes" in str(snapshot["gaps"])
+    assert (main_thread(snapshot)["tid"], snapshot["processes"][0]["ending"]["signal"]) == (
+        4242,
+        11,
+    )
 
 
 def packed_by(program):

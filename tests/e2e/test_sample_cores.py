@@ -1,15 +1,17 @@
-"""For every sample that hangs, its ranks' cores name the ranks that bare `attach` names."""
+"""The kernel's own cores: of every sample that hangs, of the watchdog, and of crashes."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 from attaching import ddpdiag, rank_variables
-from dumping import abort, allow_cores, require_plain_cores
-from harness import ON_DEVICE, Command, free_port, wait_until
+from dumping import abort, allow_cores, require_plain_cores, take_core
+from harness import ON_DEVICE, PYTHONS, Command, free_port, wait_until
 from saved_jobs import diagnosis, report, root_cause
+from test_cores import ALONE, core_of_sleeper, functions, main_thread, read
 from test_samples import BACKENDS, device_for, forked
 
 # Without `run` the others may fail or finish, or need what only a living host shows.
@@ -36,7 +38,8 @@ CASES = [
 
 
 @pytest.fixture(autouse=True)
-def no_cores_left(tmp_path):
+def kernel_cores(tmp_path):
+    require_plain_cores()
     yield
     shutil.rmtree(tmp_path)
 
@@ -78,7 +81,6 @@ def test_cores_and_attach_name_the_same_ranks(tmp_path, name, backend):
 
 
 def test_the_cores_of_the_watchdog(tmp_path):
-    require_plain_cores()
     for rank in "01":
         (tmp_path / rank).mkdir()
     script = Path(__file__).parent / "core_jobs/times_out.py"
@@ -93,3 +95,36 @@ def test_the_cores_of_the_watchdog(tmp_path):
 
     assert root_cause(diagnosis(*cores)) == ("order-cycle", [0, 1])
     assert "Ranks 0-1: The core was written on SIGABRT, from PyTorch's NCCL watchdog" in text
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_a_signal_handler_does_not_hide_where_a_thread_slept(tmp_path, python):
+    snapshot = read(tmp_path, core_of_sleeper(tmp_path, python=(python, "-X", "faulthandler")))
+    main = main_thread(snapshot)
+
+    assert functions(main, "python") == ["rest", "<module>"]
+    assert main["system_call"]["resource"] == "timer"
+    assert "from outside" in snapshot["processes"][0]["gaps"][0]
+
+
+@pytest.mark.parametrize("flags", [[], ["-X", "faulthandler"]])
+@pytest.mark.parametrize("call, name", [("ctypes.string_at(0)", "SEGV"), ("os.abort()", "ABRT")])
+def test_a_rank_that_crashed_is_the_fault_and_has_its_line(tmp_path, flags, call, name):
+    (tmp_path / "train.py").write_text(f"import ctypes, os\n{call}\n")
+    words = [sys.executable, *flags, "train.py"]
+    with Command(words, tmp_path, ALONE, preexec_fn=allow_cores) as job:
+        job.wait()
+    found = diagnosis(take_core(tmp_path, "core"))
+
+    assert (found["verdict"], root_cause(found)) == ("failed", ("rank-killed", [0]))
+    assert found["findings"][0]["summary"] == f"rank 0 died of SIG{name} at train.py:2."
+
+
+def test_a_core_that_is_cut_short_still_shows_where_its_threads_slept(tmp_path):
+    core = core_of_sleeper(tmp_path)
+    os.truncate(core, 1 << 20)
+    snapshot = read(tmp_path, core)
+
+    assert "is cut short" in str(snapshot["gaps"])
+    assert main_thread(snapshot)["system_call"]["resource"] == "timer"
+    assert "nanosleep" in functions(main_thread(snapshot), "native")[0]
