@@ -232,7 +232,7 @@ class Importer {
                   int depth) {
     if (content.starts_with(manifest_signature)) {
       result_.verdicts.push_back(parse_manifest(content).verdict);
-      return check_version(leading_number(after(content, "\"version\":")).value_or(0),
+      return check_version(logged_number(after(content, "\"version\":")).value_or(0),
                            bundle_version);
     }
     if (is_rendered_report(member)) return;

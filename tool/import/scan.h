@@ -38,14 +38,14 @@ inline std::string_view word_before(std::string_view text, std::string_view mark
 }
 
 // Spaces before it are skipped. Numbers too large to add up safely are none.
-inline std::optional<std::int64_t> leading_number(std::string_view text) {
+inline std::optional<std::int64_t> logged_number(std::string_view text) {
   constexpr std::int64_t largest = std::int64_t{1} << 42;
   const auto number = number_at<std::int64_t>(trimmed(text));
   return number > -largest && number < largest ? number : std::nullopt;
 }
 
 inline std::optional<Rank> leading_rank(std::string_view text) {
-  const std::int64_t number = leading_number(text).value_or(-1);
+  const std::int64_t number = logged_number(text).value_or(-1);
   if (number < 0 || number >= max_world_size) return std::nullopt;
   return static_cast<Rank>(number);
 }
@@ -59,8 +59,7 @@ inline bool is_host_character(char c) {
 
 // For pids, exit codes and line numbers.
 inline int leading_int(std::string_view text) {
-  return static_cast<int>(
-      std::clamp<std::int64_t>(leading_number(text).value_or(0), -255, 1 << 30));
+  return static_cast<int>(std::clamp<std::int64_t>(logged_number(text).value_or(0), -255, 1 << 30));
 }
 
 }  // namespace ddpdiag

@@ -160,8 +160,8 @@ class DumpReader {
     fields(tree_.field(root, "pg_status"), [&](std::string_view id, Value status) {
       const Value last = tree_.field(status, "last_completed_collective");
       // JSON dumps have it as text.
-      const std::int64_t seq = leading_number(last.text()).value_or(last.integer());
-      if (const auto pg_id = leading_number(id); pg_id && seq > 0)
+      const std::int64_t seq = logged_number(last.text()).value_or(last.integer());
+      if (const auto pg_id = logged_number(id); pg_id && seq > 0)
         contents_.last_completed[*pg_id] = seq;
     });
     dump.entry_count = entries.size();
@@ -388,7 +388,7 @@ bool is_dump(const Tree& tree, Value root) {
 
 Dump read_dump(const Tree& tree, Value root, const std::string& path, std::size_t file_size) {
   const std::string_view version = tree.field(root, "version").text();
-  if (leading_number(version) > 2) {
+  if (logged_number(version) > 2) {
     throw Error{
         fmt::format("it is a Flight Recorder dump of version {}, and this ddpdiag reads up "
                     "to 2.x: upgrade it",

@@ -51,8 +51,8 @@ struct LoggedCall {
 LoggedCall logged_call(std::string_view message) {
   CallFields fields{message};
   LoggedCall call{.number = fields.next(": opCount ")};
-  call.count = leading_number(fields.next("count ")).value_or(-1);
-  call.type = nccl_type(leading_number(fields.next("datatype ")).value_or(-1));
+  call.count = logged_number(fields.next("count ")).value_or(-1);
+  call.type = nccl_type(logged_number(fields.next("datatype ")).value_or(-1));
   call.root = leading_rank(fields.next("root ")).value_or(-1);
   call.address = fields.next("comm ");
   return call;

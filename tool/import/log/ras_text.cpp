@@ -19,7 +19,7 @@ RasReport::ProcessId process_named(std::string_view text, std::string_view pid_m
 
 std::optional<std::int64_t> launched_count(std::string_view text) {
   if (holds(text, "not launched any operations")) return 0;
-  const auto count = leading_number(after(text, "launched up to operation "));
+  const auto count = logged_number(after(text, "launched up to operation "));
   return count >= 0 ? count : std::nullopt;
 }
 

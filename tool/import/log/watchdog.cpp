@@ -32,7 +32,7 @@ std::string_view field_of(std::string_view text, std::string_view name) {
 
 // After "ast enqueued" or "ast completed", in "last enqueued NCCL work: 7" and its variants.
 std::optional<std::int64_t> work_number(std::string_view text, std::string_view marker) {
-  return leading_number(after(after(text, marker), ":"));
+  return logged_number(after(after(text, marker), ":"));
 }
 
 std::string lower_case(std::string text) {
@@ -95,9 +95,9 @@ void WatchdogReader::read_report(Rank rank, Progress seen, std::string_view text
   const auto enqueued = work_number(text, "ast enqueued");
   const auto completed = work_number(text, "ast completed");
   for (const std::string_view marker : {"sequence id:", "at work:", "at NCCL work:"}) {
-    if (const auto number = leading_number(after(text, marker))) seen.failed = *number;
+    if (const auto number = logged_number(after(text, marker))) seen.failed = *number;
   }
-  if (is_timeout) seen.failed = leading_number(field_of(text, "SeqNum=")).value_or(0);
+  if (is_timeout) seen.failed = logged_number(field_of(text, "SeqNum=")).value_or(0);
   if (is_timeout ? seen.failed <= 0 : !enqueued || !completed) return;  // Cut short.
   // Older versions name the group only on the line after the timeout.
   std::vector<Progress>& groups = ranks_[rank];
@@ -120,8 +120,8 @@ void WatchdogReader::read_report(Rank rank, Progress seen, std::string_view text
   } else if (known->operation.empty()) {
     known->failed = seen.failed;
     known->operation = field_of(text, "OpType=");
-    known->elements_in = leading_number(field_of(text, "NumelIn=")).value_or(-1);
-    known->elements_out = leading_number(field_of(text, "NumelOut=")).value_or(-1);
+    known->elements_in = logged_number(field_of(text, "NumelIn=")).value_or(-1);
+    known->elements_out = logged_number(field_of(text, "NumelOut=")).value_or(-1);
   }
 }
 
@@ -136,7 +136,7 @@ void WatchdogReader::read_frame(std::string_view text) {
   const auto failed = std::find_if(groups->second.rbegin(), groups->second.rend(),
                                    [](const Progress& group) { return group.failed > 0; });
   if (failed == groups->second.rend() ||
-      leading_number(text.substr(hash + 1)) != std::ssize(failed->site) ||
+      logged_number(text.substr(hash + 1)) != std::ssize(failed->site) ||
       failed->site.size() == max_frames) {
     return;
   }

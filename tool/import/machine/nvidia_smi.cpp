@@ -26,7 +26,7 @@ struct QueriedGpu {
     return found == values.end() ? "" : found->second;
   }
   [[nodiscard]] double number(std::string_view key) const {
-    return static_cast<double>(leading_number(text(key)).value_or(0));
+    return static_cast<double>(logged_number(text(key)).value_or(0));
   }
   [[nodiscard]] bool says(std::string_view words) const {
     return std::ranges::any_of(values, [&](const auto& one) { return holds(one.second, words); });
