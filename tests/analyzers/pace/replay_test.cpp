@@ -93,9 +93,9 @@ Handicap random_handicap(const Scenario& job, std::mt19937& random) {
   if (layout.stages > 1 && (width == 1 || random() % 3 == 0)) {
     handicap.ranks = job.stage(static_cast<int>(random() % layout.stages));
   } else {
-    const unsigned first = random() % layout.stages * width;
-    const unsigned spared = random() % width;
-    for (unsigned count = 1 + random() % (width - 1), index = 1; index <= count; ++index)
+    const std::size_t first = random() % layout.stages * width;
+    const std::size_t spared = random() % width;
+    for (std::size_t count = 1 + random() % (width - 1), index = 1; index <= count; ++index)
       handicap.ranks.insert(static_cast<Rank>(first + (spared + index) % width));
   }
   const double size = 1 + static_cast<double>(random() % 100) / 100;
