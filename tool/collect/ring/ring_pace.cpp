@@ -21,7 +21,8 @@ std::vector<PaceMark> marks_in(const RingImage& image) {
     marks.push_back({seconds_of(mark.time), seconds_of(mark.waited), seconds_of(mark.on_gpu),
                      mark.gpu_waits, mark.calls, mark.steps});
   }
-  std::ranges::sort(marks, {}, &PaceMark::time);
+  // The latest totals come first, and so outlast a mark of the same time.
+  std::ranges::stable_sort(marks, {}, &PaceMark::time);
   const auto are_one = [](const PaceMark& one, const PaceMark& other) {
     return one.time == other.time;
   };
