@@ -10,13 +10,24 @@ struct RangeHandle {
   void* range;
 };
 
-DDPDIAG_CXX_HOOK(
-    Returned<RangeHandle>, enter_range,
-    "_ZN5torch8autograd8profiler25record_function_enter_newERKNSt7__cxx1112basic_string"
-    "IcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E",
-    (const NewString& name, const void* arguments), Recorder* running = recorder();
-    if (running != nullptr && name.view().starts_with("Optimizer.step#"))
-        note_optimizer_steps(*running);
-    return next(name, arguments))
+namespace {
+
+void note_range(std::string_view name) noexcept {
+  Recorder* running = recorder();
+  if (running != nullptr && name.starts_with("Optimizer.step#")) note_optimizer_steps(*running);
+}
+
+}  // namespace
+
+#define RANGE_HOOK(String, parameters)                                                   \
+  DDPDIAG_CXX_HOOK(Returned<RangeHandle>, enter_range_##String,                          \
+                   "_ZN5torch8autograd8profiler25record_function_enter_newE" parameters, \
+                   (const String& name, const void* arguments), note_range(name.view()); \
+                   return next(name, arguments))
+
+RANGE_HOOK(NewString, "RKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E")
+RANGE_HOOK(OldString, "RKSsRKSt8optionalISsE")
+
+#undef RANGE_HOOK
 
 }  // namespace ddpdiag::inject
