@@ -83,8 +83,8 @@ void add_condition(JobDiagnosis& diagnosis, const JobFacts& facts) {
   diagnosis.recoveries = condition.recoveries;
   if (condition.verdict == Verdict::deadlock) diagnosis.proof = proof_in_words(facts);
   if (!facts.is_in_trouble()) return;
-  for (const auto& [ranks, awaited, need] : join_alike(facts.graph.needs))
-    diagnosis.waits.push_back({ranks, awaited, describe(*need)});
+  for (const auto& [ranks, awaited, edge] : join_alike(facts.graph.edges))
+    diagnosis.waits.push_back({ranks, awaited, describe(*edge)});
 }
 
 // `unplaced` are the statements of a log that names no rank.

@@ -4,8 +4,8 @@ namespace ddpdiag {
 namespace {
 
 const Call* awaited_call(const JobFacts& facts, Rank rank) {
-  const WaitEdge* need = facts.graph.need_of(rank);
-  return need != nullptr ? need->call : nullptr;
+  const WaitEdge* edge = facts.graph.edge_of(rank);
+  return edge != nullptr ? edge->call : nullptr;
 }
 
 // Null if the rank left the job instead.

@@ -30,9 +30,9 @@ bool stopped_by_own_error(const JobFacts& facts, const Member& member) {
       });
   if (called_since || was_survived(facts, member, *error)) return false;
   if (!facts.failures.empty()) return facts.failures.front().member == &member;
-  const WaitEdge* need = facts.graph.need_of(member.rank);
+  const WaitEdge* edge = facts.graph.edge_of(member.rank);
   return facts.graph.roots.contains(member.rank) ||
-         (facts.graph.roots.empty() && (need != nullptr || member.ended_badly()));
+         (facts.graph.roots.empty() && (edge != nullptr || member.ended_badly()));
 }
 
 }  // namespace

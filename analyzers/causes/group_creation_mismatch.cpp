@@ -50,8 +50,8 @@ std::string groups_made(const Job& job, const Member& member) {
 }
 
 // Some rank counts this one among a group's members, and it has made no such group.
-bool never_makes(const JobFacts& facts, const WaitEdge& need, Rank rank) {
-  const Group& group = *need.group;
+bool never_makes(const JobFacts& facts, const WaitEdge& edge, Rank rank) {
+  const Group& group = *edge.group;
   if (group.end_of(rank) != nullptr || !group.members.contains(rank) ||
       group.unrecorded.contains(rank))
     return false;
@@ -98,30 +98,30 @@ void blame_a_side(Finding& finding, const JobFacts& facts, const Group& group,
 }
 
 Explanation explain_groups(const JobFacts& facts) {
-  for (const WaitEdge& need : facts.graph.needs) {
-    if (need.group == nullptr || need.group->is_world ||
-        need.group->ends.size() >= need.group->members.size())
+  for (const WaitEdge& edge : facts.graph.edges) {
+    if (edge.group == nullptr || edge.group->is_world ||
+        edge.group->ends.size() >= edge.group->members.size())
       continue;
     RankSet without;
-    for (const Rank rank : need.awaited) {
-      if (never_makes(facts, need, rank)) without.insert(rank);
+    for (const Rank rank : edge.awaited) {
+      if (never_makes(facts, edge, rank)) without.insert(rank);
     }
     if (without.empty()) continue;
 
     Finding finding{Cause::group_creation_mismatch};
-    blame_a_side(finding, facts, *need.group, without);
+    blame_a_side(finding, facts, *edge.group, without);
     const Member& other = *facts.job.member(without.front());
-    const bool caller_first = finding.culprits.contains(need.member->rank);
+    const bool caller_first = finding.culprits.contains(edge.member->rank);
     const std::string what =
-        is_split_meeting(*need.end->communicator) ? "new_group call" : need.group->title();
-    const std::string place = place_of(need.member->trace().site(need.end->communicator->site));
+        is_split_meeting(*edge.end->communicator) ? "new_group call" : edge.group->title();
+    const std::string place = place_of(edge.member->trace().site(edge.end->communicator->site));
     finding.summary = caller_first ? fmt::format("{} made a {} at {} that {} never made.",
                                                  finding.culprits.without(without).text(), what,
                                                  place, without.text())
                                    : fmt::format("{} never made the {} that rank {} made at {}.",
-                                                 without.text(), what, need.member->rank, place);
+                                                 without.text(), what, edge.member->rank, place);
     for (const Member* member :
-         {caller_first ? need.member : &other, caller_first ? &other : need.member}) {
+         {caller_first ? edge.member : &other, caller_first ? &other : edge.member}) {
       finding.evidence.push_back(
           fmt::format("Rank {} made {}.", member->rank, groups_made(facts.job, *member)));
       const auto& all = member->trace().communicators;
@@ -143,10 +143,10 @@ Explanation explain_groups(const JobFacts& facts) {
 Explanation explain_crossed_joins(const JobFacts& facts) {
   if (!facts.graph.roots.empty()) return std::nullopt;
   std::vector<const WaitEdge*> joiners;
-  for (const WaitEdge& need : facts.graph.needs) {
-    if (need.kind == WaitKind::create && need.group != nullptr &&
-        !need.end->communicator->is_world && need.end->communicator->members.empty())
-      joiners.push_back(&need);
+  for (const WaitEdge& edge : facts.graph.edges) {
+    if (edge.kind == WaitKind::create && edge.group != nullptr &&
+        !edge.end->communicator->is_world && edge.end->communicator->members.empty())
+      joiners.push_back(&edge);
   }
   const auto could_fill = [](const WaitEdge& one, const WaitEdge& other) {
     const int place = one.end->communicator->group_rank;
@@ -159,19 +159,19 @@ Explanation explain_crossed_joins(const JobFacts& facts) {
         place_of(one.site()) != place_of(other->site()))
       continue;
     Finding finding{Cause::group_creation_mismatch};
-    for (const WaitEdge* need : joiners) {
-      if (need->group == one.group || need->group == other->group)
-        finding.culprits.insert(need->member->rank);
+    for (const WaitEdge* edge : joiners) {
+      if (edge->group == one.group || edge->group == other->group)
+        finding.culprits.insert(edge->member->rank);
     }
     finding.summary = fmt::format(
         "at {}, rank {} is joining {} and rank {} is joining {}. Each group lacks the place that "
         "the other rank asks for.",
         place_of(one.site()), one.member->rank, one.group->label(), other->member->rank,
         other->group->label());
-    for (const WaitEdge* need : {&one, other}) {
+    for (const WaitEdge* edge : {&one, other}) {
       finding.evidence.push_back(fmt::format(
-          "Rank {} joins {} as member {} of {}.", need->member->rank, need->group->label(),
-          need->end->communicator->group_rank, need->group->size));
+          "Rank {} joins {} as member {} of {}.", edge->member->rank, edge->group->label(),
+          edge->end->communicator->group_rank, edge->group->size));
     }
     finding.evidence.emplace_back("Groups on stores of their own do not list their members.");
     add_lines(finding, *one.member, one.site());

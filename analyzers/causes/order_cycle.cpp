@@ -6,27 +6,27 @@
 
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/divergence_finding.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 
 namespace ddpdiag {
 namespace {
 
-bool is_in_transfer(const WaitEdge& need) {
-  return need.call != nullptr && is_transfer(need.call->op.kind);
+bool is_in_transfer(const WaitEdge& edge) {
+  return edge.call != nullptr && is_transfer(edge.call->op.kind);
 }
 
 // The need of the only peer that a transfer waits for, or null.
-const WaitEdge* peer_of(const WaitGraph& graph, const WaitEdge& need) {
-  const bool has_one = is_in_transfer(need) && need.awaited.size() == 1;
-  return has_one ? graph.need_of(need.awaited.front()) : nullptr;
+const WaitEdge* peer_of(const WaitGraph& graph, const WaitEdge& edge) {
+  const bool has_one = is_in_transfer(edge) && edge.awaited.size() == 1;
+  return has_one ? graph.edge_of(edge.awaited.front()) : nullptr;
 }
 
 RankSet with_unknown_peers(const WaitGraph& graph) {
   RankSet ranks;
   for (const Rank rank : graph.cycle) {
-    const WaitEdge& need = *graph.need_of(rank);
-    const bool has_shim = need.member->trace().source == TraceSource::shim;
-    if (!has_shim && is_in_transfer(need) && need.awaited.size() > 1) ranks.insert(rank);
+    const WaitEdge& edge = *graph.edge_of(rank);
+    const bool has_shim = edge.member->trace().source == TraceSource::shim;
+    if (!has_shim && is_in_transfer(edge) && edge.awaited.size() > 1) ranks.insert(rank);
   }
   return ranks;
 }
@@ -39,7 +39,7 @@ std::string walk(const WaitGraph& graph) {
   std::string text = fmt::format("rank {}", rank);
   while (!seen.contains(rank)) {
     if (seen.size() == max_steps) return text + ", and so on in a circle";
-    const RankSet& awaited = graph.need_of(rank)->awaited;
+    const RankSet& awaited = graph.edge_of(rank)->awaited;
     const auto next =
         std::ranges::find_if(awaited, [&](Rank other) { return graph.cycle.contains(other); });
     if (next == awaited.end()) break;
@@ -52,13 +52,13 @@ std::string walk(const WaitGraph& graph) {
 // A rank waits for one more transfer of a series, and its peer has gone on to a collective.
 bool add_unanswered_transfer(Finding& finding, const WaitGraph& graph) {
   for (const Rank rank : graph.cycle) {
-    const WaitEdge& need = *graph.need_of(rank);
-    const WaitEdge* peer = peer_of(graph, need);
-    if (peer == nullptr || need.call->seq < 2) continue;
+    const WaitEdge& edge = *graph.edge_of(rank);
+    const WaitEdge* peer = peer_of(graph, edge);
+    if (peer == nullptr || edge.call->seq < 2) continue;
     if (peer->call == nullptr || is_in_transfer(*peer)) continue;
     finding.evidence.push_back(fmt::format(
         "This is {} #{} of rank {} with rank {}, which went on to {} without answering it.",
-        name_of(need.call->op.kind), need.call->seq, rank, peer->member->rank,
+        name_of(edge.call->op.kind), edge.call->seq, rank, peer->member->rank,
         place_of(peer->site())));
     return true;
   }
@@ -76,11 +76,11 @@ Queue queue_behind_pairs(const WaitGraph& graph) {
   std::map<Rank, std::vector<const WaitEdge*>> waiters_of;
   std::vector<const WaitEdge*> heads;
   for (const Rank rank : graph.cycle) {
-    const WaitEdge* need = graph.need_of(rank);
-    const WaitEdge* peer = peer_of(graph, *need);
+    const WaitEdge* edge = graph.edge_of(rank);
+    const WaitEdge* peer = peer_of(graph, *edge);
     if (peer == nullptr) continue;
-    waiters_of[peer->member->rank].push_back(need);
-    if (!is_in_transfer(*peer) && peer->awaited.contains(rank)) heads.push_back(need);
+    waiters_of[peer->member->rank].push_back(edge);
+    if (!is_in_transfer(*peer) && peer->awaited.contains(rank)) heads.push_back(edge);
   }
   Queue queue;
   for (const WaitEdge* head : heads) {
@@ -89,11 +89,11 @@ Queue queue_behind_pairs(const WaitGraph& graph) {
     while (!unvisited.empty()) {
       const Rank awaited = unvisited.back();
       unvisited.pop_back();
-      for (const WaitEdge* need : waiters_of[awaited]) {
-        const Rank rank = need->member->rank;
+      for (const WaitEdge* edge : waiters_of[awaited]) {
+        const Rank rank = edge->member->rank;
         unvisited.push_back(rank);
         queue.ranks.insert(rank);
-        if (first.seq > 1 && need->call->seq == first.seq && need->call->op.kind == first.op.kind)
+        if (first.seq > 1 && edge->call->seq == first.seq && edge->call->op.kind == first.op.kind)
           queue.in_step.insert(rank);
       }
     }
@@ -106,14 +106,14 @@ Queue queue_behind_pairs(const WaitGraph& graph) {
 const WaitEdge* common_peer(const WaitGraph& graph, const Queue& queue) {
   const WaitEdge* peer = nullptr;
   for (const Rank rank : graph.cycle) {
-    const WaitEdge* need = graph.need_of(rank);
-    if (is_in_transfer(*need)) continue;
-    if (peer != nullptr || need->call == nullptr) return nullptr;
-    peer = need;
+    const WaitEdge* edge = graph.edge_of(rank);
+    if (is_in_transfer(*edge)) continue;
+    if (peer != nullptr || edge->call == nullptr) return nullptr;
+    peer = edge;
   }
   if (peer == nullptr) return nullptr;
   const auto waits_for_it = [&](Rank rank) {
-    return queue.in_step.contains(rank) || peer_of(graph, *graph.need_of(rank)) == peer;
+    return queue.in_step.contains(rank) || peer_of(graph, *graph.edge_of(rank)) == peer;
   };
   return std::ranges::count_if(graph.cycle, waits_for_it) > 1 ? peer : nullptr;
 }
@@ -149,10 +149,10 @@ const char* fix_for_cycle(const WaitGraph& graph, bool transfers) {
     return "use the groups in the same order on every rank, and call each collective on all of its "
            "group's members.";
   const bool is_batched = std::ranges::any_of(graph.cycle, [&](Rank rank) {
-    return is_at(graph.need_of(rank)->site(), Spot::transfer_batch);
+    return is_at(graph.edge_of(rank)->site(), LibraryCode::transfer_batch);
   });
   const bool all_send = std::ranges::all_of(graph.cycle, [&](Rank rank) {
-    const Call* call = graph.need_of(rank)->call;
+    const Call* call = graph.edge_of(rank)->call;
     return call != nullptr && call->op.kind == OpKind::send;
   });
   if (all_send && !is_batched)
@@ -174,7 +174,7 @@ Explanation order_cycle(const JobFacts& facts) {
   const bool has_sides =
       facts.divergence && facts.divergence->seq == 0 && !facts.edit.strays.ranks.empty();
   const bool transfers = std::ranges::any_of(
-      graph.cycle, [&](Rank rank) { return is_in_transfer(*graph.need_of(rank)); });
+      graph.cycle, [&](Rank rank) { return is_in_transfer(*graph.edge_of(rank)); });
   const Queue queue = queue_behind_pairs(graph);
   // Either end of a transfer may be the one that is out of order, however many are like it.
   Finding finding{Cause::order_cycle, has_sides && !transfers ? facts.edit.strays.ranks
@@ -188,7 +188,7 @@ Explanation order_cycle(const JobFacts& facts) {
                     graph.cycle.without(finding.culprits).text());
   }
   const RankSet unsure = with_unknown_peers(graph);
-  const WaitEdge& first = *graph.need_of((unsure.empty() ? finding.culprits : unsure).front());
+  const WaitEdge& first = *graph.edge_of((unsure.empty() ? finding.culprits : unsure).front());
   if (!unsure.empty()) {
     finding.culprits = {};
     finding.summary = fmt::format("{} wait for each other, and nothing shows the {} of {}.",

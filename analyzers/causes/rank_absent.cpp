@@ -7,7 +7,7 @@
 #include "analyzers/job/startup.h"
 #include "analyzers/libraries/c10d_frames.h"
 #include "analyzers/libraries/cuda.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/model/sides.h"
 #include "analyzers/program/traceback.h"
 #include "analyzers/progress/activity.h"
@@ -42,12 +42,12 @@ Fact absence(const Finding& finding, const JobFacts& facts) {
 
 // A log shows the ranks that timed out, but not who else is in their group.
 Explanation absent_from_unknown_group(const JobFacts& facts) {
-  const auto& needs = facts.graph.needs;
-  const auto open = std::ranges::find_if(needs, [](const WaitEdge& need) {
-    return need.call != nullptr && need.awaited.empty() && !need.mismatch &&
-           need.member->is_imported() && need.end->communicator->size == 0;
+  const auto& edges = facts.graph.edges;
+  const auto open = std::ranges::find_if(edges, [](const WaitEdge& edge) {
+    return edge.call != nullptr && edge.awaited.empty() && !edge.mismatch &&
+           edge.member->is_imported() && edge.end->communicator->size == 0;
   });
-  if (open == needs.end()) return std::nullopt;
+  if (open == edges.end()) return std::nullopt;
   Finding finding{Cause::rank_absent};
   finding.summary =
       fmt::format("{} did not finish, and nothing shows which rank held it up.", describe(*open));
@@ -62,12 +62,12 @@ Explanation absent_from_unknown_group(const JobFacts& facts) {
 }
 
 // Nothing if all of its members are known to have come.
-Explanation absent_from_unlisted_group(const JobFacts& facts, const WaitEdge& need) {
-  const Group& group = *need.group;
+Explanation absent_from_unlisted_group(const JobFacts& facts, const WaitEdge& edge) {
+  const Group& group = *edge.group;
   Finding finding{Cause::rank_absent};
   std::ptrdiff_t missing = group.size - std::ssize(group.members);
   for (const NcclHolder& outsider : group.outsiders) {
-    if (need.call == nullptr || outsider.collective_count >= need.call->seq) {
+    if (edge.call == nullptr || outsider.collective_count >= edge.call->seq) {
       --missing;
     } else if (finding.evidence.empty()) {
       finding.hosts = {outsider.snapshot->host};
@@ -80,7 +80,7 @@ Explanation absent_from_unlisted_group(const JobFacts& facts, const WaitEdge& ne
   }
   if (missing <= 0) return std::nullopt;
   finding.summary =
-      fmt::format("{} lacks {} of its {} members.", describe(need), missing, group.size);
+      fmt::format("{} lacks {} of its {} members.", describe(edge), missing, group.size);
   finding.evidence.emplace_back(
       "Nothing lists this group's members: the others may be in this job, or in another.");
   add_waiters(finding, facts);
@@ -91,13 +91,13 @@ Explanation absent_from_unlisted_group(const JobFacts& facts, const WaitEdge& ne
 }
 
 // The job's own rendezvous is another cause.
-Explanation absent_from_store(const JobFacts& facts, const WaitEdge& need) {
+Explanation absent_from_store(const JobFacts& facts, const WaitEdge& edge) {
   Finding finding{Cause::rank_absent};
   finding.summary =
       fmt::format("rank {} waits at {} in {}, and no rank that was seen is free to join it.",
-                  need.member->rank, place_of(need.site()), describe(need));
+                  edge.member->rank, place_of(edge.site()), describe(edge));
   finding.evidence.emplace_back("A store does not say whom it waits for.");
-  add_lines(finding, *need.member, need.site());
+  add_lines(finding, *edge.member, edge.site());
   add_waiters(finding, facts);
   finding.fix =
       "start the processes that are to meet there, with that address and the same size. If they "
@@ -106,15 +106,15 @@ Explanation absent_from_store(const JobFacts& facts, const WaitEdge& need) {
 }
 
 Explanation absent_member_of_no_rank(const JobFacts& facts) {
-  for (const WaitEdge& need : facts.graph.needs) {
-    if (need.kind == WaitKind::store_connect &&
-        (is_established(*need.member) || facts.job.has_several_worlds))
-      return absent_from_store(facts, need);
+  for (const WaitEdge& edge : facts.graph.edges) {
+    if (edge.kind == WaitKind::store_connect &&
+        (is_established(*edge.member) || facts.job.has_several_worlds))
+      return absent_from_store(facts, edge);
     const bool needs_all =
-        need.call != nullptr ? !is_transfer(need.call->op.kind) : need.kind == WaitKind::create;
-    if (needs_all && need.group != nullptr && need.awaited.empty() && !need.mismatch &&
-        !need.member->is_imported() && std::ssize(need.group->members) < need.group->size) {
-      return absent_from_unlisted_group(facts, need);
+        edge.call != nullptr ? !is_transfer(edge.call->op.kind) : edge.kind == WaitKind::create;
+    if (needs_all && edge.group != nullptr && edge.awaited.empty() && !edge.mismatch &&
+        !edge.member->is_imported() && std::ssize(edge.group->members) < edge.group->size) {
+      return absent_from_unlisted_group(facts, edge);
     }
   }
   return absent_from_unknown_group(facts);
@@ -151,11 +151,11 @@ Explanation absent_at_timeout(const JobFacts& facts) {
 bool may_be_in_unrecorded_call(const JobFacts& facts, const Member& member) {
   const Thread* thread = leading_thread(member);
   if (member.has_history() || member.is_stopped() || thread == nullptr) return false;
-  const bool closes = is_at(thread->python, Spot::destroys_group);
+  const bool closes = is_at(thread->python, LibraryCode::destroys_group);
   if (awaits_work(*thread) ||
       (is_in_communication(thread->python) && is_asleep(*thread) && !closes))
     return true;
-  return facts.graph.needs.empty() && (closes || is_in_cuda(*thread)) &&
+  return facts.graph.edges.empty() && (closes || is_in_cuda(*thread)) &&
          std::ranges::count(facts.job.groups, "nccl", &Group::backend) > 0;
 }
 
@@ -166,14 +166,14 @@ Explanation waits_in_unrecorded_calls(const JobFacts& facts) {
   for (const Member* member : facts.awaited_ranks) {
     if (may_be_in_unrecorded_call(facts, *member)) waiters.push_back(member);
   }
-  const auto is_unexplained = [](const WaitEdge& need) {
-    return need.call != nullptr && need.awaited.empty() && !need.mismatch &&
-           !need.member->has_history() && !need.member->is_imported() &&
-           (need.member->trace().source == TraceSource::none || !is_transfer(need.call->op.kind));
+  const auto is_unexplained = [](const WaitEdge& edge) {
+    return edge.call != nullptr && edge.awaited.empty() && !edge.mismatch &&
+           !edge.member->has_history() && !edge.member->is_imported() &&
+           (edge.member->trace().source == TraceSource::none || !is_transfer(edge.call->op.kind));
   };
-  if (const auto& needs = facts.graph.needs; waiters.empty()) {
-    if (needs.empty() || !std::ranges::all_of(needs, is_unexplained)) return std::nullopt;
-    for (const WaitEdge& need : needs) waiters.push_back(need.member);
+  if (const auto& edges = facts.graph.edges; waiters.empty()) {
+    if (edges.empty() || !std::ranges::all_of(edges, is_unexplained)) return std::nullopt;
+    for (const WaitEdge& edge : edges) waiters.push_back(edge.member);
   }
   const RankSet ranks = ranks_like_first(waiters, [](const Member*) { return true; });
   Finding finding{Cause::rank_absent};
@@ -205,7 +205,7 @@ void blame_silent_hosts(Finding& finding, const Job& job) {
 Explanation rank_absent(const JobFacts& facts) {
   if (facts.graph.roots.empty()) {
     Explanation fact =
-        facts.graph.needs.empty() ? absent_at_timeout(facts) : absent_member_of_no_rank(facts);
+        facts.graph.edges.empty() ? absent_at_timeout(facts) : absent_member_of_no_rank(facts);
     return fact ? fact : waits_in_unrecorded_calls(facts);
   }
   Finding finding{Cause::rank_absent};

@@ -8,7 +8,7 @@
 #include "analyzers/explain/loop_words.h"
 #include "analyzers/job/startup.h"
 #include "analyzers/libraries/cpython.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 
 namespace ddpdiag {
 namespace {
@@ -32,12 +32,12 @@ const Wait* key_wait_of(const AwaitedRank& awaited) {
 // When all wait for keys, no rank is awaited, and yet they hold the job up.
 std::vector<AwaitedRank> ranks_at_unset_keys(const JobFacts& facts) {
   std::vector<AwaitedRank> found;
-  for (const WaitEdge& need : facts.graph.needs) {
-    const Member& member = *need.member;
-    if (need.kind != WaitKind::store_key || !need.awaited.empty() || is_starting(member) ||
+  for (const WaitEdge& edge : facts.graph.edges) {
+    const Member& member = *edge.member;
+    if (edge.kind != WaitKind::store_key || !edge.awaited.empty() || is_starting(member) ||
         member.is_gone() || member.is_imported() || !facts.is_in_trouble())
       return {};
-    if (&need == facts.graph.need_of(member.rank))
+    if (&edge == facts.graph.edge_of(member.rank))
       found.push_back({&member, follow_wait_chain(member)});
   }
   return found;
@@ -67,7 +67,7 @@ std::string fix_for(const AwaitedRank& awaited) {
     return "remove the breakpoint, or use torch.distributed.breakpoint(), which holds the other "
            "ranks too.";
   }
-  if (is_at(last.thread->python, Spot::destroys_group)) {
+  if (is_at(last.thread->python, LibraryCode::destroys_group)) {
     return "destroying a group may wait for its other members: destroy it on all of them, at the "
            "same point.";
   }

@@ -204,7 +204,7 @@ Explanation rendezvous(const JobFacts& facts) {
   // Its ranks have met before, and differ in their masters and sizes by design.
   if (job.has_several_worlds && job.doubles.empty()) return std::nullopt;
   // With NCCL's lazy start, ranks meet only in their first call.
-  const bool in_first_call = !job.doubles.empty() && !facts.graph.needs.empty();
+  const bool in_first_call = !job.doubles.empty() && !facts.graph.edges.empty();
   if (std::ranges::none_of(job.members, is_starting) && !in_first_call) return std::nullopt;
   if (const auto finding = agents_apart(job))
     return Fact{*finding, Strength::recorded, at(point::start, job.ranks())};

@@ -3,7 +3,7 @@
 
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/divergence_finding.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 
 namespace ddpdiag {
 namespace {
@@ -27,7 +27,7 @@ void blame_library(Finding& finding, const Edit& edit) {
   const auto called = std::find_if(below.rbegin(), below.rend(), [](const Frame& frame) {
     return !frame.native && !holds_any(frame.function, {"wrapper", "inner", "_call_impl"});
   });
-  if (called == below.rend() || is_at({*called}, Spot::c10d)) return;
+  if (called == below.rend() || is_at({*called}, LibraryCode::c10d)) return;
   finding.evidence.push_back(
       fmt::format("No condition in the program leads past {}, so they may have parted inside {}().",
                   place_of(edit.site), called->function));
@@ -40,9 +40,9 @@ void blame_library(Finding& finding, const Edit& edit) {
 // The line may not look as if it communicates.
 void add_hidden_call(Finding& finding, const Stack& site) {
   const Stack below = below_users_line(site);
-  if (is_at(below, Spot::batch_norm)) {
+  if (is_at(below, LibraryCode::batch_norm)) {
     add_advice(finding, "SyncBatchNorm communicates in training mode, and not after eval().");
-  } else if (phase_of(below) == Phase::forward && !is_at(below, Spot::fsdp)) {
+  } else if (phase_of(below) == Phase::forward && !is_at(below, LibraryCode::fsdp)) {
     add_advice(finding,
                "DDP's forward broadcasts the model's buffers: to run it on one rank, call "
                "`model.module(...)`.");

@@ -71,12 +71,12 @@ Fact explain_stuck_gpus(const JobFacts& facts) {
   constexpr std::size_t max_shown = 4;
   Finding finding{Cause::transport_stall};
   for (const auto& [held, finished_on] : facts.stuck_gpus) {
-    const WaitEdge need{held.end->member, WaitKind::calls, held.group, held.end, held.call};
+    const WaitEdge edge{held.end->member, WaitKind::calls, held.group, held.end, held.call};
     finding.culprits.insert(held.end->rank());
     if (finding.evidence.size() == max_shown) continue;
     finding.evidence.push_back(fmt::format("Rank {} still holds {}, which rank {} has finished.",
-                                           held.end->rank(), describe(need), finished_on));
-    add_lines(finding, *need.member, need.site(), 1);
+                                           held.end->rank(), describe(edge), finished_on));
+    add_lines(finding, *edge.member, edge.site(), 1);
   }
   finding.summary = fmt::format(
       "the {} of {} {} stuck: a collective that ended on other ranks has not ended there.",
@@ -257,12 +257,12 @@ Explanation transport_stall(const JobFacts& facts) {
                             divergence->odd().call != nullptr &&
                             divergence->usual().call != nullptr;
   if (!facts.network.stuck_links.empty() && !calls_differ) return explain_stuck_links(facts);
-  const auto& needs = facts.graph.needs;
-  if (!facts.stuck_gpus.empty() && !needs.empty()) return explain_stuck_gpus(facts);
-  const auto stuck = std::ranges::find_if(needs, [](const WaitEdge& need) {
-    return need.call != nullptr && need.awaited.empty() && !need.mismatch;
+  const auto& edges = facts.graph.edges;
+  if (!facts.stuck_gpus.empty() && !edges.empty()) return explain_stuck_gpus(facts);
+  const auto stuck = std::ranges::find_if(edges, [](const WaitEdge& edge) {
+    return edge.call != nullptr && edge.awaited.empty() && !edge.mismatch;
   });
-  if (stuck == needs.end()) return std::nullopt;
+  if (stuck == edges.end()) return std::nullopt;
   if (!facts.network.unstarted_gpus.empty()) return explain_unstarted_gpus(facts, *stuck);
   return explain_silence(facts, *stuck);
 }

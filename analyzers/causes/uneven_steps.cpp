@@ -3,17 +3,18 @@
 
 #include "analyzers/causes/causes.h"
 #include "analyzers/explain/divergence_finding.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 
 namespace ddpdiag {
 namespace {
 
 bool can_join(const Edit& edit) {
-  const auto is_sharded = [](const Stack& site) { return is_at(site, Spot::fsdp); };
+  const auto is_sharded = [](const Stack& site) { return is_at(site, LibraryCode::fsdp); };
   const Trace& trace = edit.maker.trace();
   // DDP calls from C++. DeepSpeed and Megatron reduce through torch.distributed's functions.
-  const bool is_ddps = edit.maker.call->model != 0 ||
-                       (edit.maker.phase() != Phase::user && !is_at(edit.maker.site(), Spot::c10d));
+  const bool is_ddps =
+      edit.maker.call->model != 0 ||
+      (edit.maker.phase() != Phase::user && !is_at(edit.maker.site(), LibraryCode::c10d));
   return is_ddps && std::ranges::none_of(trace.sites, is_sharded) &&
          !is_join_shadow(edit.lacker.site());
 }
@@ -33,7 +34,7 @@ std::string count_steps(const Edit& edit) {
 
 // Its backward() ran as on the other side, and reached no parameter.
 bool has_cut_graph(const RankClass& left, const RankClass& stepping) {
-  const Lapse& silent = left.trace().silent_backward;
+  const MissedSteps& silent = left.trace().silent_backward;
   return silent.count > stepping.trace().silent_backward.count &&
          stepping.phase() == Phase::backward &&
          same_place(left.trace().site(silent.site), stepping.site());
@@ -59,16 +60,16 @@ bool add_skipped_backwards(Finding& finding, const RankClass& left, const RankCl
   if (own == nullptr || theirs == nullptr ||
       own->skipped_backward.count <= theirs->skipped_backward.count)
     return false;
-  const Lapse& lapse = own->skipped_backward;
-  const Stack& forward = left.trace().site(lapse.site);
+  const MissedSteps& missed = own->skipped_backward;
+  const Stack& forward = left.trace().site(missed.site);
   const bool only_here = theirs->skipped_backward.count == 0;
   finding.evidence.insert(
       finding.evidence.begin(),
       fmt::format(
           "Rank {} ran the forward at {} without a backward {}{}.", left.member->rank,
           place_of(forward),
-          counted(lapse.count - theirs->skipped_backward.count, only_here ? "time" : "more time"),
-          only_here ? fmt::format(", first in step {}", lapse.first_step) : ""));
+          counted(missed.count - theirs->skipped_backward.count, only_here ? "time" : "more time"),
+          only_here ? fmt::format(", first in step {}", missed.first_step) : ""));
   add_lines(finding, *left.member, forward, 1);
   return true;
 }

@@ -25,7 +25,7 @@ std::vector<Unreduced> find_unreduced(const Job& job) {
 }
 
 // After the model's last call in an earlier step.
-Point start_of_lapse(const Unreduced& one) {
+Point first_missed_step(const Unreduced& one) {
   std::uint64_t last = 0;
   for (const Communicator& end : one.member->trace().communicators) {
     if (&end - one.member->trace().communicators.data() != one.model->communicator) continue;
@@ -91,7 +91,7 @@ Explanation unused_parameters(const JobFacts& facts) {
             .strength = Strength::recorded,
             .cleared = facts.job.ranks().without(ranks),
             .is_comparison = true};
-  for (const Unreduced& one : found) fact.when[one.member->rank] = start_of_lapse(one);
+  for (const Unreduced& one : found) fact.when[one.member->rank] = first_missed_step(one);
   return fact;
 }
 

@@ -106,15 +106,15 @@ std::optional<Cut> cut_by_edit(const CallHistory& history, Rank other, const Edi
 // A rank that is ahead has not parted from the other while the job moves, nor while it is only
 // queueing calls behind one that both wait in.
 Cut cut_by_meetings(const CallHistory& history, Rank other, const JobFacts& facts) {
-  const WaitEdge* need = facts.graph.need_of(history.rank());
+  const WaitEdge* edge = facts.graph.edge_of(history.rank());
   std::optional<std::size_t> after_meeting;
   std::size_t held_at = history.calls.size();
   bool is_queueing = false;
   for (std::size_t at = 0; at < history.calls.size(); ++at) {
     const Meeting meeting = meeting_with(history.calls[at], other);
-    const bool is_held = need != nullptr && need->call == history.calls[at].call;
+    const bool is_held = edge != nullptr && edge->call == history.calls[at].call;
     const bool is_missed =
-        meeting == Meeting::not_made || (is_held && need->awaited.contains(other));
+        meeting == Meeting::not_made || (is_held && edge->awaited.contains(other));
     if (meeting == Meeting::differs || (is_missed && facts.is_in_trouble() && !is_queueing))
       return {at, true};
     if (is_held) held_at = at;

@@ -33,13 +33,13 @@ std::string role_of_worker(const Process& worker) {
 }
 
 std::string doing_text(const Member& member, const Thread& thread, const WaitGraph& graph) {
-  const auto need = std::ranges::find_if(graph.needs, [&](const WaitEdge& one) {
+  const auto edge = std::ranges::find_if(graph.edges, [&](const WaitEdge& one) {
     return one.blocked != nullptr && one.blocked->thread == &thread;
   });
-  if (need != graph.needs.end()) {
-    const bool names_peer = need->call != nullptr && is_transfer(need->call->op.kind);
-    return fmt::format("waiting in {}{}", describe(*need),
-                       need->awaited.empty() || names_peer ? "" : ", for " + need->awaited.text());
+  if (edge != graph.edges.end()) {
+    const bool names_peer = edge->call != nullptr && is_transfer(edge->call->op.kind);
+    return fmt::format("waiting in {}{}", describe(*edge),
+                       edge->awaited.empty() || names_peer ? "" : ", for " + edge->awaited.text());
   }
   if (thread.wait && thread.wait->kind == WaitKind::calls) return "waiting for a call";
   return describe_wait_chain(*member.snapshot, Link{member.process, &thread});

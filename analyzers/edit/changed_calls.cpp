@@ -9,7 +9,7 @@ namespace ddpdiag {
 namespace {
 
 bool need_each_other(const Move& one, const Move& other) {
-  return one.side.needs(other.side) && other.side.needs(one.side);
+  return one.side.edges(other.side) && other.side.edges(one.side);
 }
 
 // A thread that only one rank has makes an extra call, not a race.

@@ -18,7 +18,7 @@ class Approach {
     for (const Step& step : other.routine->steps) theirs_.insert(step.place);
     for (std::size_t at = 0; at < goal.at; ++at) {
       const RankClass side = move_at(at).side;
-      is_other_stage_ |= side.is_in_transfer() && side.needs(other.side);
+      is_other_stage_ |= side.is_in_transfer() && side.edges(other.side);
     }
   }
 
@@ -39,7 +39,7 @@ class Approach {
     for (; at < goal_.at; ++at) {
       Move move = move_at(at);
       if (move.side.call == nullptr || (move.side.is_in_transfer() && is_other_stage_)) continue;
-      if (theirs_.contains(move.place()) || move.side.needs(other)) return move;
+      if (theirs_.contains(move.place()) || move.side.edges(other)) return move;
     }
     return goal_;
   }
@@ -137,7 +137,7 @@ std::vector<Departure> find_departures(const Job& job, Routines& routines, const
   const Move ours = move_of(routines, one, other);
   const Move theirs = move_of(routines, other, one);
   const bool is_mutual =
-      (one.needs(other) || one.call == nullptr) && (other.needs(one) || other.call == nullptr);
+      (one.edges(other) || one.call == nullptr) && (other.edges(one) || other.call == nullptr);
   std::vector<Departure> departures;
   const bool has_left = one.call == nullptr || other.call == nullptr;
   if (has_left || thread_role(one.site()) == thread_role(other.site())) {

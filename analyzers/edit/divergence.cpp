@@ -85,18 +85,18 @@ std::optional<Divergence> earliest_mismatch(const Job& job, const WaitGraph& gra
   return earliest;
 }
 
-RankClass side_of(const WaitEdge& need) {
-  return {{need.member->rank}, need.member, need.group, need.end, need.call};
+RankClass side_of(const WaitEdge& edge) {
+  return {{edge.member->rank}, edge.member, edge.group, edge.end, edge.call};
 }
 
 std::optional<Divergence> mismatched_transfer(const WaitGraph& graph) {
-  for (const WaitEdge& need : graph.needs) {
-    if (!need.mismatch || !is_transfer(need.call->op.kind)) continue;
-    const Partner partner = partner_of(*need.group, *need.end, *need.call);
+  for (const WaitEdge& edge : graph.edges) {
+    if (!edge.mismatch || !is_transfer(edge.call->op.kind)) continue;
+    const Partner partner = partner_of(*edge.group, *edge.end, *edge.call);
     if (partner.call == nullptr) continue;
     return make_split(
-        {side_of(need),
-         {{partner.rank}, partner.end->member, need.group, partner.end, partner.call}},
+        {side_of(edge),
+         {{partner.rank}, partner.end->member, edge.group, partner.end, partner.call}},
         0, true);
   }
   return std::nullopt;
@@ -109,13 +109,13 @@ std::optional<Divergence> in_wrong_group(const Divergence& mismatch, const WaitG
   if (!mismatch.unfinished || same_place(one.site(), mismatch.usual().site())) return std::nullopt;
   for (const RankClass* side : {&one, &mismatch.usual()}) {
     std::optional<RankClass> waiters;
-    for (const WaitEdge& need : graph.needs) {
-      if (side->phase() != Phase::user || need.call == nullptr || need.group == side->group ||
-          need.call->op.kind != side->call->op.kind || !need.awaited.contains(side->member->rank) ||
-          (waiters ? need.group != waiters->group : !same_place(need.site(), side->site())))
+    for (const WaitEdge& edge : graph.edges) {
+      if (side->phase() != Phase::user || edge.call == nullptr || edge.group == side->group ||
+          edge.call->op.kind != side->call->op.kind || !edge.awaited.contains(side->member->rank) ||
+          (waiters ? edge.group != waiters->group : !same_place(edge.site(), side->site())))
         continue;
-      if (!waiters) waiters = side_of(need);
-      waiters->ranks.insert(need.member->rank);
+      if (!waiters) waiters = side_of(edge);
+      waiters->ranks.insert(edge.member->rank);
     }
     if (waiters) return make_split({*waiters, *side}, 0, true);
   }
@@ -146,35 +146,35 @@ bool left_cleanly(const Member* member, const RankClass& caller) {
 }
 
 std::optional<Divergence> some_left(const Job& job, const WaitGraph& graph) {
-  for (const WaitEdge& need : graph.needs) {
-    if (need.call == nullptr || need.end->collective(need.call->seq) != need.call) continue;
-    RankClass callers = side_of(need);
-    const auto seen = std::ranges::find_if(need.awaited, [&](Rank one) { return job.member(one); });
-    if (seen == need.awaited.end() || !left_cleanly(job.member(*seen), callers)) continue;
-    for (const GroupEndpoint& end : need.group->ends) {
-      if (end.communicator->collective_count >= need.call->seq) callers.ranks.insert(end.rank());
+  for (const WaitEdge& edge : graph.edges) {
+    if (edge.call == nullptr || edge.end->collective(edge.call->seq) != edge.call) continue;
+    RankClass callers = side_of(edge);
+    const auto seen = std::ranges::find_if(edge.awaited, [&](Rank one) { return job.member(one); });
+    if (seen == edge.awaited.end() || !left_cleanly(job.member(*seen), callers)) continue;
+    for (const GroupEndpoint& end : edge.group->ends) {
+      if (end.communicator->collective_count >= edge.call->seq) callers.ranks.insert(end.rank());
     }
     const Rank first = *seen;
-    RankClass leavers{{}, job.member(first), need.group, need.group->end_of(first)};
-    for (const Rank rank : need.awaited) {
+    RankClass leavers{{}, job.member(first), edge.group, edge.group->end_of(first)};
+    for (const Rank rank : edge.awaited) {
       if (left_cleanly(job.member(rank), callers)) leavers.ranks.insert(rank);
     }
-    return make_split({callers, leavers}, need.call->seq, true);
+    return make_split({callers, leavers}, edge.call->seq, true);
   }
   return std::nullopt;
 }
 
 // The waiting ranks that came to one place in one way.
 struct Waiters {
-  std::vector<const WaitEdge*> needs;
+  std::vector<const WaitEdge*> edges;
   RankSet awaited;
 };
 
 // Those of them that are among `ranks`, with `first` to speak for them.
 RankClass side_among(const Waiters& waiters, const RankSet& ranks, const WaitEdge& first) {
   std::vector<Rank> found{first.member->rank};
-  for (const WaitEdge* need : waiters.needs) {
-    if (ranks.contains(need->member->rank)) found.push_back(need->member->rank);
+  for (const WaitEdge* edge : waiters.edges) {
+    if (ranks.contains(edge->member->rank)) found.push_back(edge->member->rank);
   }
   RankClass side = side_of(first);
   side.ranks = RankSet{std::move(found)};
@@ -188,13 +188,13 @@ class Standoffs {
   Standoffs(const Job& job, const WaitGraph& graph) : job_{job}, graph_{graph} {
     std::set<std::pair<Way, const void*>> added;
     for (const Rank rank : graph.cycle) {
-      const WaitEdge& need = *graph.need_of(rank);
-      if (need.call == nullptr) continue;
-      const Way way = way_of(need);
-      by_way_[way].needs.push_back(&need);
-      if (added.emplace(way, need.awaited.identity()).second)
-        by_way_[way].awaited.insert(need.awaited);
-      const Kind kind{&routines_.of(*need.member, ""), need.call->order};
+      const WaitEdge& edge = *graph.edge_of(rank);
+      if (edge.call == nullptr) continue;
+      const Way way = way_of(edge);
+      by_way_[way].edges.push_back(&edge);
+      if (added.emplace(way, edge.awaited.identity()).second)
+        by_way_[way].awaited.insert(edge.awaited);
+      const Kind kind{&routines_.of(*edge.member, ""), edge.call->order};
       kinds_[rank] = kind_numbers_.try_emplace(kind, kind_numbers_.size()).first->second;
     }
   }
@@ -203,13 +203,13 @@ class Standoffs {
     std::set<std::pair<std::size_t, const void*>> asked;
     std::set<std::pair<std::size_t, std::size_t>> tried;
     for (const auto& [rank, kind] : kinds_) {
-      const WaitEdge& need = *graph_.need_of(rank);
-      if (!asked.emplace(kind, need.awaited.identity()).second) continue;
-      for (const Rank awaited : need.awaited) {
+      const WaitEdge& edge = *graph_.edge_of(rank);
+      if (!asked.emplace(kind, edge.awaited.identity()).second) continue;
+      for (const Rank awaited : edge.awaited) {
         const auto theirs = kinds_.find(awaited);
         if (theirs != kinds_.end() && tried.size() < max_standoffs &&
             tried.emplace(kind, theirs->second).second)
-          consider(need, *graph_.need_of(awaited));
+          consider(edge, *graph_.edge_of(awaited));
       }
     }
     return best_ ? make_split(with_fellows(std::move(best_->sides)), 0, true) : std::nullopt;
@@ -220,24 +220,24 @@ class Standoffs {
   using Way = std::pair<PlaceId, PlaceId>;  // The call before, and the one that it waits in.
   using Score = std::tuple<bool, bool, bool, bool>;
 
-  Way way_of(const WaitEdge& need) {
-    const Routine& routine = routines_.of(*need.member, thread_role(need.site()));
-    const std::size_t at = routine.index_of(need.call);
+  Way way_of(const WaitEdge& edge) {
+    const Routine& routine = routines_.of(*edge.member, thread_role(edge.site()));
+    const std::size_t at = routine.index_of(edge.call);
     // A pipeline's stages come to a collective from transfers of their own.
     const bool follows_transfer = at > 0 && is_transfer(routine.steps[at - 1].call->op.kind);
-    return {follows_transfer ? 0 : routine.place_at(at - 1), routines_.place_of(side_of(need))};
+    return {follows_transfer ? 0 : routine.place_at(at - 1), routines_.place_of(side_of(edge))};
   }
 
-  Divergence between(const WaitEdge& need, const WaitEdge& other) {
-    const Waiters& ours = by_way_.at(way_of(need));
+  Divergence between(const WaitEdge& edge, const WaitEdge& other) {
+    const Waiters& ours = by_way_.at(way_of(edge));
     const Waiters& theirs = by_way_.at(way_of(other));
     std::vector<RankClass> sides;
-    if (&ours != &theirs && other.awaited.contains(need.member->rank)) {
-      sides = {side_among(ours, theirs.awaited, need), side_among(theirs, ours.awaited, other)};
+    if (&ours != &theirs && other.awaited.contains(edge.member->rank)) {
+      sides = {side_among(ours, theirs.awaited, edge), side_among(theirs, ours.awaited, other)};
     } else {
-      const RankSet members = is_transfer(need.call->op.kind) ? RankSet{} : need.group->members;
-      sides = {side_among(ours, members.without(need.awaited), need),
-               side_among(theirs, need.awaited, other)};
+      const RankSet members = is_transfer(edge.call->op.kind) ? RankSet{} : edge.group->members;
+      sides = {side_among(ours, members.without(edge.awaited), edge),
+               side_among(theirs, edge.awaited, other)};
     }
     return *make_split(std::move(sides), 0, true);
   }
@@ -254,8 +254,8 @@ class Standoffs {
     return sides;
   }
 
-  void consider(const WaitEdge& need, const WaitEdge& other) {
-    Divergence divergence = between(need, other);
+  void consider(const WaitEdge& edge, const WaitEdge& other) {
+    Divergence divergence = between(edge, other);
     const std::optional<Edit> edit = read_edit(job_, routines_, divergence);
     if (!edit) return;
     const Score score{edit->kind != EditKind::unknown, edit->has_drifted, edit->is_direct,

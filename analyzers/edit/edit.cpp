@@ -65,10 +65,10 @@ std::optional<Account> read(const Job& job, Routines& routines, const Divergence
     if (departure.drift) add_drift(*account, routines, departure);
     return account;
   }
-  const auto needs = [](const RankClass& one, const RankClass& other) {
-    return one.call == nullptr || one.needs(other);
+  const auto edges = [](const RankClass& one, const RankClass& other) {
+    return one.call == nullptr || one.edges(other);
   };
-  if (!needs(divergence.odd(), divergence.usual()) || !needs(divergence.usual(), divergence.odd()))
+  if (!edges(divergence.odd(), divergence.usual()) || !edges(divergence.usual(), divergence.odd()))
     return std::nullopt;
   return account_of(EditKind::unknown, last.one, last.other);
 }

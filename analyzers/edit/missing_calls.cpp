@@ -17,7 +17,7 @@ std::optional<Account> read_omission(const Omission& omission) {
       maker.side.is_in_transfer() &&
       (maker.side.call->seq > 1 || maker.side.ranks.size() > 1 || lacker.side.is_in_transfer() ||
        omission.ground != Omission::Ground::source);
-  if (!is_shown || is_pipelines || !maker.side.needs(lacker.side)) return std::nullopt;
+  if (!is_shown || is_pipelines || !maker.side.edges(lacker.side)) return std::nullopt;
   Account account = account_of(EditKind::skipped, maker, lacker);
   Edit& edit = account.edit;
   const std::span<const Step> skipped = skipped_calls(maker, lacker);

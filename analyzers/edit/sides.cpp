@@ -37,7 +37,7 @@ const Stack& RankClass::surroundings() const {
 
 Phase RankClass::phase() const { return call != nullptr ? phase_of(trace(), *call) : Phase::user; }
 
-bool RankClass::needs(const RankClass& other) const {
+bool RankClass::edges(const RankClass& other) const {
   if (call == nullptr) return false;
   const Rank rank = other.member->rank;
   return is_in_transfer() ? group->rank_at(call->op.peer) == rank : group->members.contains(rank);

@@ -27,7 +27,7 @@ struct RankClass {
     return call != nullptr && is_transfer(call->op.kind);
   }
   // Its call cannot finish without that rank.
-  [[nodiscard]] bool needs(const RankClass& other) const;
+  [[nodiscard]] bool edges(const RankClass& other) const;
 };
 
 struct Divergence {

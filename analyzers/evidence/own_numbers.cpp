@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/model/words.h"
 #include "analyzers/program/call_path.h"
 #include "analyzers/program/outline.h"
@@ -39,7 +39,7 @@ Numbers numbers_of(const Member& member, const Link& link) {
   if (const auto dataset = std::ranges::find(path, "__getitem__", &Frame::function);
       dataset != path.end()) {
     add_numbers(arguments_at(member, link, path, dataset - path.begin()), numbers);
-  } else if (is_at(stack, Spot::loader_fetches)) {
+  } else if (is_at(stack, LibraryCode::loader_fetches)) {
     // An installed dataset, which has called the user's transform or is stuck by itself.
     const auto installed = std::find_if(stack.rbegin(), stack.rend(), [](const Frame& frame) {
       return frame.function == "__getitem__" && !frame.locals.empty();

@@ -4,7 +4,7 @@
 
 #include "analyzers/explain/call_origin.h"
 #include "analyzers/explain/loop_words.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/progress/activity.h"
 
 namespace ddpdiag {
@@ -14,10 +14,10 @@ Doing doing_of(const AwaitedRank& awaited, const WaitGraph& graph) {
   const Member& member = *awaited.member;
   const Thread* thread = awaited.chain.front().thread;
   if (member.is_stopped()) return Doing::stopped;
-  if (has_left(member) && !graph.needs.empty()) return Doing::left;
+  if (has_left(member) && !graph.edges.empty()) return Doing::left;
   if (thread == nullptr || thread->state == RunState::unknown) return Doing::unknown;
   // NCCL spins while it waits there for the group's other members.
-  if (is_at(thread->python, Spot::destroys_group)) return Doing::blocked;
+  if (is_at(thread->python, LibraryCode::destroys_group)) return Doing::blocked;
   const bool on_gpu = thread->wait && thread->wait->kind == WaitKind::device;
   return awaited.chain.size() == 1 && (on_gpu || !is_asleep(*thread)) ? Doing::busy
                                                                       : Doing::blocked;
@@ -69,8 +69,8 @@ Finding awaited_rank_finding(Cause cause, const JobFacts& facts,
                                            capitalised(elsewhere.text()),
                                            elsewhere.verb("is", "are")));
   }
-  const auto& needs = facts.graph.needs;
-  add_exception(finding, *member, needs.empty() ? nullptr : needs.front().member);
+  const auto& edges = facts.graph.edges;
+  add_exception(finding, *member, edges.empty() ? nullptr : edges.front().member);
   add_waiters(finding, facts);
   if (const RankSet& workers = facts.condition.idle_workers; !workers.empty()) {
     const Member& worker = *facts.job.member(workers.front());

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/libraries/mesh.h"
 #include "analyzers/libraries/model_words.h"
-#include "analyzers/libraries/spots.h"
 #include "analyzers/model/words.h"
 #include "analyzers/program/call_path.h"
 
@@ -24,7 +24,7 @@ std::size_t shared_lines(const Stack& own, const Stack& site) {
 // A line such as `loss.backward()` says more than its caller, wherever that is.
 bool calls_c10d_itself(const Stack& site) {
   const Stack below = below_users_line(site);
-  return is_at(below, Spot::c10d) && std::ranges::all_of(below, [](const Frame& frame) {
+  return is_at(below, LibraryCode::c10d) && std::ranges::all_of(below, [](const Frame& frame) {
            return frame.native ||
                   holds_any(frame.file, {"/distributed_c10d.py", "/c10d_logger.py",
                                          "/_functional_collectives.py", "/torch/_ops.py"});

@@ -105,11 +105,11 @@ void add_differing_locals(Finding& finding, const RankClass& one, const RankClas
 
 // On a GPU the program runs ahead, and blocks somewhere that has nothing to do with it.
 void add_run_ahead(Finding& finding, const JobFacts& facts, const RankClass& side) {
-  const WaitEdge* need = facts.graph.need_of(side.member->rank);
-  if (side.call == nullptr || side.call->launch.ticket == 0 || need == nullptr ||
-      need->blocked == nullptr)
+  const WaitEdge* edge = facts.graph.edge_of(side.member->rank);
+  if (side.call == nullptr || side.call->launch.ticket == 0 || edge == nullptr ||
+      edge->blocked == nullptr)
     return;
-  const Blocked& blocked = *need->blocked;
+  const Blocked& blocked = *edge->blocked;
   const std::uint64_t later = is_transfer(side.call->op.kind)
                                   ? 0
                                   : side.end->communicator->collective_count - side.call->seq;

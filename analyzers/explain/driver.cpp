@@ -85,7 +85,7 @@ void put_lines_first(Finding& finding, const Driver& driver, Rank worker) {
 
 void add_driver(Finding& finding, const JobFacts& facts, const AwaitedRank& awaited) {
   const WorkerLoop loop = loop_of(awaited);
-  if (loop == WorkerLoop::none || facts.graph.needs.empty()) return;
+  if (loop == WorkerLoop::none || facts.graph.edges.empty()) return;
   const Member& worker = *awaited.member;
   std::optional<Driver> driver = driver_above(facts.job, worker, loop);
   if (loop == WorkerLoop::ray) {

@@ -25,8 +25,8 @@ void add_ended_sleeper(std::vector<Fact>& told, const JobFacts& facts) {
     const auto accuses = [&](const Fact& fact) { return fact.finding.culprits.contains(rank); };
     if (member == nullptr || !stood_still(*member) || std::ranges::any_of(told, accuses)) continue;
     Finding finding{Cause::rank_blocked, {rank}};
-    for (const WaitEdge& need : facts.graph.needs) {
-      if (need.awaited == finding.culprits) finding.victims.insert(need.member->rank);
+    for (const WaitEdge& edge : facts.graph.edges) {
+      if (edge.awaited == finding.culprits) finding.victims.insert(edge.member->rank);
     }
     if (finding.victims.empty()) continue;
     const Stack& stack = member->process->last_sleep->stack;

@@ -21,19 +21,19 @@ Location location_of(const Member& member, const Frame& frame) {
           source_line(member.snapshot->sources, frame.file, frame.line)};
 }
 
-std::string describe_call(const WaitEdge& need) {
-  const Operation& op = need.call->op;
+std::string describe_call(const WaitEdge& edge) {
+  const Operation& op = edge.call->op;
   if (!is_transfer(op.kind)) {
     const std::string number =
-        need.member->has_history() ? fmt::format(" #{}", need.call->seq) : "";
-    return fmt::format("{}{} in {}", name_of(op.kind), number, need.group->label());
+        edge.member->has_history() ? fmt::format(" #{}", edge.call->seq) : "";
+    return fmt::format("{}{} in {}", name_of(op.kind), number, edge.group->label());
   }
-  const Rank peer = need.group->rank_at(op.peer);
-  const bool has_shim = need.member->trace().source == TraceSource::shim;
+  const Rank peer = edge.group->rank_at(op.peer);
+  const bool has_shim = edge.member->trace().source == TraceSource::shim;
   const char* unnamed = has_shim ? "any rank" : "an unknown rank";
   return fmt::format("{} {} {}{}", name_of(op.kind), op.kind == OpKind::send ? "to" : "from",
                      peer < 0 ? unnamed : fmt::format("rank {}", peer),
-                     need.call->tag != 0 ? fmt::format(" with tag {}", need.call->tag) : "");
+                     edge.call->tag != 0 ? fmt::format(" with tag {}", edge.call->tag) : "");
 }
 
 }  // namespace
@@ -78,64 +78,64 @@ std::string arguments_of(const Group& group, const Operation& op) {
   return text;
 }
 
-std::string describe(const WaitEdge& need) {
-  const std::string group = need.group != nullptr ? need.group->label() : "a group";
-  switch (need.kind) {
+std::string describe(const WaitEdge& edge) {
+  const std::string group = edge.group != nullptr ? edge.group->label() : "a group";
+  switch (edge.kind) {
     case WaitKind::create:
       return "the creation of " + group;
     case WaitKind::close:
       return "the destruction of " + group;
     case WaitKind::store_key:
-      if (need.blocked->wait.detail.empty()) return "a store key";
-      return fmt::format("the store key \"{}\"", need.blocked->wait.detail);
+      if (edge.blocked->wait.detail.empty()) return "a store key";
+      return fmt::format("the store key \"{}\"", edge.blocked->wait.detail);
     case WaitKind::store_connect: {
-      if (const std::string& address = need.blocked->wait.detail; !address.empty())
+      if (const std::string& address = edge.blocked->wait.detail; !address.empty())
         return "the rendezvous at " + address;
-      if (!is_starting(*need.member)) return "the rendezvous at a store of its own";
-      const Store store = store_of(*need.member);
+      if (!is_starting(*edge.member)) return "the rendezvous at a store of its own";
+      const Store store = store_of(*edge.member);
       return fmt::format("the rendezvous at {}:{}", store.host, store.port);
     }
     default:
-      return need.call != nullptr ? describe_call(need) : "a call";
+      return edge.call != nullptr ? describe_call(edge) : "a call";
   }
 }
 
-std::vector<AlikeNeeds> join_alike(const std::vector<WaitEdge>& needs) {
-  std::vector<AlikeNeeds> joined;
+std::vector<AlikeEdges> join_alike(const std::vector<WaitEdge>& edges) {
+  std::vector<AlikeEdges> joined;
   std::map<std::pair<const Group*, std::string>, std::size_t> index;
   std::map<const void*, std::string> origins;  // Ranks that behave alike share their sites.
-  for (const WaitEdge& need : needs) {
-    const auto [origin, is_new_site] = origins.try_emplace(need.site().identity());
-    if (is_new_site) origin->second = origin_key(need.site());
+  for (const WaitEdge& edge : edges) {
+    const auto [origin, is_new_site] = origins.try_emplace(edge.site().identity());
+    if (is_new_site) origin->second = origin_key(edge.site());
     const auto [entry, is_new] =
-        index.try_emplace({need.group, describe(need) + origin->second}, joined.size());
-    if (is_new) joined.push_back({.need = &need});
-    AlikeNeeds& alike = joined[entry->second];
-    alike.ranks.insert(need.member->rank);
-    if (alike.awaited != need.awaited) alike.awaited.insert(need.awaited);
+        index.try_emplace({edge.group, describe(edge) + origin->second}, joined.size());
+    if (is_new) joined.push_back({.edge = &edge});
+    AlikeEdges& alike = joined[entry->second];
+    alike.ranks.insert(edge.member->rank);
+    if (alike.awaited != edge.awaited) alike.awaited.insert(edge.awaited);
   }
   return joined;
 }
 
 void add_waiters(Finding& finding, const JobFacts& facts) {
-  std::vector<AlikeNeeds> all = join_alike(facts.graph.needs);
+  std::vector<AlikeEdges> all = join_alike(facts.graph.edges);
   // Those that wait for a culprit itself come before those that wait for them.
-  std::stable_partition(all.begin(), all.end(), [&](const AlikeNeeds& alike) {
+  std::stable_partition(all.begin(), all.end(), [&](const AlikeEdges& alike) {
     return std::ranges::any_of(finding.culprits,
                                [&](Rank rank) { return alike.awaited.contains(rank); });
   });
-  for (const auto& [ranks, awaited, need] : all) {
-    const Member& member = *need->member;
-    const WaitEdge* other = need == all.front().need ? all.back().need : all.front().need;
-    const Stack shown = past_helpers(need->site(), member.trace(), other->site());
+  for (const auto& [ranks, awaited, edge] : all) {
+    const Member& member = *edge->member;
+    const WaitEdge* other = edge == all.front().edge ? all.back().edge : all.front().edge;
+    const Stack shown = past_helpers(edge->site(), member.trace(), other->site());
     finding.rows.push_back(
         {.ranks = ranks,
-         .action = describe(*need),
+         .action = describe(*edge),
          .arguments = awaited.empty() ? "" : "waits for " + awaited.text(),
          .location = locate(member, shown),
-         .within = origin_of_call(facts.job, member, ranks, need->call, need->site())});
+         .within = origin_of_call(facts.job, member, ranks, edge->call, edge->site())});
     add_lines(finding, member, shown, 1);
-    add_lines(finding, member, need->site(), 1);
+    add_lines(finding, member, edge->site(), 1);
   }
   finding.victims = facts.graph.waiting.without(finding.culprits);
 }

@@ -26,15 +26,15 @@ void add_lines(Finding& finding, const Member& member, const Stack& stack, std::
 std::string arguments_of(const Group& group, const Operation& op);
 
 // "all_reduce #1043 in group 0", "the creation of group 2", "recv from rank 1".
-std::string describe(const WaitEdge& need);
+std::string describe(const WaitEdge& edge);
 
-// The needs, with those that are alike joined. The first Need of each stands for the rest.
-struct AlikeNeeds {
+// The edges, with those that are alike joined. The first edge of each stands for the rest.
+struct AlikeEdges {
   RankSet ranks;
   RankSet awaited;
-  const WaitEdge* need = nullptr;
+  const WaitEdge* edge = nullptr;
 };
-std::vector<AlikeNeeds> join_alike(const std::vector<WaitEdge>& needs);
+std::vector<AlikeEdges> join_alike(const std::vector<WaitEdge>& edges);
 
 // A row for each set of waiting ranks, and their lines. Ranks that are no culprits are victims.
 void add_waiters(Finding& finding, const JobFacts& facts);

@@ -9,13 +9,13 @@
 namespace ddpdiag {
 namespace {
 
-bool add_first_batch(Finding& finding, const WaitEdge& need) {
-  if (need.call->route != CallRoute::new_group) return false;
-  const RankSet outsiders = need.awaited.without({need.group->rank_at(need.call->op.peer)});
+bool add_first_batch(Finding& finding, const WaitEdge& edge) {
+  if (edge.call->route != CallRoute::new_group) return false;
+  const RankSet outsiders = edge.awaited.without({edge.group->rank_at(edge.call->op.peer)});
   if (outsiders.empty()) return false;
   finding.evidence.push_back(fmt::format(
       "This batch is the first call in {}, so it makes the communicator, which needs {} too.",
-      need.group->label(), outsiders.text()));
+      edge.group->label(), outsiders.text()));
   finding.fix =
       "let every rank of the group make a call before the first batch_isend_irecv, such as a "
       "barrier(), or pass device_id to init_process_group.";
@@ -23,43 +23,43 @@ bool add_first_batch(Finding& finding, const WaitEdge& need) {
 }
 
 // Without the shim nothing shows that the launch's own stream is free.
-bool may_wait_to_load(const WaitEdge& need) {
-  const Blocked& blocked = *need.blocked;
+bool may_wait_to_load(const WaitEdge& edge) {
+  const Blocked& blocked = *edge.blocked;
   const auto launches = [](const Frame& frame) { return is_launch(frame.function); };
   return blocked.doubt == Doubt::loading ||
-         (blocked.doubt == Doubt::inferred && is_transfer(need.call->op.kind) &&
+         (blocked.doubt == Doubt::inferred && is_transfer(edge.call->op.kind) &&
           std::ranges::any_of(blocked.thread->native, launches) &&
-          loads_kernels_lazily(*need.member->process));
+          loads_kernels_lazily(*edge.member->process));
 }
 
-bool add_lazy_loading(Finding& finding, const WaitEdge& need) {
-  if (need.blocked == nullptr || !may_wait_to_load(need)) return false;
-  const Stack& place = need.blocked->thread->python;
+bool add_lazy_loading(Finding& finding, const WaitEdge& edge) {
+  if (edge.blocked == nullptr || !may_wait_to_load(edge)) return false;
+  const Stack& place = edge.blocked->thread->python;
   finding.evidence.push_back(fmt::format(
       "Rank {} is stuck in the launch of a kernel at {}. At a kernel's first use CUDA may wait for "
       "the whole device to load it, and so for the {}.",
-      need.member->rank, place_of(place), describe(need)));
-  add_lines(finding, *need.member, place, 1);
+      edge.member->rank, place_of(place), describe(edge)));
+  add_lines(finding, *edge.member, place, 1);
   finding.fix =
       "set CUDA_MODULE_LOADING=EAGER, or run that kernel once before any call is under way.";
   return true;
 }
 
-bool add_communicator_order(Finding& finding, const WaitEdge& need) {
-  const Launch& first = need.call->launch;
-  const Communicator& communicator = *need.end->communicator;
+bool add_communicator_order(Finding& finding, const WaitEdge& edge) {
+  const Launch& first = edge.call->launch;
+  const Communicator& communicator = *edge.end->communicator;
   for (const auto* calls : {&communicator.collectives, &communicator.transfers}) {
     const auto later = std::ranges::find_if(*calls, [&](const Call& call) {
       return first.ticket != 0 && call.launch.after == first.ticket &&
-             call.route != CallRoute::pair && need.call->route != CallRoute::pair;
+             call.route != CallRoute::pair && edge.call->route != CallRoute::pair;
     });
     if (later == calls->end()) continue;
-    const Stack& site = need.member->trace().site(later->site);
+    const Stack& site = edge.member->trace().site(later->site);
     finding.evidence.push_back(fmt::format(
         "NCCL runs a group's calls in order, even on different streams: on rank {} the {} at {} "
         "starts only after the {}.",
-        need.member->rank, name_of(later->op.kind), place_of(site), describe(need)));
-    add_lines(finding, *need.member, site, 1);
+        edge.member->rank, name_of(later->op.kind), place_of(site), describe(edge)));
+    add_lines(finding, *edge.member, site, 1);
     finding.fix =
         "make these calls in the same order on every rank, asynchronous ones too, or give the "
         "sends and receives a group of their own.";
@@ -68,15 +68,15 @@ bool add_communicator_order(Finding& finding, const WaitEdge& need) {
   return false;
 }
 
-void add_count_of_late_rank(Finding& finding, const WaitEdge& need, const GroupEndpoint& late) {
+void add_count_of_late_rank(Finding& finding, const WaitEdge& edge, const GroupEndpoint& late) {
   finding.evidence.push_back(
       fmt::format("NCCL counts {} of rank {} in that group, and {} of rank {}.",
                   counted(late.communicator->collective_count, "collective"), late.rank(),
-                  with_commas(need.end->communicator->collective_count), need.member->rank));
-  if (late.member->process == need.member->process) {
+                  with_commas(edge.end->communicator->collective_count), edge.member->rank));
+  if (late.member->process == edge.member->process) {
     finding.summary =
         fmt::format("process {} runs both ranks, and made {} for rank {} but not for rank {}.",
-                    late.member->process->pid, describe(need), need.member->rank, late.rank());
+                    late.member->process->pid, describe(edge), edge.member->rank, late.rank());
     finding.fix =
         "make each call for all of the process's GPUs, between ncclGroupStart and ncclGroupEnd.";
   } else if (finding.locations.empty() || finding.locations.front().owner.empty()) {
@@ -89,19 +89,19 @@ void add_count_of_late_rank(Finding& finding, const WaitEdge& need, const GroupE
 void add_nccl_memory(Finding& finding, const JobFacts& facts) {
   bool wants_count = finding.cause == Cause::rank_blocked || finding.cause == Cause::rank_busy;
   bool wants_error = finding.cause == Cause::rank_absent;
-  for (const WaitEdge& need : facts.graph.needs) {
-    if (need.member->nccl_evidence != NcclEvidence::memory || need.call == nullptr) continue;
-    add_lines(finding, *need.member, need.site(), 1);
-    if (const auto& error = need.member->trace().device_error;
+  for (const WaitEdge& edge : facts.graph.edges) {
+    if (edge.member->nccl_evidence != NcclEvidence::memory || edge.call == nullptr) continue;
+    add_lines(finding, *edge.member, edge.site(), 1);
+    if (const auto& error = edge.member->trace().device_error;
         error && std::exchange(wants_error, false)) {
       finding.evidence.push_back(
-          fmt::format("On rank {}, NCCL reports: {}.", need.member->rank, error->message));
+          fmt::format("On rank {}, NCCL reports: {}.", edge.member->rank, error->message));
     }
-    if (!wants_count || is_transfer(need.call->op.kind)) continue;
-    const GroupEndpoint* late = need.group->end_of(finding.culprits.front());
-    if (late == nullptr || !need.awaited.contains(late->rank())) continue;
+    if (!wants_count || is_transfer(edge.call->op.kind)) continue;
+    const GroupEndpoint* late = edge.group->end_of(finding.culprits.front());
+    if (late == nullptr || !edge.awaited.contains(late->rank())) continue;
     wants_count = false;
-    add_count_of_late_rank(finding, need, *late);
+    add_count_of_late_rank(finding, edge, *late);
   }
 }
 
@@ -109,13 +109,13 @@ void add_nccl_memory(Finding& finding, const JobFacts& facts) {
 
 void add_gpu_waits(Finding& finding, const JobFacts& facts) {
   add_nccl_memory(finding, facts);
-  for (const WaitEdge& need : facts.graph.needs) {
-    if (need.call == nullptr || need.mismatch) continue;
-    if (add_first_batch(finding, need)) return;
+  for (const WaitEdge& edge : facts.graph.edges) {
+    if (edge.call == nullptr || edge.mismatch) continue;
+    if (add_first_batch(finding, edge)) return;
     const bool makes_cycle =
-        finding.cause == Cause::order_cycle && facts.graph.cycle.contains(need.member->rank);
-    if (makes_cycle && (add_lazy_loading(finding, need) ||
-                        (is_transfer(need.call->op.kind) && add_communicator_order(finding, need))))
+        finding.cause == Cause::order_cycle && facts.graph.cycle.contains(edge.member->rank);
+    if (makes_cycle && (add_lazy_loading(finding, edge) ||
+                        (is_transfer(edge.call->op.kind) && add_communicator_order(finding, edge))))
       return;
   }
 }

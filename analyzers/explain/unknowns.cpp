@@ -114,11 +114,11 @@ std::vector<std::string> unknowns_of(const JobFacts& facts, const JobDiagnosis& 
     unknowns.push_back(fmt::format(
         "Without the shim the cause may be {}. `ddpdiag run` tells them apart.", possible));
   }
-  const auto is_counted = [](const WaitEdge& need) {
-    return need.call != nullptr && need.call->site == 0 &&
-           need.member->nccl_evidence == NcclEvidence::memory;
+  const auto is_counted = [](const WaitEdge& edge) {
+    return edge.call != nullptr && edge.call->site == 0 &&
+           edge.member->nccl_evidence == NcclEvidence::memory;
   };
-  if (facts.is_in_trouble() && std::ranges::any_of(facts.graph.needs, is_counted)) {
+  if (facts.is_in_trouble() && std::ranges::any_of(facts.graph.edges, is_counted)) {
     unknowns.emplace_back(
         "NCCL's memory counts calls, and holds neither their order nor their lines: a line above "
         "is "

@@ -42,14 +42,14 @@ std::string way_out(const Member& member, const ThreadStatus& status) {
                      function.empty() ? "a function" : function);
 }
 
-void add_ways_out_of(const Member& member, const WaitEdge& need, std::vector<std::string>& ways) {
-  if (need.call != nullptr && may_time_out(*need.end, *need.call)) {
+void add_ways_out_of(const Member& member, const WaitEdge& edge, std::vector<std::string>& ways) {
+  if (edge.call != nullptr && may_time_out(*edge.end, *edge.call)) {
     ways.push_back(
         fmt::format("the call of rank {} has a short timeout, which it may handle", member.rank));
-  } else if (need.call != nullptr && need.call->launch.ticket != 0 &&
-             may_finish_alone(*need.end->communicator, *need.call)) {
+  } else if (edge.call != nullptr && edge.call->launch.ticket != 0 &&
+             may_finish_alone(*edge.end->communicator, *edge.call)) {
     ways.push_back(fmt::format("NCCL may have buffered the {} of rank {}",
-                               name_of(need.call->op.kind), member.rank));
+                               name_of(edge.call->op.kind), member.rank));
   } else if (const std::string_view unseen = unseen_threads(member); !unseen.empty()) {
     ways.push_back(fmt::format("rank {} may act, since {}", member.rank, unseen));
   } else {
@@ -83,7 +83,7 @@ void add_ways_out(Finding& finding, const JobFacts& facts) {
   const Condition& condition = facts.condition;
   add_recoveries(finding, condition.recoveries);
   if (condition.verdict != Verdict::stalled) return;
-  if (condition.may_be_idle && facts.graph.needs.empty()) {
+  if (condition.may_be_idle && facts.graph.edges.empty()) {
     finding.evidence.emplace_back(
         "The job may only be idle, waiting for its next request. For a server, use "
         "`--allow-idle`.");
@@ -91,11 +91,11 @@ void add_ways_out(Finding& finding, const JobFacts& facts) {
   if (!condition.likely_deadlock) return;
   std::vector<std::string> ways;
   const WaitGraph& graph = facts.graph;
-  for (const WaitEdge& need : graph.needs) {
-    const Rank rank = need.member->rank;
-    if (ways.size() <= max_ways && &need == graph.need_of(rank) &&
-        (need.mismatch || graph.cycle.contains(rank)))
-      add_ways_out_of(*need.member, need, ways);
+  for (const WaitEdge& edge : graph.edges) {
+    const Rank rank = edge.member->rank;
+    if (ways.size() <= max_ways && &edge == graph.edge_of(rank) &&
+        (edge.mismatch || graph.cycle.contains(rank)))
+      add_ways_out_of(*edge.member, edge, ways);
   }
   if (!ways.empty()) finding.evidence.push_back("It is not a proven deadlock: " + first_few(ways));
 }

@@ -140,7 +140,7 @@ class CircleMaker {
       return true;
     const bool are_near = same_world || other.snapshot == end.member->snapshot;
     return servers_.compare(circle.server, server) >=
-           (are_near ? Sameness::unknown : Sameness::named);
+           (are_near ? ServerMatch::unknown : ServerMatch::named);
   }
 
   const StoreServers& servers_;

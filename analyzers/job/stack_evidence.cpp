@@ -6,7 +6,7 @@
 #include "analyzers/libraries/c10d_frames.h"
 #include "analyzers/libraries/call_site.h"
 #include "analyzers/libraries/cuda.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 
 namespace ddpdiag {
 namespace {
@@ -56,11 +56,11 @@ class StackReader {
   }
 
   bool read_store(const Thread& thread) {
-    const Frame* frame = frame_at(thread.python, Spot::creates_store);
+    const Frame* frame = frame_at(thread.python, LibraryCode::creates_store);
     if (frame == nullptr && !connects_to_store(thread)) return false;
     const SiteId site = add_site(thread.python);
     const bool has_world = member_.world() != nullptr && member_.world()->is_world;
-    if (frame == nullptr || (has_world && !is_at(thread.python, Spot::inits_world))) {
+    if (frame == nullptr || (has_world && !is_at(thread.python, LibraryCode::inits_world))) {
       const std::string port = local_of(frame, "port");
       member_.blocked.push_back(
           {&thread,
@@ -88,12 +88,12 @@ class StackReader {
   }
 
   bool read_creation(const Thread& thread) {
-    const Frame* frame = frame_at(thread.python, Spot::creates_group);
+    const Frame* frame = frame_at(thread.python, LibraryCode::creates_group);
     if (frame == nullptr || !is_in_communication(thread.python)) return false;
     const SiteId site = add_site(thread.python);
     Communicator made{.name = local_of(frame, "group_name"),
                       .backend = local_of(frame, "backend"),
-                      .is_world = is_at(thread.python, Spot::inits_world),
+                      .is_world = is_at(thread.python, LibraryCode::inits_world),
                       .size = number_of(frame, "group_size", 0),
                       .group_rank = number_of(frame, "group_rank", -1),
                       .members = ranks_of(local_of(frame, "global_ranks_in_group")),
@@ -110,7 +110,8 @@ class StackReader {
 
   // Destroying the default group destroys all. Only a recorder tells which calls came before that.
   void read_closing(const Thread& thread) {
-    const std::string name = local_of(frame_at(thread.python, Spot::destroys_group), "group_name");
+    const std::string name =
+        local_of(frame_at(thread.python, LibraryCode::destroys_group), "group_name");
     const int index = name.empty() ? -1 : communicator_named(name);
     if (index < 0 || !member_.has_history()) return;
     auto& all = writable_trace().communicators;
@@ -129,7 +130,7 @@ class StackReader {
     if (phase == Phase::backward && kind == OpKind::unknown) kind = OpKind::all_reduce;
     if (phase != Phase::user && kind == OpKind::unknown) kind = OpKind::broadcast;
     const bool transfer = is_transfer(kind);
-    const Frame* frame = frame_at(thread.python, Spot::c10d);
+    const Frame* frame = frame_at(thread.python, LibraryCode::c10d);
     const int index = communicator_named(local_of(frame, "group_name"));
     if (kind == OpKind::unknown || index < 0) return false;
     const bool is_nccl = member_.trace().communicators[index].backend == "nccl";

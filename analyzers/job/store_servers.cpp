@@ -17,24 +17,24 @@ bool are_of_one_step(const Process& one, const Process& other) {
   return share_variable(one, other, "SLURM_JOB_ID") && share_variable(one, other, "SLURM_STEP_ID");
 }
 
-Sameness by_address(const StoreServer& one, const StoreServer& other) {
+ServerMatch by_address(const StoreServer& one, const StoreServer& other) {
   const Member& first = *one.client;
   const Member& second = *other.client;
   const auto is_local = [](const StoreServer& server) {
     return is_loopback(server.address) || server.address == "0.0.0.0";
   };
   if (is_local(one) && is_local(other)) {
-    if (have_other_networks(*first.process, *second.process)) return Sameness::different;
+    if (have_other_networks(*first.process, *second.process)) return ServerMatch::different;
     const bool is_known = first.process->trace.network != 0 && second.process->trace.network != 0;
-    if (is_known) return Sameness::seen;
-    return first.host() == second.host() ? Sameness::named : Sameness::unknown;
+    if (is_known) return ServerMatch::seen;
+    return first.host() == second.host() ? ServerMatch::named : ServerMatch::unknown;
   }
   // Debian makes a host's own name a loopback address.
-  if (one.name == other.name && (is_local(one) || is_local(other))) return Sameness::named;
-  if (one.address == other.address) return Sameness::named;
+  if (one.name == other.name && (is_local(one) || is_local(other))) return ServerMatch::named;
+  if (one.address == other.address) return ServerMatch::named;
   const bool are_resolved = (one.address != one.name) == (other.address != other.name);
-  return is_local(one) || is_local(other) || !are_resolved ? Sameness::unknown
-                                                           : Sameness::different;
+  return is_local(one) || is_local(other) || !are_resolved ? ServerMatch::unknown
+                                                           : ServerMatch::different;
 }
 
 }  // namespace
@@ -118,23 +118,25 @@ StoreServer StoreServers::find(const Member& client, const std::string& name, in
   return server;
 }
 
-Sameness StoreServers::compare(const StoreServer& one, const StoreServer& other) const {
+ServerMatch StoreServers::compare(const StoreServer& one, const StoreServer& other) const {
   if (one.port != other.port || (one.port == 0 && one.name != other.name))
-    return Sameness::different;
+    return ServerMatch::different;
   if (one.listener != nullptr && other.listener != nullptr)
-    return one.listener == other.listener ? Sameness::seen : Sameness::different;
+    return one.listener == other.listener ? ServerMatch::seen : ServerMatch::different;
   const Member& first = *one.client;
   const Member& second = *other.client;
   const bool are_apart = first.snapshot != second.snapshot;
   // Address translation or a proxy hides the connection to the store, but not all others.
   if (are_apart && (connected_hosts_.contains(std::minmax(first.snapshot, second.snapshot)) ||
                     are_of_one_step(*first.process, *second.process)))
-    return Sameness::seen;
-  if (one.port == 0) return first.host() == second.host() ? Sameness::seen : Sameness::unknown;
-  const Sameness sameness = by_address(one, other);
+    return ServerMatch::seen;
+  if (one.port == 0)
+    return first.host() == second.host() ? ServerMatch::seen : ServerMatch::unknown;
+  const ServerMatch server_match = by_address(one, other);
   const bool is_missed = one.is_connected && other.is_connected && one.listener != other.listener;
-  if (sameness == Sameness::named && are_apart && has_namesake(one)) return Sameness::unknown;
-  return is_missed ? std::min(sameness, Sameness::unknown) : sameness;
+  if (server_match == ServerMatch::named && are_apart && has_namesake(one))
+    return ServerMatch::unknown;
+  return is_missed ? std::min(server_match, ServerMatch::unknown) : server_match;
 }
 
 }  // namespace ddpdiag

@@ -25,7 +25,7 @@ struct StoreServer {
   const Process* listener = nullptr;  // It holds the other end of that connection.
 };
 
-enum class Sameness : std::uint8_t {
+enum class ServerMatch : std::uint8_t {
   different,
   unknown,
   named,  // Both were given one address, which stands for one host as far as was seen.
@@ -37,7 +37,7 @@ class StoreServers {
   explicit StoreServers(std::span<const Snapshot> snapshots);
 
   [[nodiscard]] StoreServer find(const Member& client, const std::string& name, int port) const;
-  [[nodiscard]] Sameness compare(const StoreServer& one, const StoreServer& other) const;
+  [[nodiscard]] ServerMatch compare(const StoreServer& one, const StoreServer& other) const;
   // Two hosts hold the same place in a group at this address, so there are two such networks.
   [[nodiscard]] bool has_namesake(const StoreServer& server) const {
     return shared_addresses_.contains(server.address);

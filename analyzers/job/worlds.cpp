@@ -168,14 +168,14 @@ class HostJoiner {
   [[nodiscard]] Fit fit_at_one_point(const Gathering& whole, const Gathering& part) const {
     const bool has_nccl_id = part.server.port == 0 && !has_store(part.first());
     if (has_nccl_id || part.first().is_imported() || whole.first().is_imported()) return Fit::seen;
-    const Sameness sameness = servers_.compare(whole.server, part.server);
-    if (sameness == Sameness::seen) return Fit::seen;
+    const ServerMatch server_match = servers_.compare(whole.server, part.server);
+    if (server_match == ServerMatch::seen) return Fit::seen;
     if (!whole.established && !part.established)
-      return sameness == Sameness::named ? Fit::named : Fit::same_port;
-    if (sameness == Sameness::different || servers_.has_namesake(whole.server) ||
+      return server_match == ServerMatch::named ? Fit::named : Fit::same_port;
+    if (server_match == ServerMatch::different || servers_.has_namesake(whole.server) ||
         servers_.has_namesake(part.server))
       return Fit::none;
-    return sameness == Sameness::named ? Fit::named : Fit::same_port;
+    return server_match == ServerMatch::named ? Fit::named : Fit::same_port;
   }
 
   [[nodiscard]] Fit fit(const Gathering& whole, const Gathering& part) const {

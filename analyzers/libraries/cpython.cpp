@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 
 namespace ddpdiag {
 

@@ -1,6 +1,6 @@
 #include "analyzers/libraries/frameworks.h"
 
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 
 namespace ddpdiag {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 
 namespace ddpdiag {
 
@@ -14,7 +14,7 @@ WorkerLoop worker_loop_of(const Thread& thread) {
   if (const auto operation = zmq_operation(thread))
     return operation == "send" ? WorkerLoop::none : WorkerLoop::zmq;
   const Stack called = below_users_line(thread.python);
-  if (is_at(called, Spot::loader)) return WorkerLoop::none;
+  if (is_at(called, LibraryCode::loader)) return WorkerLoop::none;
   const auto reads_pipe = [&](std::string_view function) {
     return find_frame(called, "/multiprocessing/connection.py", function) != nullptr;
   };

@@ -98,7 +98,7 @@ std::optional<LoggedJob> log_of(const JobFacts& facts, std::span<const Statement
 void add_logged_facts(std::vector<Fact>& found, const LoggedJob& log) {
   // Ranks that are ended in the middle of a step exit badly, and seem to be calls apart.
   const bool dumps_show_wait =
-      has_source(log.job, TraceSource::flight_recorder) && !log.facts.graph.needs.empty();
+      has_source(log.job, TraceSource::flight_recorder) && !log.facts.graph.edges.empty();
   if (std::optional<Fact> end = dumps_show_wait ? std::nullopt : fact_of_outside_end(log)) {
     found = {std::move(*end)};
     return;

@@ -5,7 +5,7 @@
 
 #include "analyzers/libraries/c10d_frames.h"
 #include "analyzers/libraries/call_site.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/logs/extractors.h"
 #include "analyzers/logs/sources.h"
 #include "analyzers/model/sides.h"
@@ -23,7 +23,7 @@ std::string doing(const Stack& stack) {
   if (const OpKind kind = operation_on_stack(stack); kind != OpKind::unknown)
     return std::string{name_of(kind)};
   if (phase_of(stack) == Phase::backward) return "backward()";
-  if (is_at(stack, Spot::loader)) return "its DataLoader";
+  if (is_at(stack, LibraryCode::loader)) return "its DataLoader";
   return stack.front().function == "<module>" ? "its script" : stack.front().function + "()";
 }
 

@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
-#include "analyzers/machine/bearing.h"
 #include "analyzers/machine/clue_words.h"
+#include "analyzers/machine/relevance.h"
 #include "analyzers/model/words.h"
 
 namespace ddpdiag {
@@ -144,21 +144,21 @@ void add_idle_gpus(Finding& finding, std::span<const Clue> clues) {
 void add_origin(Fact& fact, const JobFacts& facts, const Trouble& trouble,
                 std::span<const Clue> clues) {
   Finding& finding = fact.finding;
-  std::map<Bearing, Clues> by_bearing;
+  std::map<Relevance, Clues> by_relevance;
   for (const Clue& clue : clues)
-    by_bearing[bearing_on(clue, finding, trouble, facts)].push_back(&clue);
-  if (by_bearing.contains(Bearing::machine))
-    return accuse_machine(finding, one_for_each_part(by_bearing[Bearing::machine]));
+    by_relevance[relevance_to(clue, finding, trouble, facts)].push_back(&clue);
+  if (by_relevance.contains(Relevance::machine))
+    return accuse_machine(finding, one_for_each_part(by_relevance[Relevance::machine]));
   finding.origin = trouble.suspicion.origin;
   if (finding.origin == FaultOrigin::machine) {
     name_own_bad_hosts(finding, facts);
-  } else if (by_bearing.contains(Bearing::program)) {
+  } else if (by_relevance.contains(Relevance::program)) {
     finding.origin = FaultOrigin::program;
-    return tell(finding.evidence, one_for_each_part(by_bearing[Bearing::program]));
-  } else if (by_bearing.contains(Bearing::possible)) {
+    return tell(finding.evidence, one_for_each_part(by_relevance[Relevance::program]));
+  } else if (by_relevance.contains(Relevance::possible)) {
     finding.origin = FaultOrigin::unknown;
   }
-  tell(finding.evidence, one_for_each_part(by_bearing[Bearing::possible]));
+  tell(finding.evidence, one_for_each_part(by_relevance[Relevance::possible]));
   if (finding.cause == Cause::transport_stall && finding.origin == FaultOrigin::unknown)
     add_idle_gpus(finding, clues);
 }
@@ -214,15 +214,15 @@ void explain_slowdowns(JobDiagnosis& job, std::span<const Snapshot> snapshots) {
   if (job.pace.slowdowns.empty()) return;
   const std::vector<Clue> clues = find_clues({job.ranks, {}, snapshots});
   for (Slowdown& slowdown : job.pace.slowdowns) {
-    Clues bearing;
+    Clues relevance;
     for (const Clue& clue : clues) {
-      if (bears_on(clue, slowdown, clues, job.ranks.size())) bearing.push_back(&clue);
+      if (bears_on(clue, slowdown, clues, job.ranks.size())) relevance.push_back(&clue);
     }
-    const bool explains = !bearing.empty() && !slowdown.culprits.empty();
-    tell(slowdown.evidence, bearing, explains ? 1 : 0);
+    const bool explains = !relevance.empty() && !slowdown.culprits.empty();
+    tell(slowdown.evidence, relevance, explains ? 1 : 0);
     if (!explains) continue;
-    slowdown.summary += ' ' + capitalised(sentence_of(*bearing.front()));
-    slowdown.fix = fix_of(*bearing.front()) + " If it stays slow: " + slowdown.fix;
+    slowdown.summary += ' ' + capitalised(sentence_of(*relevance.front()));
+    slowdown.fix = fix_of(*relevance.front()) + " If it stays slow: " + slowdown.fix;
   }
 }
 

@@ -231,7 +231,7 @@ struct Communicator {
 };
 
 // Something that was not done in a step, and the first time it did so.
-struct Lapse {
+struct MissedSteps {
   std::uint32_t count = 0;
   std::uint32_t first_step = 0;
   SiteId site = 0;
@@ -243,8 +243,9 @@ struct Model {
   int ordinal = 0;          // From 1, among the models of that communicator.
   SiteId site = 0;          // Where it was built.
   std::uint32_t steps = 0;  // Synchronising backward passes that were begun.
-  Lapse skipped_backward;   // A synchronising forward, at `site`, was followed by another forward.
-  Lapse unreduced;          // A backward, at `site`, returned and left buckets unreduced.
+  MissedSteps
+      skipped_backward;   // A synchronising forward, at `site`, was followed by another forward.
+  MissedSteps unreduced;  // A backward, at `site`, returned and left buckets unreduced.
   int bucket_count = 0;
   int first_unreduced_bucket = 0;
   std::vector<std::string> unused_parameters;
@@ -288,7 +289,8 @@ struct Trace {
   std::uint64_t network = 0;      // Equal for processes that share loopback. 0 if unknown.
   std::vector<CallStart> starts;  // By order. In a large job, only of the calls that matter most.
   std::vector<Model> models;
-  Lapse silent_backward;  // Calls of backward() that made no call. `site` is the latest one's.
+  MissedSteps
+      silent_backward;  // Calls of backward() that made no call. `site` is the latest one's.
   std::optional<Store> store;
   std::vector<Fork> forks;       // The latest ones.
   Rare<Incident> inherited_use;  // The first one.

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/pace/samples.h"
 #include "analyzers/pace/uneven_work.h"
 
@@ -110,7 +110,7 @@ std::vector<HotLine> lines_of_loaders(const TiedRanks& ranks) {
   LineCounts counts;
   for (const WaitHistory* rank : ranks) {
     for (const StackSample& sample : rank->samples()) {
-      if (is_at(rank->member->process->profile->stack_of(sample), Spot::loader))
+      if (is_at(rank->member->process->profile->stack_of(sample), LibraryCode::loader))
         counts.add(*rank->member, sample, true);
     }
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/pace/lateness.h"
 #include "analyzers/pace/samples.h"
 
@@ -21,7 +21,7 @@ struct InputWait {
 InputWait wait_of(const WaitHistory& rank) {
   const Profile& profile = *profile_of(*rank.member);
   std::vector<bool> loads;
-  for (const Stack& stack : profile.stacks) loads.push_back(is_at(stack, Spot::loader));
+  for (const Stack& stack : profile.stacks) loads.push_back(is_at(stack, LibraryCode::loader));
   const WaitTest is_waiting{*rank.member};
   InputWait wait;
   double loading = 0;

@@ -5,7 +5,7 @@
 
 #include "analyzers/explain/finding_parts.h"
 #include "analyzers/explain/hosts.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/pace/hot_lines.h"
 
 namespace ddpdiag {
@@ -46,25 +46,26 @@ void add_place(Slowdown& slowdown, const Member& member, const Stack& stack, std
 }
 
 bool is_in_worker(const Stack& stack) {
-  return is_at(stack, Spot::loader_waits) && is_at(stack, Spot::loader_fetches);
+  return is_at(stack, LibraryCode::loader_waits) && is_at(stack, LibraryCode::loader_fetches);
 }
 
 // "sleeps or waits for I/O at data.py:23".
 std::string doing(const HotLine& line) {
   const std::string place = place_of(line.stack);
   if (is_in_worker(line.stack)) return "waits for its DataLoader, whose workers are at " + place;
-  if (is_at(line.stack, Spot::loader_waits)) return "waits for its DataLoader at " + place;
-  if (is_at(line.stack, Spot::loader)) return "loads data at " + place;
+  if (is_at(line.stack, LibraryCode::loader_waits)) return "waits for its DataLoader at " + place;
+  if (is_at(line.stack, LibraryCode::loader)) return "loads data at " + place;
   return (line.sleeps ? "sleeps or waits for I/O at " : "computes at ") + place;
 }
 
 std::string fix_for(const HotLine& line, const std::string& who, const RankSet& culprits) {
-  if (is_at(line.stack, Spot::loader)) {
+  if (is_at(line.stack, LibraryCode::loader)) {
     return fmt::format(
         "find out why the data of {} loads more slowly (its storage, or larger "
         "samples), or hide the time with {}.",
         who,
-        is_at(line.stack, Spot::loader_waits) ? "a higher num_workers" : "num_workers above 0");
+        is_at(line.stack, LibraryCode::loader_waits) ? "a higher num_workers"
+                                                     : "num_workers above 0");
   }
   if (line.peers_share == 0) {
     return fmt::format(
@@ -132,8 +133,8 @@ void add_rebalancing(Slowdown& slowdown, const SlowRanks& slow) {
       "also has the embeddings or the loss to compute.",
       slow.in_stages.text());
   const bool has_lines = slow.lines && !slow.lines->empty();
-  const bool is_held_up =
-      has_lines && (slow.lines->front().sleeps || is_at(slow.lines->front().stack, Spot::loader));
+  const bool is_held_up = has_lines && (slow.lines->front().sleeps ||
+                                        is_at(slow.lines->front().stack, LibraryCode::loader));
   if (is_held_up || !is_stage(slow) || lacks_core(slow) || has_slow_gpu(slow)) {
     slowdown.fix += (is_stage(slow) ? " Otherwise " : " Also ") + advice;
   } else {
@@ -300,7 +301,7 @@ Slowdown uneven_work_words(const Job& job, const TiedRanks& ranks, const UnevenW
                     percent_text(line.share), doing(line)));
     add_place(slowdown, *line.member, line.stack, 2);
   }
-  if (!lines.empty() && is_at(lines.front().stack, Spot::loader))
+  if (!lines.empty() && is_at(lines.front().stack, LibraryCode::loader))
     slowdown.fix =
         "let each rank load ahead, so that one slow batch holds nobody up: raise num_workers and "
         "prefetch_factor.";
@@ -321,7 +322,8 @@ Slowdown input_wait_words(const Job& job, const TiedRanks& ranks, double lost_sh
   slowdown.summary = fmt::format(
       "the job loses {} of its time waiting for data{}.", percent_text(lost_share),
       lines.empty() ? "" : (ranks.size() > 1 ? ": each rank " : ": it ") + doing(lines.front()));
-  const bool lacks_workers = !lines.empty() && !is_at(lines.front().stack, Spot::loader_waits);
+  const bool lacks_workers =
+      !lines.empty() && !is_at(lines.front().stack, LibraryCode::loader_waits);
   slowdown.fix = fmt::format(
       "{}, or make each sample cheaper to load: prepare it beforehand, or keep it on faster "
       "storage.",

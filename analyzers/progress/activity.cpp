@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/progress/thread_states.h"
 
 namespace ddpdiag {
@@ -14,8 +14,9 @@ bool waits_for_thread(const Thread& thread) {
   const Stack innermost = std::vector(
       thread.python.begin(), thread.python.begin() + std::min<long>(3, std::ssize(thread.python)));
   return !is_user_frame(innermost.front()) &&
-         (is_at(innermost, Spot::joins_thread) || is_at(innermost, Spot::joins_threads_at_exit) ||
-          is_at(innermost, Spot::awaits_future));
+         (is_at(innermost, LibraryCode::joins_thread) ||
+          is_at(innermost, LibraryCode::joins_threads_at_exit) ||
+          is_at(innermost, LibraryCode::awaits_future));
 }
 
 }  // namespace
@@ -27,13 +28,14 @@ bool has_left(const Member& member) {
   const Thread* main = member.main_thread();
   if (main == nullptr || !member.process->python_stacks_read) return false;
   return main->python.empty() || main->python.back().function == "_shutdown" ||
-         (is_at(main->python, Spot::destroys_group) && !destroys_subgroup(member));
+         (is_at(main->python, LibraryCode::destroys_group) && !destroys_subgroup(member));
 }
 
 bool destroys_subgroup(const Member& member) {
   const Thread* main = member.main_thread();
   if (main == nullptr) return false;
-  const std::string name = local_of(frame_at(main->python, Spot::destroys_group), "group_name");
+  const std::string name =
+      local_of(frame_at(main->python, LibraryCode::destroys_group), "group_name");
   return !name.empty() && member.world() != nullptr && name != member.world()->name;
 }
 
@@ -43,7 +45,7 @@ bool is_shutting_down(const Member& member) {
   if (member.process->ending) return true;
   if (!member.process->python_stacks_read) return false;
   const Stack& python = main->python;
-  return python.empty() || is_at(python, Spot::exit_handlers) ||
+  return python.empty() || is_at(python, LibraryCode::exit_handlers) ||
          (python.back().function != "<module>" && python.back().function != "_run_module_as_main");
 }
 

@@ -16,27 +16,27 @@ struct Vertex {
   bool on_stack = false;
 };
 
-bool is_for_ranks(const WaitEdge& need) {
-  return need.kind == WaitKind::calls || need.kind == WaitKind::create;
+bool is_for_ranks(const WaitEdge& edge) {
+  return edge.kind == WaitKind::calls || edge.kind == WaitKind::create;
 }
 
 // The ranks come first, in order.
-std::vector<Vertex> graph_of(const std::vector<WaitEdge>& needs) {
+std::vector<Vertex> graph_of(const std::vector<WaitEdge>& edges) {
   std::vector<Vertex> vertices;
   std::unordered_map<Rank, std::size_t> of_rank;
-  for (const WaitEdge& need : needs) {
-    if (is_for_ranks(need) && of_rank.try_emplace(need.member->rank, vertices.size()).second) {
-      vertices.push_back({need.member->rank});
+  for (const WaitEdge& edge : edges) {
+    if (is_for_ranks(edge) && of_rank.try_emplace(edge.member->rank, vertices.size()).second) {
+      vertices.push_back({edge.member->rank});
     }
   }
   std::unordered_map<const void*, std::size_t> of_set;
-  for (const WaitEdge& need : needs) {
-    if (!is_for_ranks(need)) continue;
-    const auto [set, is_new] = of_set.try_emplace(need.awaited.identity(), vertices.size());
-    vertices[of_rank[need.member->rank]].edges.push_back(set->second);
+  for (const WaitEdge& edge : edges) {
+    if (!is_for_ranks(edge)) continue;
+    const auto [set, is_new] = of_set.try_emplace(edge.awaited.identity(), vertices.size());
+    vertices[of_rank[edge.member->rank]].edges.push_back(set->second);
     if (!is_new) continue;
     std::vector<std::size_t>& edges = vertices.emplace_back().edges;
-    for (const Rank rank : need.awaited) {
+    for (const Rank rank : edge.awaited) {
       if (const auto found = of_rank.find(rank); found != of_rank.end())
         edges.push_back(found->second);
     }
@@ -60,8 +60,8 @@ std::vector<Rank> pop_component(std::vector<Vertex*>& stack, const Vertex& root)
 
 // Tarjan's algorithm, without recursion since a chain may be as long as the world. It finishes a
 // component only after all that it waits for, so the first with a cycle is the one wanted.
-RankSet closed_cycle(const std::vector<WaitEdge>& needs) {
-  std::vector<Vertex> vertices = graph_of(needs);
+RankSet closed_cycle(const std::vector<WaitEdge>& edges) {
+  std::vector<Vertex> vertices = graph_of(edges);
   struct Visit {
     Vertex* vertex;
     std::size_t next = 0;

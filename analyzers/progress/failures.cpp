@@ -36,16 +36,16 @@ bool was_cleared_away(const Job& job, const Member& member) {
 }
 
 bool lost_its_peers(const Member& member, const WaitGraph& graph, const Failure& failure) {
-  const WaitEdge* need = graph.need_of(member.rank);
+  const WaitEdge* edge = graph.edge_of(member.rank);
   const bool call_failed =
-      need != nullptr && need->call != nullptr && need->call->state == CallState::failed;
-  if (call_failed && !need->awaited.empty() && (failure.exception || !failure.signal)) return true;
+      edge != nullptr && edge->call != nullptr && edge->call->state == CallState::failed;
+  if (call_failed && !edge->awaited.empty() && (failure.exception || !failure.signal)) return true;
   if (failure.exception) return is_secondary(*failure.exception);
   const auto& error = member.trace().device_error;
   if (error && is_peers_error(*error)) return true;
   // NCCL's watchdog aborts a rank whose call has timed out.
   const bool aborted = failure.signal == abort_signal || (!failure.signal && member.is_imported());
-  return aborted && need != nullptr && !error;
+  return aborted && edge != nullptr && !error;
 }
 
 // After Ctrl-C or a scheduler's signal, only an exception or a crash is the rank's own doing.

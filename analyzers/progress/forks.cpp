@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analyzers/libraries/c10d_frames.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/model/words.h"
 #include "analyzers/progress/wait_chain.h"
 
@@ -31,7 +31,7 @@ bool waits_on_ownerless_lock(const Link& link) {
   const Stack own = link.own_stack();
   const bool waits_by_design = !own.empty() && own.front().function == "wait";
   return !waits_by_design && std::ranges::all_of(link.process->threads, [&](const Thread& other) {
-    return &other == link.thread || is_at(other.python, Spot::queue_feeder);
+    return &other == link.thread || is_at(other.python, LibraryCode::queue_feeder);
   });
 }
 
@@ -57,8 +57,8 @@ std::optional<ForkTrouble> fork_that_hangs(const Member& member) {
 std::optional<ForkTrouble> fork_that_failed(const Member& member,
                                             const std::optional<PythonException>& exception) {
   // PyTorch repeats a worker's error, or says that the worker died.
-  const bool from_child = exception && (is_at(exception->raised_at, Spot::loader) ||
-                                        is_at(exception->raised_at, Spot::multiprocessing) ||
+  const bool from_child = exception && (is_at(exception->raised_at, LibraryCode::loader) ||
+                                        is_at(exception->raised_at, LibraryCode::multiprocessing) ||
                                         exception->message.find("CUDA") != std::string::npos);
   for (const Process* child : from_child ? member.descendants : std::vector<const Process*>{}) {
     if (auto use = recorded_use(*child)) return use;

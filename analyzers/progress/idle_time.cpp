@@ -173,11 +173,11 @@ std::optional<Seconds> since_other_work(const Member& member, Seconds idle) {
 // For each rank, the ranks that wait for it. A set that many wait for is listed once.
 class Waiters {
  public:
-  explicit Waiters(std::span<const WaitEdge* const> needs) {
-    for (const WaitEdge* need : needs) {
-      const auto [entry, is_new] = by_set_.try_emplace(need->awaited.identity());
-      entry->second.push_back(need->member->rank);
-      for (const Rank rank : is_new ? need->awaited : RankSet{})
+  explicit Waiters(std::span<const WaitEdge* const> edges) {
+    for (const WaitEdge* edge : edges) {
+      const auto [entry, is_new] = by_set_.try_emplace(edge->awaited.identity());
+      entry->second.push_back(edge->member->rank);
+      for (const Rank rank : is_new ? edge->awaited : RankSet{})
         sets_of_[rank].push_back(entry->first);
     }
   }
@@ -202,10 +202,10 @@ class Waiters {
 std::optional<Seconds> idle_time(const Member& member) { return idle_time(member, true); }
 
 std::unordered_map<Rank, Seconds> wait_times(const Job& job,
-                                             std::span<const WaitEdge* const> needs) {
-  Waiters waiters{needs};
+                                             std::span<const WaitEdge* const> edges) {
+  Waiters waiters{edges};
   std::unordered_set<Rank> waiting;
-  for (const WaitEdge* need : needs) waiting.insert(need->member->rank);
+  for (const WaitEdge* edge : edges) waiting.insert(edge->member->rank);
   std::vector<std::pair<Seconds, Rank>> by_idle;
   for (const Member& member : job.members) {
     const bool waits = waiting.contains(member.rank);
@@ -233,10 +233,10 @@ std::unordered_map<Rank, Seconds> wait_times(const Job& job,
 }
 
 RankSet waiters_for(const WaitGraph& graph, const RankSet& awaited) {
-  std::vector<const WaitEdge*> needs;
-  needs.reserve(graph.needs.size());
-  for (const WaitEdge& need : graph.needs) needs.push_back(&need);
-  Waiters waiters{needs};
+  std::vector<const WaitEdge*> edges;
+  edges.reserve(graph.edges.size());
+  for (const WaitEdge& edge : graph.edges) edges.push_back(&edge);
+  Waiters waiters{edges};
   std::unordered_set<Rank> reached;
   for (std::vector<Rank> open{awaited.begin(), awaited.end()}; !open.empty();) {
     const Rank rank = open.back();
@@ -246,14 +246,14 @@ RankSet waiters_for(const WaitGraph& graph, const RankSet& awaited) {
   return RankSet{std::vector(reached.begin(), reached.end())}.without(awaited);
 }
 
-std::optional<Standstill> standstill_of(const Member& member) {
+std::optional<IdleSpan> idle_span_of(const Member& member) {
   const std::optional<Seconds> idle = idle_time(member, false);
   if (!idle) return std::nullopt;
-  Standstill standstill{since_other_work(member, *idle).value_or(*idle)};
+  IdleSpan idle_span{since_other_work(member, *idle).value_or(*idle)};
   const auto add = [&](const Thread& thread) {
     if (thread.activity && thread.activity->idle) {
-      standstill.length =
-          std::min(standstill.length, without_pauses(*member.snapshot, *thread.activity->idle));
+      idle_span.length =
+          std::min(idle_span.length, without_pauses(*member.snapshot, *thread.activity->idle));
     }
   };
   for (const Link& link : follow_wait_chain(member)) {
@@ -265,11 +265,11 @@ std::optional<Standstill> standstill_of(const Member& member) {
   }
   const Thread* leader = leading_thread(member);
   if (leader != nullptr && leader->activity) {
-    standstill.watched = without_pauses(*member.snapshot, leader->activity->watched);
+    idle_span.watched = without_pauses(*member.snapshot, leader->activity->watched);
   } else if (leader != nullptr && !is_asleep(*leader)) {
-    standstill.watched = 0;  // One look cannot tell its work from a spin.
+    idle_span.watched = 0;  // One look cannot tell its work from a spin.
   }
-  return standstill;
+  return idle_span;
 }
 
 bool is_getting_on(const Member& member) {

@@ -58,18 +58,18 @@ RankSet ranks_at_commonest_place(const std::vector<const Member*>& members) {
 
 }  // namespace
 
-bool waits_for_request(const Job& job, const WaitGraph& graph, const WaitEdge& need) {
-  if (need.mismatch || need.awaited.empty() || graph.cycle.contains(need.member->rank))
+bool waits_for_request(const Job& job, const WaitGraph& graph, const WaitEdge& edge) {
+  if (edge.mismatch || edge.awaited.empty() || graph.cycle.contains(edge.member->rank))
     return false;
-  const OpKind kind = need.call != nullptr ? need.call->op.kind : OpKind::unknown;
+  const OpKind kind = edge.call != nullptr ? edge.call->op.kind : OpKind::unknown;
   if (kind == OpKind::broadcast || kind == OpKind::scatter) {
-    const Rank root = need.group->rank_at(need.call->op.peer);
-    if (need.awaited.size() > 1 || (root >= 0 && root != need.awaited.front())) return false;
-  } else if (kind != OpKind::recv && need.kind != WaitKind::store_key) {
+    const Rank root = edge.group->rank_at(edge.call->op.peer);
+    if (edge.awaited.size() > 1 || (root >= 0 && root != edge.awaited.front())) return false;
+  } else if (kind != OpKind::recv && edge.kind != WaitKind::store_key) {
     return false;
   }
-  // A rank that waits in its turn is judged by its own need, and one on another host there.
-  return std::ranges::all_of(need.awaited, [&](Rank rank) {
+  // A rank that waits in its turn is judged by its own wait, and one on another host there.
+  return std::ranges::all_of(edge.awaited, [&](Rank rank) {
     const Member* sender = job.member(rank);
     return sender == nullptr || graph.waiting.contains(rank) || may_await_request(*sender);
   });

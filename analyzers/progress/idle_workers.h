@@ -6,7 +6,7 @@
 namespace ddpdiag {
 
 // It waits to be sent something by ranks that may themselves only wait for a request.
-bool waits_for_request(const Job& job, const WaitGraph& graph, const WaitEdge& need);
+bool waits_for_request(const Job& job, const WaitGraph& graph, const WaitEdge& edge);
 
 // The living ranks of a job in which no rank waits for another.
 struct IdleWorkers {

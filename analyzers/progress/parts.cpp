@@ -50,38 +50,38 @@ void add_roots(Ends& ends, const Job& job, const WaitGraph& graph, const RankSet
   }
   for (const auto& [place, ranks] : by_place) ends.add(ranks);
   std::set<const void*> seen;
-  for (const WaitEdge& need : graph.needs) {
-    if (seen.insert(need.awaited.identity()).second && need.awaited.size() > 1 &&
-        need.awaited.without(graph.roots).empty())
-      ends.add(need.awaited);
+  for (const WaitEdge& edge : graph.edges) {
+    if (seen.insert(edge.awaited.identity()).second && edge.awaited.size() > 1 &&
+        edge.awaited.without(graph.roots).empty())
+      ends.add(edge.awaited);
   }
 }
 
 // Ranks that hold each other, in calls that differ or in a cycle. A late rank that they also wait
 // for could not help them by coming, and so is no fault of its own.
 void add_knots(Ends& ends, const WaitGraph& graph) {
-  const auto add = [&](RankSet ranks, const WaitEdge& need) {
-    ranks.insert(common_ranks(need.awaited, graph.roots));
+  const auto add = [&](RankSet ranks, const WaitEdge& edge) {
+    ranks.insert(common_ranks(edge.awaited, graph.roots));
     ends.add(std::move(ranks));
   };
   std::set<const Group*> seen;
-  for (const WaitEdge& need : graph.needs) {
-    if (!need.mismatch) continue;
-    if (is_transfer(need.call->op.kind)) {
-      add(RankSet{need.member->rank, need.group->rank_at(need.call->op.peer)}.without({-1}), need);
-    } else if (seen.insert(need.group).second) {
-      RankSet callers{need.member->rank};
-      for (const GroupEndpoint& end : need.group->ends) {
-        if (end.collective(need.call->seq) != nullptr) callers.insert(end.rank());
+  for (const WaitEdge& edge : graph.edges) {
+    if (!edge.mismatch) continue;
+    if (is_transfer(edge.call->op.kind)) {
+      add(RankSet{edge.member->rank, edge.group->rank_at(edge.call->op.peer)}.without({-1}), edge);
+    } else if (seen.insert(edge.group).second) {
+      RankSet callers{edge.member->rank};
+      for (const GroupEndpoint& end : edge.group->ends) {
+        if (end.collective(edge.call->seq) != nullptr) callers.insert(end.rank());
       }
-      add(callers, need);
+      add(callers, edge);
     }
   }
-  std::vector<WaitEdge> rest = graph.needs;
+  std::vector<WaitEdge> rest = graph.edges;
   RankSet cycle = graph.cycle;
   for (std::size_t count = 0; !cycle.empty() && count <= max_parts; ++count) {
-    add(cycle, *graph.need_of(cycle.front()));
-    std::erase_if(rest, [&](const WaitEdge& need) { return cycle.contains(need.member->rank); });
+    add(cycle, *graph.edge_of(cycle.front()));
+    std::erase_if(rest, [&](const WaitEdge& edge) { return cycle.contains(edge.member->rank); });
     cycle = closed_cycle(rest);
   }
 }

@@ -11,7 +11,7 @@ namespace {
 
 class Prover {
  public:
-  Prover(const Job& job, const WaitModel& schedule) : job_{job}, schedule_{schedule} {}
+  Prover(const Job& job, const WaitModel& model) : job_{job}, model_{model} {}
 
   std::optional<Proof> prove(const Member& member, const Blocked* thread, bool whole_rank) && {
     if (thread != nullptr) claim_thread(member, *thread);
@@ -35,14 +35,14 @@ class Prover {
 
   [[nodiscard]] const Batch* stuck_before(const Batch& batch) const {
     const auto found = std::ranges::find_if(
-        batch.earlier, [&](const Batch* one) { return !schedule_.can_happen(one->finishes); });
+        batch.earlier, [&](const Batch* one) { return !model_.can_happen(one->finishes); });
     return found == batch.earlier.end() ? nullptr : *found;
   }
 
   // The batch never finishes. Claims the first call that holds it, and returns that call's order.
   std::uint64_t claim_first_obstacle(const Batch* batch) {
     while (const Batch* earlier = stuck_before(*batch)) batch = earlier;
-    const Pending* pending = schedule_.first_held(*batch, &WaitModel::can_happen);
+    const Pending* pending = model_.first_held(*batch, &WaitModel::can_happen);
     is_complete_ &= pending != nullptr;
     if (pending == nullptr) return 0;
     if (calls_.insert(pending).second) claimed_calls_.push_back(pending);
@@ -50,7 +50,7 @@ class Prover {
   }
 
   bool claim_rank(const Member& member) {
-    if (schedule_.can_move(member)) return false;
+    if (model_.can_move(member)) return false;
     if (ranks_.insert(member.rank).second) open_ranks_.insert(&member);
     return true;
   }
@@ -59,14 +59,14 @@ class Prover {
     if (!threads_.insert(&blocked).second) return;
     StuckThread& claim = proof_.threads.emplace_back(
         StuckThread{member.rank, blocked.thread->tid, ThreadState::in_call, blocked.wait.since});
-    const auto& pending = schedule_.pending_of(member);
+    const auto& pending = model_.pending_of(member);
     for (const std::uint64_t order : blocked.must_finish) {
       const auto found = pending.find(order);
-      if (found == pending.end() || schedule_.can_happen(found->second.batch->finishes)) continue;
+      if (found == pending.end() || model_.can_happen(found->second.batch->finishes)) continue;
       claim.call = claim_first_obstacle(found->second.batch);
       return;
     }
-    for (const Rank rank : schedule_.group_wait(member, blocked.wait).awaited) {
+    for (const Rank rank : model_.group_wait(member, blocked.wait).awaited) {
       const Member* other = job_.member(rank);
       if (other == nullptr || !claim_rank(*other)) continue;
       claim.creation_awaits = rank;
@@ -78,8 +78,8 @@ class Prover {
   void justify_rank(const Member& member) {
     if (member.is_gone() || member.process->ending) return;
     if (member.is_imported()) {
-      for (const auto& [order, pending] : schedule_.pending_of(member)) {
-        if (schedule_.can_happen(pending.batch->finishes)) continue;
+      for (const auto& [order, pending] : model_.pending_of(member)) {
+        if (model_.can_happen(pending.batch->finishes)) continue;
         claim_first_obstacle(pending.batch);
         return;
       }
@@ -151,7 +151,7 @@ class Prover {
   }
 
   const Job& job_;
-  const WaitModel& schedule_;
+  const WaitModel& model_;
   Proof proof_;
   bool is_complete_ = true;
   std::set<Rank> ranks_;
@@ -162,25 +162,25 @@ class Prover {
 };
 
 // The main thread, or the one that trains: whatever other threads do, the rank gets no further.
-bool carries_program(const WaitEdge& need) {
-  return need.blocked->thread->tid == need.member->process->pid ||
-         (need.call != nullptr && need.call->model != 0);
+bool carries_program(const WaitEdge& edge) {
+  return edge.blocked->thread->tid == edge.member->process->pid ||
+         (edge.call != nullptr && edge.call->model != 0);
 }
 
 }  // namespace
 
-std::optional<Proof> prove_deadlock(const Job& job, const WaitModel& schedule,
-                                    const std::vector<WaitEdge>& needs) {
+std::optional<Proof> prove_deadlock(const Job& job, const WaitModel& model,
+                                    const std::vector<WaitEdge>& edges) {
   constexpr int max_attempts = 16;
   int attempts = 0;
-  for (const WaitEdge& need : needs) {
-    const Member& member = *need.member;
+  for (const WaitEdge& edge : edges) {
+    const Member& member = *edge.member;
     if (member.is_gone()) continue;
-    const bool rank_is_stuck = !schedule.can_move(member);
-    const bool thread_is_stuck = need.blocked != nullptr && !schedule.can_end(*need.blocked);
-    const bool suffices = thread_is_stuck && carries_program(need);
+    const bool rank_is_stuck = !model.can_move(member);
+    const bool thread_is_stuck = edge.blocked != nullptr && !model.can_end(*edge.blocked);
+    const bool suffices = thread_is_stuck && carries_program(edge);
     if (!suffices && !(rank_is_stuck && (thread_is_stuck || member.is_imported()))) continue;
-    if (auto proof = Prover{job, schedule}.prove(member, need.blocked, !suffices)) return proof;
+    if (auto proof = Prover{job, model}.prove(member, edge.blocked, !suffices)) return proof;
     if (++attempts == max_attempts) break;
   }
   return std::nullopt;

@@ -7,7 +7,7 @@
 namespace ddpdiag {
 
 // Without its sentences. Nothing if every rank's program could still go on.
-std::optional<Proof> prove_deadlock(const Job& job, const WaitModel& schedule,
-                                    const std::vector<WaitEdge>& needs);
+std::optional<Proof> prove_deadlock(const Job& job, const WaitModel& model,
+                                    const std::vector<WaitEdge>& edges);
 
 }  // namespace ddpdiag

@@ -79,10 +79,10 @@ class RecoveryFinder {
 
   std::vector<Recovery> find() && {
     const Member* last = nullptr;
-    for (const WaitEdge& need : graph_.needs) {
-      const Member& member = *need.member;
+    for (const WaitEdge& edge : graph_.edges) {
+      const Member& member = *edge.member;
       if (member.is_gone() || member.is_imported() || member.process->ending) continue;
-      add_errors(need);
+      add_errors(edge);
       if (std::exchange(last, &member) != &member) add_threads(member);
     }
     if (proof_ != nullptr) add_doubts(*proof_);
@@ -105,39 +105,39 @@ class RecoveryFinder {
     return handlers_.try_emplace(member.snapshot, member.snapshot->sources).first->second;
   }
 
-  std::optional<Frame> survivor_of(const WaitEdge& need) {
-    const Member& member = *need.member;
-    const Thread* thread = need.blocked != nullptr ? need.blocked->thread : nullptr;
+  std::optional<Frame> survivor_of(const WaitEdge& edge) {
+    const Member& member = *edge.member;
+    const Thread* thread = edge.blocked != nullptr ? edge.blocked->thread : nullptr;
     if (thread == nullptr || is_autograd(*thread)) thread = leading_thread(member);
     const bool is_read = thread != nullptr && !thread->python.empty();
-    return handlers_of(member).survivor_of(is_read ? thread->python : need.site());
+    return handlers_of(member).survivor_of(is_read ? thread->python : edge.site());
   }
 
   // A timeout, or a peer's error.
-  void add_errors(const WaitEdge& need) {
-    const Member& member = *need.member;
-    const bool is_nccl = need.group != nullptr && need.group->backend == "nccl";
-    const Wait* wait = need.blocked != nullptr ? &need.blocked->wait : nullptr;
+  void add_errors(const WaitEdge& edge) {
+    const Member& member = *edge.member;
+    const bool is_nccl = edge.group != nullptr && edge.group->backend == "nccl";
+    const Wait* wait = edge.blocked != nullptr ? &edge.blocked->wait : nullptr;
     const bool is_timed_wait = wait != nullptr && wait->timed;
     const bool is_raised = !is_nccl || is_timed_wait || lets_nccl_errors_through(*member.process);
-    const std::optional<Frame> survivor = is_raised ? survivor_of(need) : std::nullopt;
+    const std::optional<Frame> survivor = is_raised ? survivor_of(edge) : std::nullopt;
     const std::string catches =
         survivor ? fmt::format(", and catches errors at {}", short_place(*survivor)) : "";
-    if (is_timed_wait || (need.call != nullptr && need.call->timed)) {
-      const Seconds timeout = is_timed_wait ? wait->timeout : need.end->communicator->timeout;
+    if (is_timed_wait || (edge.call != nullptr && edge.call->timed)) {
+      const Seconds timeout = is_timed_wait ? wait->timeout : edge.end->communicator->timeout;
       add(fmt::format("rank {} has set a timeout{}{}", member.rank,
                       timeout > 0 ? " of " + duration_text(timeout) : "", catches),
           time_left_of(member, timeout, is_timed_wait ? wait->since : 0), survivor.has_value());
-    } else if (survivor && need.group != nullptr) {
+    } else if (survivor && edge.group != nullptr) {
       // The group's timeout may be longer than the default, so the time is not known after that.
-      auto left = time_left_of(member, default_timeout(need.group->backend));
+      auto left = time_left_of(member, default_timeout(edge.group->backend));
       if (left <= 0) left.reset();
       add(fmt::format("rank {} catches errors at {}, as from a timeout or a peer's end",
                       member.rank, short_place(*survivor)),
           left, left.has_value());
     }
-    if (need.call != nullptr && need.blocked != nullptr && !is_aborting(*need.blocked->thread) &&
-        need.end->communicator->state == CommunicatorState::closed)
+    if (edge.call != nullptr && edge.blocked != nullptr && !is_aborting(*edge.blocked->thread) &&
+        edge.end->communicator->state == CommunicatorState::closed)
       add_doubt(member,
                 fmt::format("rank {} has just closed the group that it waits in", member.rank));
   }

@@ -46,7 +46,7 @@ bool has_stuck_stream(const Job& job) {
 
 Verdict verdict_of_imported(const Job& job, const WaitGraph& graph) {
   if (std::ranges::any_of(job.members, &Member::ended_badly)) return Verdict::failed;
-  if (!graph.needs.empty()) return graph.proof ? Verdict::deadlock : Verdict::stalled;
+  if (!graph.edges.empty()) return graph.proof ? Verdict::deadlock : Verdict::stalled;
   const bool saw_all =
       job.unseen_ranks().empty() && std::ranges::all_of(job.members, [](const Member& member) {
         return member.has_history() && member.trace().source != TraceSource::log;
@@ -57,7 +57,7 @@ Verdict verdict_of_imported(const Job& job, const WaitGraph& graph) {
 // Nobody saw how it ended, or its launcher ended it after it had left the job, as Ray does.
 bool may_have_finished(const Member& member, const WaitGraph& graph) {
   const Process& process = *member.process;
-  if (!graph.needs.empty() || last_exception(process.printed)) return false;
+  if (!graph.edges.empty() || last_exception(process.printed)) return false;
   if (may_be_dismissed_by_ray(process)) return true;
   const Ending ending = process.ending.value_or(Ending{});
   const bool has_closed =
@@ -108,18 +108,18 @@ std::optional<Seconds> age_of(const Proof& proof, const Job& job) {
 }
 
 // A rank whose own work goes on beside a blocked thread will most likely come to the missing call.
-bool is_likely_deadlock(const WaitGraph& graph, const WaitEdge& need) {
+bool is_likely_deadlock(const WaitGraph& graph, const WaitEdge& edge) {
   const auto has_closed = [&](Rank rank) {
-    const GroupEndpoint* end = need.group->end_of(rank);
+    const GroupEndpoint* end = edge.group->end_of(rank);
     return end != nullptr && end->communicator->state == CommunicatorState::closed;
   };
-  if (need.mismatch) return true;
-  if (need.call != nullptr && !is_transfer(need.call->op.kind) && !need.awaited.empty() &&
-      has_closed(need.awaited.front()))
+  if (edge.mismatch) return true;
+  if (edge.call != nullptr && !is_transfer(edge.call->op.kind) && !edge.awaited.empty() &&
+      has_closed(edge.awaited.front()))
     return true;
-  if (graph.cycle.empty() || need.member->rank != graph.cycle.front()) return false;
+  if (graph.cycle.empty() || edge.member->rank != graph.cycle.front()) return false;
   return std::ranges::all_of(graph.cycle, [&](Rank rank) {
-    const WaitEdge& own = *graph.need_of(rank);
+    const WaitEdge& own = *graph.edge_of(rank);
     // A transfer with several possible peers needs only one of them.
     if (own.call != nullptr && is_transfer(own.call->op.kind) && own.awaited.size() > 1)
       return false;
@@ -133,15 +133,15 @@ bool is_likely_deadlock(const WaitGraph& graph, const WaitEdge& need) {
 // Ranks that wait for each other would be in a proven deadlock, were it not for a timeout.
 bool only_timeout_is_left(const WaitGraph& graph) {
   bool has_timeout = false;
-  for (const WaitEdge& need : graph.needs) {
-    const Member& member = *need.member;
-    if (!need.mismatch && !graph.cycle.contains(member.rank)) continue;
-    if (need.blocked == nullptr || !unseen_threads(member).empty()) return false;
-    const bool is_timed = need.call != nullptr && may_time_out(*need.end, *need.call);
-    if (!need.mismatch && need.call != nullptr &&
-        may_finish_alone(*need.end->communicator, *need.call))
+  for (const WaitEdge& edge : graph.edges) {
+    const Member& member = *edge.member;
+    if (!edge.mismatch && !graph.cycle.contains(member.rank)) continue;
+    if (edge.blocked == nullptr || !unseen_threads(member).empty()) return false;
+    const bool is_timed = edge.call != nullptr && may_time_out(*edge.end, *edge.call);
+    if (!edge.mismatch && edge.call != nullptr &&
+        may_finish_alone(*edge.end->communicator, *edge.call))
       return false;
-    has_timeout |= is_timed || need.blocked->doubt == Doubt::timeout;
+    has_timeout |= is_timed || edge.blocked->doubt == Doubt::timeout;
     for (const ThreadStatus& status : thread_states(member)) {
       const bool times_out = status.blocked != nullptr && status.blocked->doubt == Doubt::timeout;
       if (status.state == ThreadState::free && !times_out) return false;
@@ -151,17 +151,17 @@ bool only_timeout_is_left(const WaitGraph& graph) {
 }
 
 Condition condition_of_waits(const Job& job, const WaitGraph& graph,
-                             std::span<const WaitEdge* const> needs) {
+                             std::span<const WaitEdge* const> edges) {
   const Seconds stall_after = job.members.front().snapshot->stall_after;
-  const std::unordered_map<Rank, Seconds> times = wait_times(job, needs);
+  const std::unordered_map<Rank, Seconds> times = wait_times(job, edges);
   const Seconds likely_after =
       std::min(only_timeout_is_left(graph) ? proof_after : likely_deadlock_after, stall_after);
   Condition condition;
-  for (const WaitEdge* need : needs) {
-    const auto time = times.find(need->member->rank);
+  for (const WaitEdge* edge : edges) {
+    const auto time = times.find(edge->member->rank);
     if (time == times.end()) continue;
     condition.idle = std::max(time->second, condition.idle.value_or(0));
-    condition.likely_deadlock |= time->second >= likely_after && is_likely_deadlock(graph, *need);
+    condition.likely_deadlock |= time->second >= likely_after && is_likely_deadlock(graph, *edge);
   }
   const bool is_stalled = condition.likely_deadlock || condition.idle >= stall_after;
   condition.verdict = is_stalled       ? Verdict::stalled
@@ -183,12 +183,11 @@ Condition condition_without_waits(const Job& job) {
   std::optional<Seconds> idle;
   std::optional<Seconds> known_idle;
   for (const Member& member : job.members) {
-    const auto standstill = member.is_gone() ? std::nullopt : standstill_of(member);
-    if (!standstill) continue;
-    Seconds known =
-        std::min(standstill->length, 2 * standstill->watched.value_or(standstill->length));
-    if (is_shutting_down(member) && standstill->length < longest_exit) known = 0;
-    idle = std::min(standstill->length, idle.value_or(standstill->length));
+    const auto idle_span = member.is_gone() ? std::nullopt : idle_span_of(member);
+    if (!idle_span) continue;
+    Seconds known = std::min(idle_span->length, 2 * idle_span->watched.value_or(idle_span->length));
+    if (is_shutting_down(member) && idle_span->length < longest_exit) known = 0;
+    idle = std::min(idle_span->length, idle.value_or(idle_span->length));
     known_idle = std::min(known, known_idle.value_or(known));
   }
   if (!idle) return {Verdict::unknown};
@@ -224,20 +223,20 @@ std::optional<Condition> condition_of_forks(const Job& job, const WaitGraph& gra
 Condition condition_of_living(const Job& job, const WaitGraph& graph) {
   if (const auto age = graph.proof ? age_of(*graph.proof, job) : std::nullopt)
     return {Verdict::deadlock, age};
-  std::vector<const WaitEdge*> needs;
-  for (const WaitEdge& need : graph.needs) {
-    if (!need.member->is_gone()) needs.push_back(&need);
+  std::vector<const WaitEdge*> edges;
+  for (const WaitEdge& edge : graph.edges) {
+    if (!edge.member->is_gone()) edges.push_back(&edge);
   }
-  if (auto condition = condition_of_forks(job, graph, !needs.empty())) return *condition;
-  if (needs.empty()) return condition_without_waits(job);
+  if (auto condition = condition_of_forks(job, graph, !edges.empty())) return *condition;
+  if (edges.empty()) return condition_without_waits(job);
 
-  const auto is_for_request = [&](const WaitEdge* need) {
-    return waits_for_request(job, graph, *need);
+  const auto is_for_request = [&](const WaitEdge* edge) {
+    return waits_for_request(job, graph, *edge);
   };
-  const bool may_be_idle = std::ranges::all_of(needs, is_for_request);
-  if (allows_idle(job)) std::erase_if(needs, is_for_request);
-  if (needs.empty()) return {Verdict::healthy};
-  Condition condition = condition_of_waits(job, graph, needs);
+  const bool may_be_idle = std::ranges::all_of(edges, is_for_request);
+  if (allows_idle(job)) std::erase_if(edges, is_for_request);
+  if (edges.empty()) return {Verdict::healthy};
+  Condition condition = condition_of_waits(job, graph, edges);
   condition.may_be_idle = may_be_idle;
   return condition;
 }

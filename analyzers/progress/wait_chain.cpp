@@ -6,7 +6,7 @@
 
 #include "analyzers/libraries/cpython.h"
 #include "analyzers/libraries/cuda.h"
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/libraries/worker_loops.h"
 #include "analyzers/progress/activity.h"
 
@@ -46,7 +46,7 @@ Link link_to(const Process& process, std::string_view noun) {
 // An idle worker waits for its next task, in the library's code alone.
 bool is_at_work(const Link& worker) {
   const Stack own = worker.own_stack();
-  const bool fetching = is_at(own, Spot::loader_fetches);
+  const bool fetching = is_at(own, LibraryCode::loader_fetches);
   return fetching || std::ranges::any_of(own, is_user_frame) ||
          worker.process->state == RunState::stopped;
 }
@@ -62,14 +62,14 @@ std::optional<Link> working_child(const Member& member, const Link& parent, std:
 
 bool waits_for_workers(const Stack& own) {
   const Stack innermost = below_users_line(own);
-  return is_at(innermost, Spot::loader_waits) || is_at(innermost, Spot::multiprocessing) ||
-         is_at(innermost, Spot::futures);
+  return is_at(innermost, LibraryCode::loader_waits) ||
+         is_at(innermost, LibraryCode::multiprocessing) || is_at(innermost, LibraryCode::futures);
 }
 
 std::optional<Link> next_link(const Member& member, const Link& link) {
   if (link.thread == nullptr) return std::nullopt;
   const Stack own = link.own_stack();
-  if (is_at(below_users_line(own), Spot::loader_waits)) {
+  if (is_at(below_users_line(own), LibraryCode::loader_waits)) {
     return working_child(member, link, "DataLoader worker");
   }
   if (!is_asleep(*link.thread) || worker_loop_of(*link.thread) == WorkerLoop::ray)
@@ -162,7 +162,7 @@ std::string describe_wait_chain(const Snapshot& snapshot, const Link& link) {
   if (const auto frame = std::find_if(thread.native.rbegin(), thread.native.rend(), synchronises);
       frame != thread.native.rend())
     return fmt::format("waiting for its GPU in {}", frame->function);
-  if (is_at(thread.python, Spot::destroys_group)) return "destroying a process group";
+  if (is_at(thread.python, LibraryCode::destroys_group)) return "destroying a process group";
   if (!is_asleep(thread)) return "computing";
   if (worker_loop_of(thread) == WorkerLoop::ray) return "idle in Ray's worker loop";
   if (const auto zmq = zmq_operation(thread)) return fmt::format("waiting in a zmq {}", *zmq);

@@ -14,28 +14,28 @@ namespace {
 
 using Pending = WaitModel::Pending;
 
-class NeedFinder {
+class EdgeFinder {
  public:
-  explicit NeedFinder(const WaitModel& schedule) : schedule_{schedule} {}
+  explicit EdgeFinder(const WaitModel& model) : model_{model} {}
 
-  void add_needs_of(const Member& member, std::vector<WaitEdge>& needs) const {
-    const std::size_t before = needs.size();
+  void add_edges_of(const Member& member, std::vector<WaitEdge>& edges) const {
+    const std::size_t before = edges.size();
     for (const Blocked& blocked : member.blocked) {
-      const std::optional<WaitEdge> need = need_of_thread(member, blocked);
-      if (!need) continue;
-      const bool listens = need->kind == WaitKind::store_key ||
-                           (need->call != nullptr && need->call->op.kind == OpKind::recv);
+      const std::optional<WaitEdge> edge = edge_of_thread(member, blocked);
+      if (!edge) continue;
+      const bool listens = edge->kind == WaitKind::store_key ||
+                           (edge->call != nullptr && edge->call->op.kind == OpKind::recv);
       if (!holds_up_rank(member, blocked, listens)) continue;
-      needs.push_back(*need);
-      if (blocked.wait.entering) add_other_peers(needs);
+      edges.push_back(*edge);
+      if (blocked.wait.entering) add_other_peers(edges);
     }
     // A rank that ended well had no need of what it left unfinished.
     const bool threads_unknown = member.is_imported() || (member.is_gone() && member.ended_badly());
-    if (needs.size() > before || !threads_unknown) return;
-    if (auto need = first_held_call(member)) {
-      needs.push_back(*need);
+    if (edges.size() > before || !threads_unknown) return;
+    if (auto edge = first_held_call(member)) {
+      edges.push_back(*edge);
     } else if (const Pending* stuck = first_unfinished(member)) {
-      needs.push_back(need_of_call(member, *stuck));
+      edges.push_back(edge_of_call(member, *stuck));
     }
   }
 
@@ -46,37 +46,36 @@ class NeedFinder {
         return std::ranges::count(blocked.wait.calls, order) > 0;
       });
     };
-    for (const auto& [order, pending] : schedule_.pending_of(member)) {
+    for (const auto& [order, pending] : model_.pending_of(member)) {
       if (is_held(*pending.batch) && !is_awaited(order))
-        return need_of_call(member, first_obstacle(pending));
+        return edge_of_call(member, first_obstacle(pending));
     }
     return std::nullopt;
   }
 
  private:
   [[nodiscard]] bool is_held(const WaitModel::Batch& batch) const {
-    return !schedule_.is_under_way(batch.finishes);
+    return !model_.is_under_way(batch.finishes);
   }
 
   // A host that launches a batch waits for every peer that it has yet to connect to.
-  void add_other_peers(std::vector<WaitEdge>& needs) const {
+  void add_other_peers(std::vector<WaitEdge>& edges) const {
     constexpr std::size_t max_peers = 16;
-    const WaitEdge first = needs.back();
+    const WaitEdge first = edges.back();
     RankSet awaited = first.awaited;
     for (const std::uint64_t order : first.blocked->wait.calls) {
-      const auto found = schedule_.pending_of(*first.member).find(order);
-      if (found == schedule_.pending_of(*first.member).end() || awaited.size() >= max_peers)
-        continue;
+      const auto found = model_.pending_of(*first.member).find(order);
+      if (found == model_.pending_of(*first.member).end() || awaited.size() >= max_peers) continue;
       const RankSet& absent = found->second.meeting->absent;
       if (absent.without(awaited).empty()) continue;
       awaited.insert(absent);
-      needs.emplace_back(need_of_call(*first.member, found->second)).blocked = first.blocked;
+      edges.emplace_back(edge_of_call(*first.member, found->second)).blocked = first.blocked;
     }
   }
 
   // On a GPU a call may only have gone unobserved. That it failed, or is in a dump, says more.
   [[nodiscard]] const Pending* first_unfinished(const Member& member) const {
-    for (const auto& [order, pending] : schedule_.pending_of(member)) {
+    for (const auto& [order, pending] : model_.pending_of(member)) {
       if (member.is_imported() || pending.call->state == CallState::failed) return &pending;
     }
     return nullptr;
@@ -92,23 +91,23 @@ class NeedFinder {
       if (earlier == batch->earlier.end()) break;
       batch = *earlier;
     }
-    const Pending* call = schedule_.first_held(*batch, &WaitModel::is_under_way);
+    const Pending* call = model_.first_held(*batch, &WaitModel::is_under_way);
     return call != nullptr ? *call : *batch->calls.front();
   }
 
-  [[nodiscard]] WaitEdge need_of_call(const Member& member, const Pending& pending) const {
-    WaitEdge need{&member, WaitKind::calls, pending.group, pending.end, pending.call};
-    need.mismatch = pending.meeting->mismatch;
+  [[nodiscard]] WaitEdge edge_of_call(const Member& member, const Pending& pending) const {
+    WaitEdge edge{&member, WaitKind::calls, pending.group, pending.end, pending.call};
+    edge.mismatch = pending.meeting->mismatch;
     // Members whose own stream has not got there yet are awaited too.
     const WaitModel::Meeting& meeting = *pending.meeting;
-    need.awaited =
+    edge.awaited =
         (meeting.absent.empty() ? meeting.delayed : meeting.absent).without({member.rank});
-    return need;
+    return edge;
   }
 
-  [[nodiscard]] std::optional<WaitEdge> need_of_thread(const Member& member,
+  [[nodiscard]] std::optional<WaitEdge> edge_of_thread(const Member& member,
                                                        const Blocked& blocked) const {
-    const auto& all = schedule_.pending_of(member);
+    const auto& all = model_.pending_of(member);
     const Pending* awaited = nullptr;
     for (const std::uint64_t order : blocked.wait.calls) {
       const auto found = all.find(order);
@@ -119,59 +118,59 @@ class NeedFinder {
       };
       if (awaited == nullptr || priority(pending) < priority(*awaited)) awaited = &pending;
     }
-    WaitEdge need{&member, blocked.wait.kind};
+    WaitEdge edge{&member, blocked.wait.kind};
     if (awaited != nullptr) {
-      need = need_of_call(member, first_obstacle(*awaited));
-    } else if (need.kind == WaitKind::calls || need.kind == WaitKind::device) {
+      edge = edge_of_call(member, first_obstacle(*awaited));
+    } else if (edge.kind == WaitKind::calls || edge.kind == WaitKind::device) {
       return std::nullopt;
-    } else if (need.kind == WaitKind::create || need.kind == WaitKind::close) {
-      WaitModel::GroupWait wait = schedule_.group_wait(member, blocked.wait);
-      need.group = wait.group;
-      need.end = wait.end;
-      need.awaited = std::move(wait.awaited);
+    } else if (edge.kind == WaitKind::create || edge.kind == WaitKind::close) {
+      WaitModel::GroupWait wait = model_.group_wait(member, blocked.wait);
+      edge.group = wait.group;
+      edge.end = wait.end;
+      edge.awaited = std::move(wait.awaited);
     }
-    need.blocked = &blocked;
-    return need;
+    edge.blocked = &blocked;
+    return edge;
   }
 
-  const WaitModel& schedule_;
+  const WaitModel& model_;
 };
 
-RankSet ranks_with_needs(const std::vector<WaitEdge>& needs) {
+RankSet ranks_with_edges(const std::vector<WaitEdge>& edges) {
   std::vector<Rank> ranks;
-  ranks.reserve(needs.size());
-  for (const WaitEdge& need : needs) ranks.push_back(need.member->rank);
+  ranks.reserve(edges.size());
+  for (const WaitEdge& edge : edges) ranks.push_back(edge.member->rank);
   return RankSet{std::move(ranks)};
 }
 
-RankSet all_awaited(const std::vector<WaitEdge>& needs) {
+RankSet all_awaited(const std::vector<WaitEdge>& edges) {
   std::vector<Rank> ranks;
   std::unordered_set<const void*> added;
-  for (const WaitEdge& need : needs) {
-    if (added.insert(need.awaited.identity()).second)
-      ranks.insert(ranks.end(), need.awaited.begin(), need.awaited.end());
+  for (const WaitEdge& edge : edges) {
+    if (added.insert(edge.awaited.identity()).second)
+      ranks.insert(ranks.end(), edge.awaited.begin(), edge.awaited.end());
   }
   return RankSet{std::move(ranks)};
 }
 
 // The store does not say who should set a key or connect: any rank that is not itself waiting.
 // Nor does a group without a list, which awaits such ranks if it has room for all of them.
-void fill_store_needs(const Job& job, std::vector<WaitEdge>& needs) {
-  const auto on_store = [](const WaitEdge& need) {
-    return need.kind == WaitKind::store_key || need.kind == WaitKind::store_connect;
+void fill_store_edges(const Job& job, std::vector<WaitEdge>& edges) {
+  const auto on_store = [](const WaitEdge& edge) {
+    return edge.kind == WaitKind::store_key || edge.kind == WaitKind::store_connect;
   };
-  const auto places_left = [](const WaitEdge& need) -> std::size_t {
-    const bool gathers = need.kind == WaitKind::create && need.group != nullptr &&
-                         need.awaited.empty() && need.end->communicator->members.empty();
-    return gathers ? std::max<std::ptrdiff_t>(need.group->size - std::ssize(need.group->members), 0)
+  const auto places_left = [](const WaitEdge& edge) -> std::size_t {
+    const bool gathers = edge.kind == WaitKind::create && edge.group != nullptr &&
+                         edge.awaited.empty() && edge.end->communicator->members.empty();
+    return gathers ? std::max<std::ptrdiff_t>(edge.group->size - std::ssize(edge.group->members), 0)
                    : 0;
   };
-  if (std::ranges::none_of(needs, on_store) && std::ranges::none_of(needs, places_left)) return;
-  RankSet others = job.ranks().without(ranks_with_needs(needs));
+  if (std::ranges::none_of(edges, on_store) && std::ranges::none_of(edges, places_left)) return;
+  RankSet others = job.ranks().without(ranks_with_edges(edges));
   others.insert(job.unseen_ranks());
-  for (WaitEdge& need : needs) {
-    if (on_store(need) || (places_left(need) > 0 && others.size() <= places_left(need)))
-      need.awaited = others;
+  for (WaitEdge& edge : edges) {
+    if (on_store(edge) || (places_left(edge) > 0 && others.size() <= places_left(edge)))
+      edge.awaited = others;
   }
 }
 
@@ -186,59 +185,59 @@ bool rests_on_lost_calls(const Proof& proof, const Job& job) {
   });
 }
 
-std::optional<Proof> sound_proof(const Job& job, const WaitModel& schedule,
-                                 const std::vector<WaitEdge>& needs) {
-  auto proof = job.is_assumed ? std::nullopt : prove_deadlock(job, schedule, needs);
+std::optional<Proof> sound_proof(const Job& job, const WaitModel& model,
+                                 const std::vector<WaitEdge>& edges) {
+  auto proof = job.is_assumed ? std::nullopt : prove_deadlock(job, model, edges);
   if (proof && rests_on_lost_calls(*proof, job)) proof.reset();
   return proof;
 }
 
-void sort_by_rank(std::vector<WaitEdge>& needs) {
-  std::ranges::stable_sort(needs, {}, [](const WaitEdge& need) { return need.member->rank; });
+void sort_by_rank(std::vector<WaitEdge>& edges) {
+  std::ranges::stable_sort(edges, {}, [](const WaitEdge& edge) { return edge.member->rank; });
 }
 
 // A thread that waits for a GPU spins, and does so where no hook is when a library launches for it.
-bool may_spin_behind(const WaitEdge& need) {
-  const Thread* thread = leading_thread(*need.member);
-  return need.call->launch.ticket != 0 && thread != nullptr && !is_asleep(*thread);
+bool may_spin_behind(const WaitEdge& edge) {
+  const Thread* thread = leading_thread(*edge.member);
+  return edge.call->launch.ticket != 0 && thread != nullptr && !is_asleep(*thread);
 }
 
 // A collective that a member has not joined is a wait, whatever its caller does meanwhile. A
 // receive may have been posted only to listen, so it counts only while nothing else explains its
 // rank.
-void add_unseen_waits(const Job& job, const NeedFinder& finder, std::vector<WaitEdge>& needs) {
-  const RankSet waiting = ranks_with_needs(needs);
-  const RankSet awaited = all_awaited(needs);
+void add_unseen_waits(const Job& job, const EdgeFinder& finder, std::vector<WaitEdge>& edges) {
+  const RankSet waiting = ranks_with_edges(edges);
+  const RankSet awaited = all_awaited(edges);
   for (const Member& member : job.members) {
     if (waiting.contains(member.rank) || member.is_imported() || member.is_stopped()) continue;
-    const std::optional<WaitEdge> need = finder.first_held_call(member);
-    if (!need || has_left(member)) continue;
-    if (need->mismatch || !is_transfer(need->call->op.kind) || may_spin_behind(*need) ||
+    const std::optional<WaitEdge> edge = finder.first_held_call(member);
+    if (!edge || has_left(member)) continue;
+    if (edge->mismatch || !is_transfer(edge->call->op.kind) || may_spin_behind(*edge) ||
         (!awaited.contains(member.rank) && !is_getting_on(member)))
-      needs.push_back(*need);
+      edges.push_back(*edge);
   }
-  sort_by_rank(needs);
+  sort_by_rank(edges);
 }
 
 // Such a wait is too weak to close a cycle in which its rank may as well be what the others wait
 // for.
-RankSet cycle_without_weak_waits(std::vector<WaitEdge>& needs) {
+RankSet cycle_without_weak_waits(std::vector<WaitEdge>& edges) {
   constexpr int max_rounds = 8;
   for (int round = 0; round < max_rounds; ++round) {
-    RankSet cycle = closed_cycle(needs);
-    const auto is_in_cycle = [&](const WaitEdge& need) {
-      return cycle.contains(need.member->rank);
+    RankSet cycle = closed_cycle(edges);
+    const auto is_in_cycle = [&](const WaitEdge& edge) {
+      return cycle.contains(edge.member->rank);
     };
     const bool some_are_seen = std::ranges::any_of(
-        needs, [&](const WaitEdge& need) { return need.blocked != nullptr && is_in_cycle(need); });
-    const auto is_weak = [&](const WaitEdge& need) {
-      const Member& member = *need.member;
-      if (need.blocked != nullptr || member.is_imported() || member.is_gone() || !is_in_cycle(need))
+        edges, [&](const WaitEdge& edge) { return edge.blocked != nullptr && is_in_cycle(edge); });
+    const auto is_weak = [&](const WaitEdge& edge) {
+      const Member& member = *edge.member;
+      if (edge.blocked != nullptr || member.is_imported() || member.is_gone() || !is_in_cycle(edge))
         return false;
-      return !need.mismatch && !may_spin_behind(need) &&
-             (some_are_seen || is_transfer(need.call->op.kind));
+      return !edge.mismatch && !may_spin_behind(edge) &&
+             (some_are_seen || is_transfer(edge.call->op.kind));
     };
-    if (std::erase_if(needs, is_weak) == 0) return cycle;
+    if (std::erase_if(edges, is_weak) == 0) return cycle;
   }
   return {};
 }
@@ -254,31 +253,31 @@ const Stack& WaitEdge::site() const {
   return member->nccl_evidence == NcclEvidence::memory ? trace.site(blocked->wait.site) : recorded;
 }
 
-const WaitEdge* WaitGraph::need_of(Rank rank) const {
+const WaitEdge* WaitGraph::edge_of(Rank rank) const {
   const auto found = std::ranges::lower_bound(
-      needs, rank, {}, [](const WaitEdge& need) { return need.member->rank; });
-  return found != needs.end() && found->member->rank == rank ? &*found : nullptr;
+      edges, rank, {}, [](const WaitEdge& edge) { return edge.member->rank; });
+  return found != edges.end() && found->member->rank == rank ? &*found : nullptr;
 }
 
 WaitGraph build_wait_graph(const Job& job) {
-  const WaitModel schedule{job};
-  const NeedFinder finder{schedule};
+  const WaitModel model{job};
+  const EdgeFinder finder{model};
   WaitGraph graph;
-  for (const Member& member : job.members) finder.add_needs_of(member, graph.needs);
-  graph.proof = sound_proof(job, schedule, graph.needs);
-  fill_store_needs(job, graph.needs);
-  add_unseen_waits(job, finder, graph.needs);
-  graph.cycle = cycle_without_weak_waits(graph.needs);
-  graph.waiting = ranks_with_needs(graph.needs);
+  for (const Member& member : job.members) finder.add_edges_of(member, graph.edges);
+  graph.proof = sound_proof(job, model, graph.edges);
+  fill_store_edges(job, graph.edges);
+  add_unseen_waits(job, finder, graph.edges);
+  graph.cycle = cycle_without_weak_waits(graph.edges);
+  graph.waiting = ranks_with_edges(graph.edges);
 
   // A rank that is stopped, closing down, or waiting for a key that nobody will set ends a chain.
   std::vector<Rank> passing_on;
-  for (const WaitEdge& need : graph.needs) {
-    const bool ends_chain = need.member->is_stopped() || need.kind == WaitKind::close ||
-                            (need.kind == WaitKind::store_key && need.awaited.empty());
-    if (!ends_chain) passing_on.push_back(need.member->rank);
+  for (const WaitEdge& edge : graph.edges) {
+    const bool ends_chain = edge.member->is_stopped() || edge.kind == WaitKind::close ||
+                            (edge.kind == WaitKind::store_key && edge.awaited.empty());
+    if (!ends_chain) passing_on.push_back(edge.member->rank);
   }
-  graph.roots = all_awaited(graph.needs).without(RankSet{std::move(passing_on)});
+  graph.roots = all_awaited(graph.edges).without(RankSet{std::move(passing_on)});
   return graph;
 }
 
@@ -287,14 +286,14 @@ WaitGraph cut_down(const Job& job, const WaitGraph& graph, const RankSet& part,
   WaitGraph cut{.roots = end.without(end.without(graph.roots)), .part = part};
   // A rank that only waits for the end may also wait for another part, and owe its proof to that.
   std::vector<WaitEdge> own;
-  for (const WaitEdge& need : graph.needs) {
-    if (!part.contains(need.member->rank)) continue;
-    cut.needs.push_back(need);
-    if (graph.proof && end.contains(need.member->rank)) own.push_back(need);
+  for (const WaitEdge& edge : graph.edges) {
+    if (!part.contains(edge.member->rank)) continue;
+    cut.edges.push_back(edge);
+    if (graph.proof && end.contains(edge.member->rank)) own.push_back(edge);
   }
   if (graph.proof) cut.proof = sound_proof(job, WaitModel{job}, own);
-  cut.cycle = cycle_without_weak_waits(cut.needs);
-  cut.waiting = ranks_with_needs(cut.needs);
+  cut.cycle = cycle_without_weak_waits(cut.edges);
+  cut.waiting = ranks_with_edges(cut.edges);
   return cut;
 }
 

@@ -22,7 +22,7 @@ struct WaitEdge {
 };
 
 struct WaitGraph {
-  std::vector<WaitEdge> needs;  // In order of rank.
+  std::vector<WaitEdge> edges;  // In order of rank.
   RankSet waiting;
   RankSet roots;               // Awaited, and waiting for nobody. They may be gone, or unseen.
   RankSet cycle;               // Ranks that wait for each other, and for nobody else.
@@ -30,8 +30,8 @@ struct WaitGraph {
   RankSet part;                // The ranks that it was cut down to. Empty for the whole job.
 
   [[nodiscard]] bool holds(Rank rank) const { return part.empty() || part.contains(rank); }
-  // The rank's first need, or null.
-  [[nodiscard]] const WaitEdge* need_of(Rank rank) const;
+  // The rank's first edge, or null.
+  [[nodiscard]] const WaitEdge* edge_of(Rank rank) const;
 };
 
 WaitGraph build_wait_graph(const Job& job);

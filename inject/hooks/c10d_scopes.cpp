@@ -144,7 +144,7 @@ void note_store_of_world(Recorder& recorder, const NewGroup& world) {
                            .call = number,
                            .since = thread.last_call_at},
                 // Gloo's other calls only hand their work to a thread.
-                timed || is_nccl(group) ? Clocking::fine : Clocking::none);
+                timed || is_nccl(group) ? WaitAccounting::fine : WaitAccounting::none);
 }
 
 [[gnu::hot]] void CallScope::succeed(const void* work) noexcept {

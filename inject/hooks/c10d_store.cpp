@@ -102,7 +102,7 @@ void construct_store(const void* self, std::string_view host, TcpStoreOptions op
   } connecting{thread.connecting_store = true};
   const WaitScope scope{is_clone ? nullptr : started,
                         {.kind = ring::WaitKind::store_connect, .site = site},
-                        Clocking::fine,
+                        WaitAccounting::fine,
                         StoreAddress{venue}.view()};
   construct();
   if (shown == nullptr) return;
@@ -124,7 +124,7 @@ WaitScope wait_for_key(std::string_view key) {
   }
   return {running,
           {.kind = ring::WaitKind::store_key, .site = current_site(*running)},
-          Clocking::fine,
+          WaitAccounting::fine,
           key};
 }
 

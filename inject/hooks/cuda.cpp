@@ -80,7 +80,8 @@ cudaError_t waiting(Recorder& recorder, const Entry& entry, const ring::Wait& wa
   // Inside c10d the thread already waits for its call, which comes after all of these.
   const bool shown = this_thread().c10d.group == nullptr;
   const WaitScope scope{shown ? &recorder : nullptr, wait,
-                        effect == Effect::none ? Clocking::rough : Clocking::fine, entry.function};
+                        effect == Effect::none ? WaitAccounting::rough : WaitAccounting::fine,
+                        entry.function};
   return real();
 }
 

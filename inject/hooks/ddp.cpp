@@ -53,7 +53,7 @@ class BackwardScope {
     add(recorder_->models.running_backwards, 1);
     store(recorder_->sites.backward, site_);
     wait_.emplace(recorder_, ring::Wait{.kind = ring::WaitKind::backward, .site = site_},
-                  Clocking::none);
+                  WaitAccounting::none);
     note_backward_begins(*recorder_);
   }
   BackwardScope(const BackwardScope&) = delete;

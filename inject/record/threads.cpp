@@ -80,7 +80,7 @@ ring::Thread* thread_slot(Recorder& recorder) noexcept {
 
 void forget_thread_state() noexcept { this_thread() = ThreadState{}; }
 
-WaitScope::WaitScope(Recorder* recorder, const ring::Wait& wait, Clocking clocking,
+WaitScope::WaitScope(Recorder* recorder, const ring::Wait& wait, WaitAccounting accounting,
                      std::string_view detail) noexcept
     : recorder_{recorder} {
   if (recorder == nullptr || wait.kind == ring::WaitKind::none) return;
@@ -88,22 +88,23 @@ WaitScope::WaitScope(Recorder* recorder, const ring::Wait& wait, Clocking clocki
   if (slot_ == nullptr) return;
   if (slot_->wait.kind != ring::WaitKind::none) outer_.emplace(slot_->wait);
   bool& is_waiting = recorder->file->pace.is_waiting;
-  if (clocking != Clocking::none && sets_pace(*recorder) && !load(is_waiting)) {
-    clocking_ = clocking;
+  if (accounting != WaitAccounting::none && sets_pace(*recorder) && !load(is_waiting)) {
+    accounting_ = accounting;
     store(is_waiting, true);
   }
-  const auto read_time = [&] { return clocking_ == Clocking::fine ? now() : rough_now(); };
+  const auto read_time = [&] { return accounting_ == WaitAccounting::fine ? now() : rough_now(); };
   show(*slot_, wait, wait.since != 0 ? wait.since : read_time(), detail);
 }
 
 [[gnu::hot]] WaitScope::~WaitScope() {
   if (slot_ == nullptr) return;
-  if (clocking_ != Clocking::none && !sets_pace(*recorder_)) clocking_ = Clocking::none;
-  if (clocking_ == Clocking::fine)
+  if (accounting_ != WaitAccounting::none && !sets_pace(*recorder_))
+    accounting_ = WaitAccounting::none;
+  if (accounting_ == WaitAccounting::fine)
     note_waited(*recorder_, slot_->wait, end_of(*recorder_, slot_->wait));
-  if (clocking_ == Clocking::rough)
+  if (accounting_ == WaitAccounting::rough)
     note_waited_roughly(*recorder_, rough_now() - slot_->wait.since);
-  if (clocking_ != Clocking::none) store(recorder_->file->pace.is_waiting, false);
+  if (accounting_ != WaitAccounting::none) store(recorder_->file->pace.is_waiting, false);
   if (outer_) {
     show(*slot_, *outer_, outer_->since, {});
   } else {

@@ -71,7 +71,7 @@ ring::Thread* thread_slot(Recorder& recorder) noexcept;
 void forget_thread_state() noexcept;
 
 // How a wait adds to the time that the program has stood still.
-enum class Clocking : std::uint8_t {
+enum class WaitAccounting : std::uint8_t {
   none,   // The thread may be at work in it.
   rough,  // It is one of very many, nearly all of which return at once.
   fine,
@@ -81,7 +81,8 @@ enum class Clocking : std::uint8_t {
 // wait of kind `none` shows nothing. One without a time begins now.
 class WaitScope {
  public:
-  WaitScope(Recorder* recorder, const ring::Wait& wait, Clocking clocking = Clocking::fine,
+  WaitScope(Recorder* recorder, const ring::Wait& wait,
+            WaitAccounting accounting = WaitAccounting::fine,
             std::string_view detail = {}) noexcept;
   WaitScope(const WaitScope&) = delete;
   ~WaitScope();
@@ -89,7 +90,7 @@ class WaitScope {
  private:
   Recorder* recorder_;
   ring::Thread* slot_ = nullptr;
-  Clocking clocking_ = Clocking::none;
+  WaitAccounting accounting_ = WaitAccounting::none;
   std::optional<ring::Wait> outer_;
 };
 

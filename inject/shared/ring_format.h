@@ -285,7 +285,7 @@ struct Thread {
   char detail[96];  // The function of a device wait, or a store wait's address or key.
 };
 
-struct Lapse {
+struct MissedSteps {
   std::uint32_t count;
   std::uint32_t first_step;
   Site site;
@@ -296,8 +296,8 @@ struct Model {
   std::uint32_t ordinal;
   Site site;
   std::uint32_t steps;
-  Lapse skipped_backward;
-  Lapse unreduced;
+  MissedSteps skipped_backward;
+  MissedSteps unreduced;
   std::uint32_t bucket_count;
   std::uint32_t reduced_buckets;
   char unused_parameters[512];  // One name a line.

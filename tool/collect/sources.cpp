@@ -77,11 +77,11 @@ std::string SourceReader::root_of(const Process& process) const {
   return process.state != RunState::gone && !link_target(root).empty() ? root : "";
 }
 
-bool SourceReader::has_changed(const Reading& reading, const Process& process) const {
-  return reading.changed_at > (ended_ ? ended_->ran_by : process.started_at) + clock_slack;
+bool SourceReader::has_changed(const CachedFile& cached, const Process& process) const {
+  return cached.changed_at > (ended_ ? ended_->ran_by : process.started_at) + clock_slack;
 }
 
-void SourceReader::Reading::parse(std::string_view name, std::string_view text) {
+void SourceReader::CachedFile::parse(std::string_view name, std::string_view text) {
   constexpr std::uint32_t digests = 4093;
   source = std::make_unique<SourceFile>(name, text);
   if (is_python_file(name)) program = std::make_unique<ReadProgram>(source->outline());
@@ -96,8 +96,8 @@ void SourceReader::learn_cells(Cells&& cells) {
   }
 }
 
-const SourceReader::Reading& SourceReader::file(const Process& process, const Frame& frame) {
-  static const Reading none;
+const SourceReader::CachedFile& SourceReader::file(const Process& process, const Frame& frame) {
+  static const CachedFile none;
   if (const Cell* cell = find_cell(cells_, frame.file)) {
     const auto [parsed, is_new] = parsed_cells_.try_emplace(cell);
     if (is_new) parsed->second.parse("cell.py", cell->text);
@@ -119,21 +119,21 @@ const SourceReader::Reading& SourceReader::file(const Process& process, const Fr
     if (stat(where.c_str(), &status) == 0) *changed = status.st_mtime;
     return contents;
   });
-  Reading& reading = files_[path] = {.read_at = monotonic_now()};
+  CachedFile& cached = files_[path] = {.read_at = monotonic_now()};
   if (!text) {
     ++timeouts_;
-    return reading;
+    return cached;
   }
   bytes_read_ += text->size();
-  reading.parse(path, *text);
-  reading.changed_at = ended_ ? static_cast<Seconds>(*changed)
-                              : reading.read_at - std::difftime(std::time(nullptr), *changed);
-  return reading;
+  cached.parse(path, *text);
+  cached.changed_at = ended_ ? static_cast<Seconds>(*changed)
+                             : cached.read_at - std::difftime(std::time(nullptr), *changed);
+  return cached;
 }
 
 ReadProgram* SourceReader::program_of(const Process& process, const Frame& frame) {
-  const Reading& reading = file(process, frame);
-  return has_changed(reading, process) ? nullptr : reading.program.get();
+  const CachedFile& cached = file(process, frame);
+  return has_changed(cached, process) ? nullptr : cached.program.get();
 }
 
 void SourceReader::add_lines(Process& process, Sources& sources) {
@@ -141,21 +141,21 @@ void SourceReader::add_lines(Process& process, Sources& sources) {
   std::set<std::pair<std::string, int>> done;
   for (const Frame& frame : frames_of_interest(process)) {
     if (!done.emplace(frame.file, frame.line).second) continue;
-    const Reading& reading = file(process, frame);
-    if (!reading.source) continue;
-    if (has_changed(reading, process)) {
+    const CachedFile& cached = file(process, frame);
+    if (!cached.source) continue;
+    if (has_changed(cached, process)) {
       std::string gap = fmt::format(
           "{} changed after the process started, so its text was not used.", frame.file);
       if (std::ranges::count(process.gaps, gap) == 0) process.gaps.push_back(std::move(gap));
       continue;
     }
     SourceLines& lines = sources.lines[frame.file];
-    reading.source->excerpt(frame.line, lines);
+    cached.source->excerpt(frame.line, lines);
     if (lines.empty()) {
       sources.lines.erase(frame.file);
     } else {
-      sources.outlines[frame.file] = reading.source->statements();
-      sources.digests[frame.file] = reading.digest;
+      sources.outlines[frame.file] = cached.source->statements();
+      sources.digests[frame.file] = cached.digest;
     }
   }
   for (Thread& thread : process.threads) {

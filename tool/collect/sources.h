@@ -39,7 +39,7 @@ class SourceReader {
   ReadProgram* program_of(const Process& process, const Frame& frame);
 
  private:
-  struct Reading {
+  struct CachedFile {
     std::unique_ptr<SourceFile> source;
     std::unique_ptr<ReadProgram> program;
     Seconds read_at = 0;
@@ -49,14 +49,14 @@ class SourceReader {
     void parse(std::string_view name, std::string_view text);
   };
 
-  const Reading& file(const Process& process, const Frame& frame);
+  const CachedFile& file(const Process& process, const Frame& frame);
   [[nodiscard]] std::string root_of(const Process& process) const;
-  [[nodiscard]] bool has_changed(const Reading& reading, const Process& process) const;
+  [[nodiscard]] bool has_changed(const CachedFile& cached, const Process& process) const;
 
   std::optional<EndedJob> ended_;
-  std::map<std::string, Reading> files_;
+  std::map<std::string, CachedFile> files_;
   Cells cells_;
-  std::map<const Cell*, Reading> parsed_cells_;
+  std::map<const Cell*, CachedFile> parsed_cells_;
   std::size_t bytes_of_cells_ = 0;
   std::size_t bytes_read_ = 0;
   int timeouts_ = 0;

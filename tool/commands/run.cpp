@@ -90,7 +90,7 @@ class Run {
   }
 
   // Signals come first: one that ended the command was sent before it ended. The end of another
-  // child does not cut the wait short, or each tick's errand would set off the next tick.
+  // child does not cut the wait short, or each tick's IoProcess would set off the next tick.
   void take_events(Seconds timeout) {
     const Seconds deadline = monotonic_now() + timeout;
     do {

@@ -7,9 +7,9 @@
 
 #include "analyzers/job/job.h"
 #include "analyzers/libraries/c10d_frames.h"
+#include "analyzers/libraries/library_code.h"
 #include "analyzers/libraries/mesh.h"
 #include "analyzers/libraries/pytorch.h"
-#include "analyzers/libraries/spots.h"
 #include "analyzers/model/words.h"
 #include "analyzers/program/control_flow.h"
 #include "analyzers/progress/activity.h"
@@ -53,8 +53,8 @@ std::string doing_of(const Process& process, const Thread& thread) {
     return awaited_thing(process.trace, *thread.wait);
   if (const OpKind kind = operation_on_stack(thread.python); kind != OpKind::unknown)
     return fmt::format("waits in {}", name_of(kind));
-  if (is_at(thread.python, Spot::loader_waits)) return "waits for data";
-  if (is_at(thread.python, Spot::loader)) return "loads data";
+  if (is_at(thread.python, LibraryCode::loader_waits)) return "waits for data";
+  if (is_at(thread.python, LibraryCode::loader)) return "loads data";
   if (is_in_backward(thread)) return "in backward";
   if (thread.state == RunState::disk_sleep) return "waits for a disk";
   return thread.state == RunState::running ? "runs" : "sleeps";

@@ -28,8 +28,8 @@ Report report_of(const DiagnosedSnapshots& seen) { return {seen.snapshots, seen.
 
 // Its reader may be stuck on the same file server as the job.
 void print(std::string_view text) try {
-  static Errands errands{Errands::Stderr::kept};
-  errands.call(time_to_print, [&] {
+  static IoProcess io{IoProcess::Stderr::kept};
+  io.call(time_to_print, [&] {
     write_all(STDERR_FILENO, text);
     return "";
   });

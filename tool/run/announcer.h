@@ -7,7 +7,7 @@
 
 #include "tool/report/report.h"
 #include "tool/run/diagnosed_snapshots.h"
-#include "tool/system/errand.h"
+#include "tool/system/io_process.h"
 
 namespace ddpdiag {
 
@@ -60,8 +60,8 @@ class Announcer {
   bool verbose_;
   bool can_save_ = true;
   bool published_ = false;
-  Errands files_;
-  Errands step_summary_{Errands::Stderr::kept};
+  IoProcess files_;
+  IoProcess step_summary_{IoProcess::Stderr::kept};
   std::string saved_path_;
   std::set<std::string> told_notes_;
   std::string long_wait_;  // The subject of the last one that was kept.

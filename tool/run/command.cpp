@@ -11,7 +11,7 @@
 #include "tool/collect/proc/process_tree.h"
 #include "tool/run/ring_upkeep.h"
 #include "tool/system/clock.h"
-#include "tool/system/errand.h"
+#include "tool/system/io_process.h"
 
 namespace ddpdiag {
 namespace {
@@ -55,7 +55,7 @@ void UserCommand::reap() {
   for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
     if (!WIFEXITED(status) && !WIFSIGNALED(status)) continue;
     if (!ring_folder_.empty()) note_reaped(ring_folder_, child, status);
-    forget_errand(child);
+    forget_io_process(child);
     if (awaited_.contains(child)) awaited_[child] = shell_status(status);
     if (child != pid_ || exit_status_) continue;
     exit_status_ = shell_status(status);
@@ -71,7 +71,7 @@ std::optional<int> UserCommand::take_status_of(int pid) {
 
 std::vector<int> UserCommand::processes() const {
   std::vector<int> pids = descendants_of(getpid());
-  std::erase_if(pids, [&](int pid) { return pid == witness_ || is_errand(pid); });
+  std::erase_if(pids, [&](int pid) { return pid == witness_ || is_io_process(pid); });
   return pids;
 }
 

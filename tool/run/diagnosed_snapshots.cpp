@@ -35,11 +35,11 @@ bool DiagnosedSnapshots::is_partial() const {
   return lacks_ranks(diagnosis.job) || std::ranges::any_of(diagnosis.other_jobs, lacks_ranks);
 }
 
-std::vector<Addressee> DiagnosedSnapshots::peers_concerned() const {
+std::vector<Recipient> DiagnosedSnapshots::peers_concerned() const {
   std::vector<std::vector<int>> pids(snapshots.size());
   for (const RankProcess& rank : diagnosis.job.ranks)
     pids[rank.snapshot - &own()].push_back(rank.process->pid);
-  std::vector<Addressee> peers;
+  std::vector<Recipient> peers;
   for (std::size_t index = 0; index < senders.size(); ++index) {
     if (!pids[index + 1].empty()) peers.push_back({senders[index], std::move(pids[index + 1])});
   }

@@ -19,7 +19,7 @@ struct DiagnosedSnapshots {
   // Other instances of `run` may see more of its jobs.
   [[nodiscard]] bool is_partial() const;
   // The other instances that have a rank of the job on top.
-  [[nodiscard]] std::vector<Addressee> peers_concerned() const;
+  [[nodiscard]] std::vector<Recipient> peers_concerned() const;
   [[nodiscard]] std::vector<int> own_pids() const;  // Of that job's ranks.
 
   std::vector<Snapshot> snapshots;

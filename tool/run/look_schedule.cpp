@@ -27,19 +27,20 @@ LookSchedule::LookSchedule(Seconds stall, std::vector<Seconds> deadlines)
     : stall_{stall}, deadlines_{std::move(deadlines)} {
   const Seconds most = std::min(likely_deadlock_after - 1, stall);
   const Seconds silence = std::min(stall, longest_pause) / 4;
-  patience_[Lull::Kind::all_wait] = {std::min(proof_after + margin, most), most};
-  patience_[Lull::Kind::wait] = {std::min(inferred_proof_after, most), most};
-  patience_[Lull::Kind::failure] = {std::min(proof_after, most), std::min(proof_after, most)};
-  patience_[Lull::Kind::silence] = {silence, silence};
+  patience_[IdlePeriod::Kind::all_wait] = {std::min(proof_after + margin, most), most};
+  patience_[IdlePeriod::Kind::wait] = {std::min(inferred_proof_after, most), most};
+  patience_[IdlePeriod::Kind::failure] = {std::min(proof_after, most), std::min(proof_after, most)};
+  patience_[IdlePeriod::Kind::silence] = {silence, silence};
 }
 
-void LookSchedule::learn_from_ended(const std::map<std::uint64_t, Lull>& lasting, Seconds now) {
-  std::map<Lull::Kind, Seconds> longest;
-  for (const auto& [id, lull] : long_lulls_) {
-    if (!lasting.contains(id)) longest[lull.kind] = std::max(longest[lull.kind], lull.length);
+void LookSchedule::learn_from_ended(const std::map<std::uint64_t, IdlePeriod>& lasting,
+                                    Seconds now) {
+  std::map<IdlePeriod::Kind, Seconds> longest;
+  for (const auto& [id, period] : long_periods_) {
+    if (!lasting.contains(id)) longest[period.kind] = std::max(longest[period.kind], period.length);
   }
   for (const auto& [kind, length] : longest) {
-    has_ended_lull_ = true;
+    has_ended_period_ = true;
     Patience& patience = patience_[kind];
     patience.ended = {patience.ended[1], length};
     patience.ended_at = std::exchange(patience.last_ended_at, now);
@@ -47,21 +48,21 @@ void LookSchedule::learn_from_ended(const std::map<std::uint64_t, Lull>& lasting
 }
 
 void LookSchedule::add_progress(const RingProgress& progress, Seconds now) {
-  std::map<std::uint64_t, Lull> lasting;
-  next_long_lull_.reset();
-  for (const Lull& lull : progress.lulls) {
-    const bool is_known = long_lulls_.contains(lull.id);
-    const Seconds left = patience_[lull.kind].at(now) - lull.length;
+  std::map<std::uint64_t, IdlePeriod> lasting;
+  next_long_period_.reset();
+  for (const IdlePeriod& period : progress.idle_periods) {
+    const bool is_known = long_periods_.contains(period.id);
+    const Seconds left = patience_[period.kind].at(now) - period.length;
     if (is_known || left <= 0) {
-      lasting[lull.id] = lull;
-      has_new_lull_ |= !is_known;
-    } else if (lull.length > left / 4) {  // The waits of a job that moves are far shorter.
-      next_long_lull_ = std::min(now + left, next_long_lull_.value_or(now + left));
+      lasting[period.id] = period;
+      has_new_period_ |= !is_known;
+    } else if (period.length > left / 4) {  // The waits of a job that moves are far shorter.
+      next_long_period_ = std::min(now + left, next_long_period_.value_or(now + left));
     }
   }
   learn_from_ended(lasting, now);
-  long_lulls_ = std::move(lasting);
-  has_new_lull_ &= !long_lulls_.empty();
+  long_periods_ = std::move(lasting);
+  has_new_period_ &= !long_periods_.empty();
   calls_idle_ = progress.idle;
 }
 
@@ -70,13 +71,13 @@ void LookSchedule::add_look(std::optional<Seconds> idle, Seconds now) {
   const bool moves = calls_idle_ < inferred_proof_after && idle < inferred_proof_after;
   const Seconds longest =
       std::clamp(moves ? stall_ : stall_ / looks_for_a_stall, shortest_pause, longest_pause);
-  pause_ = std::min(has_new_lull_ ? first_pause : 2 * pause_, longest);
+  pause_ = std::min(has_new_period_ ? first_pause : 2 * pause_, longest);
   Seconds wait = pause_;
   for (const Seconds deadline : deadlines_) {
-    const bool is_near = !moves || has_new_lull_;
+    const bool is_near = !moves || has_new_period_;
     if (is_near && idle && *idle < deadline) wait = std::min(wait, deadline - *idle + margin);
   }
-  has_new_lull_ = has_ended_lull_ = false;
+  has_new_period_ = has_ended_period_ = false;
   earliest_ = now + shortest_pause;
   due_ = now + wait;
 }
@@ -84,7 +85,7 @@ void LookSchedule::add_look(std::optional<Seconds> idle, Seconds now) {
 void LookSchedule::hurry(Seconds now) { due_ = std::min(due_, now + first_pause); }
 
 bool LookSchedule::is_due(Seconds now) const {
-  return now >= earliest_ && !long_lulls_.empty() && (has_new_lull_ || now >= due_);
+  return now >= earliest_ && !long_periods_.empty() && (has_new_period_ || now >= due_);
 }
 
 }  // namespace ddpdiag

@@ -26,7 +26,7 @@ class PaceWatch {
   Watcher& watcher_;
   PeerWatchers& watchers_;
   Announcer& announcer_;
-  Errands writing_;
+  IoProcess writing_;
   Seconds metrics_due_ = 0;
   std::optional<Seconds> first_call_;
   Seconds check_due_ = 0;

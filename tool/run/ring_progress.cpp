@@ -21,7 +21,7 @@ namespace {
 // A rank that is still there after this long has got over its error.
 constexpr Seconds time_of_failure = 2;
 
-std::uint64_t lull_id(Lull::Kind kind, std::uint64_t subject, std::uint64_t since) {
+std::uint64_t period_id(IdlePeriod::Kind kind, std::uint64_t subject, std::uint64_t since) {
   return (subject * 4 + static_cast<std::uint64_t>(kind)) * 0x9e3779b97f4a7c15 + since;
 }
 
@@ -55,18 +55,21 @@ class JobProgress {
   }
 
   void report(RingProgress& progress, Seconds now) const {
-    const auto add_lull = [&](Lull::Kind kind, std::uint64_t subject, std::uint64_t since) {
-      progress.lulls.push_back({kind, lull_id(kind, subject, since), now - seconds_of(since)});
+    const auto add_period = [&](IdlePeriod::Kind kind, std::uint64_t subject, std::uint64_t since) {
+      progress.idle_periods.push_back(
+          {kind, period_id(kind, subject, since), now - seconds_of(since)});
     };
-    const auto kind_of = [](bool waits) { return waits ? Lull::Kind::wait : Lull::Kind::silence; };
+    const auto kind_of = [](bool waits) {
+      return waits ? IdlePeriod::Kind::wait : IdlePeriod::Kind::silence;
+    };
     progress.idle = std::max(progress.idle, now - seconds_of(progress_at_));
-    add_lull(kind_of(is_waiting_), state_, progress_at_);
+    add_period(kind_of(is_waiting_), state_, progress_at_);
     for (const RingCounters::Thread& thread : threads_)
-      add_lull(kind_of(thread.waits), thread.tid, thread.since);
+      add_period(kind_of(thread.waits), thread.tid, thread.since);
     if (all_wait_since_ != 0 && all_wait_since_ != UINT64_MAX)
-      add_lull(Lull::Kind::all_wait, 0, all_wait_since_);
+      add_period(IdlePeriod::Kind::all_wait, 0, all_wait_since_);
     if (is_waiting_ && now - failed_at_ < time_of_failure)
-      add_lull(Lull::Kind::failure, 0, static_cast<std::uint64_t>(failed_at_ * 1e9));
+      add_period(IdlePeriod::Kind::failure, 0, static_cast<std::uint64_t>(failed_at_ * 1e9));
   }
 
  private:

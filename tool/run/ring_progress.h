@@ -13,7 +13,7 @@
 namespace ddpdiag {
 
 // Something that has not moved for a while.
-struct Lull {
+struct IdlePeriod {
   enum class Kind : std::uint8_t {
     all_wait,  // Each rank of a job has a thread in a wait.
     wait,      // A thread in one wait, or a job with an unfinished call.
@@ -28,7 +28,7 @@ struct Lull {
 
 struct RingProgress {
   Seconds idle = 0;  // Of the job that has gone longest without any call.
-  std::vector<Lull> lulls;
+  std::vector<IdlePeriod> idle_periods;
   Seconds progress_at = 0;  // The latest of any rank.
   bool has_called = false;
 };

@@ -140,7 +140,7 @@ Watcher::News Watcher::tick() {
     schedule_.add_look(progress.idle, deferred_at_ + head_start);
     last_look_.reset();
   }
-  const bool may_have_moved = hang_ && schedule_.has_ended_lull();
+  const bool may_have_moved = hang_ && schedule_.has_ended_period();
   if ((!hang_ && watchers_.is_reported()) || (!schedule_.is_due(now) && !may_have_moved))
     return News::none;
   return look();

@@ -21,10 +21,10 @@ constexpr std::size_t max_output = 256 << 20;
 constexpr std::size_t max_errors = 16 << 10;
 
 // Returns the end to write to.
-Descriptor make_pipe(Descriptor& reading) {
+Descriptor make_pipe(Descriptor& read_end) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw errno_error("cannot make a pipe");
-  reading = Descriptor{ends[0]};
+  read_end = Descriptor{ends[0]};
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
   return Descriptor{ends[1]};
 }

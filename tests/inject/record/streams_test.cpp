@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(Streams, "a stream that waits for an event is held by the call
   note_stream_waits(recorder, compute, &event);
   {
     const WaitScope scope{&recorder, wait_for(recorder, stream_clock(recorder, compute)),
-                          Clocking::fine, "sync"};
+                          WaitAccounting::fine, "sync"};
     CHECK(process().threads.at(0).wait.value_or(Wait{}).calls == std::vector<std::uint64_t>{1});
   }
   enqueue(compute);

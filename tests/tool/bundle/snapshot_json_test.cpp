@@ -116,7 +116,7 @@ TEST_CASE("any history comes back as it was written") {
 
 TEST_CASE_TEMPLATE("every field of the model is stored", T, Snapshot, Process, Thread, Wait,
                    SystemCall, PythonException, Socket, Ending, SentSignal, Trace, Communicator,
-                   Model, Lapse, Store, Fork, Incident, Frame, SiteCount, Channel, Checkpoint,
+                   Model, MissedSteps, Store, Fork, Incident, Frame, SiteCount, Channel, Checkpoint,
                    ConditionValues, ModelPlace) {
   T value;
   int stored_count = 0;

@@ -84,7 +84,7 @@ void fields(Is<Communicator> auto& value, auto&& visit) {
   FIELD(checkpoints);
 }
 
-void fields(Is<Lapse> auto& value, auto&& visit) {
+void fields(Is<MissedSteps> auto& value, auto&& visit) {
   FIELD(count);
   FIELD(first_step);
   FIELD(site);

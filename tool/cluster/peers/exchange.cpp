@@ -130,7 +130,7 @@ bool Exchange::has_notifier_ended() {
   });
 }
 
-void Exchange::notify(const std::vector<Addressee>& peers, Notice notice,
+void Exchange::notify(const std::vector<Recipient>& peers, Notice notice,
                       std::span<const Snapshot> ended_hang) {
   if (peers.empty()) return;
   shared_.make_folder("events");

@@ -19,7 +19,7 @@ struct PeerSnapshots {
   std::vector<std::string> senders;
 };
 
-struct Addressee {
+struct Recipient {
   std::string name;
   std::vector<int> pids;  // Of its ranks that are concerned.
 };
@@ -39,7 +39,7 @@ class Exchange {
   // Answers an open round with what `take(native_stacks)` gives, and reads new notices.
   Mail check_mail(const std::function<Snapshot(bool)>& take);
   // `ended_hang` is left for whichever of them writes the final report.
-  void notify(const std::vector<Addressee>& peers, Notice notice,
+  void notify(const std::vector<Recipient>& peers, Notice notice,
               std::span<const Snapshot> ended_hang = {});
   // Those that came with notices since the last call.
   std::vector<std::vector<Snapshot>> take_ended_hangs();

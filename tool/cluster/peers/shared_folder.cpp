@@ -38,10 +38,10 @@ bool is_private_folder(const std::string& path) {
 
 }  // namespace
 
-std::optional<std::string> SharedFolder::attempt(const Errands::Work& work,
+std::optional<std::string> SharedFolder::attempt(const IoProcess::Work& work,
                                                  Seconds patience) const {
   try {
-    return errands_.call(patience, work);
+    return io_.call(patience, work);
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -7,7 +7,7 @@
 #include <set>
 #include <string>
 
-#include "tool/system/errand.h"
+#include "tool/system/io_process.h"
 
 namespace ddpdiag {
 
@@ -33,10 +33,10 @@ class SharedFolder {
   void remove_if_empty(const std::string& folder) const;
 
  private:
-  std::optional<std::string> attempt(const Errands::Work& work, Seconds patience = 5) const;
+  std::optional<std::string> attempt(const IoProcess::Work& work, Seconds patience = 5) const;
 
   std::string path_;
-  mutable Errands errands_;
+  mutable IoProcess io_;
 };
 
 }  // namespace ddpdiag

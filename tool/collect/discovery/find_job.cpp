@@ -24,9 +24,9 @@ void require_job(const ProcessList& listed, int pid, const std::set<int>& member
   if (!stat->alive()) throw Error{fmt::format("process {} ({}) has ended.", pid, stat->name)};
   // The stacks of any Python, and of any few processes, may tell something.
   const bool is_worth_a_look = std::any_of(members.begin(), members.end(), [&](int member) {
-    const Resident& resident = listed.at(member);
-    return members.size() > 1 || resident.is_python || resident.trains || resident.hidden ||
-           !placement_in(resident.environment).scheme.empty();
+    const ListedProcess& entry = listed.at(member);
+    return members.size() > 1 || entry.is_python || entry.trains || entry.hidden ||
+           !placement_in(entry.environment).scheme.empty();
   });
   if (is_worth_a_look || is_one_of_several) return;
   throw Error{fmt::format(
@@ -47,13 +47,13 @@ std::set<int> members_of(const ProcessList& listed, std::span<const int> pids) {
 void learn_masters(ProcessList& listed, const std::vector<int>& pids, Collector& collector) {
   if (pids.empty()) return;
   for (const Process& process : collector.take({.pids = pids}).processes) {
-    const auto resident = listed.find(process.pid);
-    if (resident != listed.end()) resident->second.masters = masters_named_by(process);
+    const auto entry = listed.find(process.pid);
+    if (entry != listed.end()) entry->second.masters = masters_named_by(process);
   }
 }
 
-bool has_connection(const Resident& resident) {
-  return std::any_of(resident.sockets.begin(), resident.sockets.end(),
+bool has_connection(const ListedProcess& entry) {
+  return std::any_of(entry.sockets.begin(), entry.sockets.end(),
                      [](const Socket& socket) { return !socket.listening && !socket.connecting; });
 }
 
@@ -62,10 +62,10 @@ void add_ranks_started_apart(ProcessList& listed, std::span<const int> pids, std
                              Collector& collector) {
   std::vector<int> strangers;
   bool any_stranger = false;
-  for (const auto& [pid, resident] : listed) {
-    if (!resident.trains || members.contains(pid)) continue;
+  for (const auto& [pid, entry] : listed) {
+    if (!entry.trains || members.contains(pid)) continue;
     any_stranger = true;
-    if (!has_connection(resident)) strangers.push_back(pid);
+    if (!has_connection(entry)) strangers.push_back(pid);
   }
   const auto any_member = [&](auto condition) {
     return std::any_of(members.begin(), members.end(),
@@ -73,7 +73,7 @@ void add_ranks_started_apart(ProcessList& listed, std::span<const int> pids, std
   };
   if (!any_stranger || any_member(reaches_master)) return;
   learn_masters(listed, {members.begin(), members.end()}, collector);
-  if (any_member([](const Resident& member) { return !member.masters.empty(); }) &&
+  if (any_member([](const ListedProcess& member) { return !member.masters.empty(); }) &&
       !any_member(reaches_master)) {
     learn_masters(listed, strangers, collector);
   }
@@ -123,11 +123,11 @@ CollectRequest find_jobs(const JobQuery& query, Collector& collector) {
   if (pids.empty()) {
     const auto slurm_jobs = tokens(query.slurm_job, ",");
     std::vector<int> trainers;
-    for (const auto& [pid, resident] : listed) {
+    for (const auto& [pid, entry] : listed) {
       const bool is_wanted =
           slurm_jobs.empty() ||
-          std::ranges::count(slurm_jobs, variable(resident.environment, "SLURM_JOB_ID")) > 0;
-      if (resident.trains && is_wanted) trainers.push_back(pid);
+          std::ranges::count(slurm_jobs, variable(entry.environment, "SLURM_JOB_ID")) > 0;
+      if (entry.trains && is_wanted) trainers.push_back(pid);
     }
     members = members_of(listed, trainers);
   } else {

@@ -11,7 +11,7 @@ constexpr std::size_t max_depth = 256;  // A census is not atomic: a reused pid 
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 // Everything below one of these is one job.
-bool is_launcher(const Resident& resident) {
+bool is_launcher(const ListedProcess& entry) {
   static const std::set<std::string_view> names{"torchrun",
                                                 "torch.distributed.run",
                                                 "torch.distributed.launch",
@@ -22,21 +22,21 @@ bool is_launcher(const Resident& resident) {
                                                 "orted",
                                                 "prterun",
                                                 "hydra_pmi_proxy"};
-  const auto& words = resident.command;
+  const auto& words = entry.command;
   // Python names the program after its own options; `timeout 9 torchrun` is no launcher itself.
-  const auto end = words.begin() + std::min<std::size_t>(words.size(), resident.is_python ? 4 : 1);
+  const auto end = words.begin() + std::min<std::size_t>(words.size(), entry.is_python ? 4 : 1);
   return std::any_of(words.begin(), end,
                      [](const std::string& word) { return names.contains(file_name(word)); });
 }
 
-bool is_multiprocessing_child(const Resident& resident) {
-  return std::any_of(resident.command.begin(), resident.command.end(), [](const std::string& word) {
+bool is_multiprocessing_child(const ListedProcess& entry) {
+  return std::any_of(entry.command.begin(), entry.command.end(), [](const std::string& word) {
     return word.starts_with("from multiprocessing.");
   });
 }
 
 // Python runs many.
-bool are_one_program(const Resident& one, const Resident& other) {
+bool are_one_program(const ListedProcess& one, const ListedProcess& other) {
   return !one.is_python && !one.command.empty() && !other.command.empty() &&
          one.command.front() == other.command.front();
 }
@@ -51,12 +51,12 @@ bool any_pair(const Item& ones, const Item& others, Match match) {
          ones.end();
 }
 
-bool names_port(const Resident& resident, int port) {
-  return std::any_of(resident.masters.begin(), resident.masters.end(),
+bool names_port(const ListedProcess& entry, int port) {
+  return std::any_of(entry.masters.begin(), entry.masters.end(),
                      [&](const Master& master) { return master.port == port; });
 }
 
-bool share_master(const Resident& one, const Resident& other) {
+bool share_master(const ListedProcess& one, const ListedProcess& other) {
   return any_pair(one.masters, other.masters, [&](const Master& left, const Master& right) {
     if (!is_loopback(left.host)) return left == right;
     return is_loopback(right.host) && left.port == right.port && one.network == other.network;
@@ -64,7 +64,7 @@ bool share_master(const Resident& one, const Resident& other) {
 }
 
 // To each other, or both to the master of `one`.
-bool are_connected(const Resident& one, const Resident& other) {
+bool are_connected(const ListedProcess& one, const ListedProcess& other) {
   return any_pair(one.sockets, other.sockets, [&](const Socket& near, const Socket& far) {
     if (near.listening || (one.network != other.network && is_loopback(near.peer_address))) {
       return false;
@@ -80,9 +80,9 @@ bool are_connected(const Resident& one, const Resident& other) {
 class Search {
  public:
   explicit Search(const ProcessList& listed) : listed_{listed} {
-    for (const auto& [pid, resident] : listed) {
-      children_.emplace(resident.parent_pid, pid);
-      placements_[pid] = placement_in(resident.environment);
+    for (const auto& [pid, entry] : listed) {
+      children_.emplace(entry.parent_pid, pid);
+      placements_[pid] = placement_in(entry.environment);
     }
   }
 
@@ -97,7 +97,7 @@ class Search {
     add_family(has_trainer || owner == line.end() ? start : *owner);
     for (; !unexplored_.empty(); unexplored_.pop_front()) {
       const int member = unexplored_.front();
-      for (const auto& [pid, resident] : listed_) {
+      for (const auto& [pid, entry] : listed_) {
         if (!members_.contains(pid) && are_kin(member, pid)) add_family(pid);
       }
     }
@@ -142,17 +142,17 @@ class Search {
     add_tree(line[top]);
     // A script that started it may have started other jobs too, so it comes without its children.
     if (top + 1 == line.size()) return;
-    const Resident& starter = listed_.at(line[top + 1]);
+    const ListedProcess& starter = listed_.at(line[top + 1]);
     if (starter.trains || (starter.uses_zmq && listed_.at(line[top]).uses_zmq))
       starters_.insert(line[top + 1]);
   }
 
   [[nodiscard]] bool is_part_of(int child, int parent) const {
-    const Resident& resident = listed_.at(child);
+    const ListedProcess& entry = listed_.at(child);
     const Placement& placement = placements_.at(child);
-    return (resident.forked && resident.is_python && listed_.at(parent).is_python) ||
-           (resident.forked && resident.trains && are_one_program(resident, listed_.at(parent))) ||
-           (is_multiprocessing_child(resident) && listed_.at(parent).is_python) ||
+    return (entry.forked && entry.is_python && listed_.at(parent).is_python) ||
+           (entry.forked && entry.trains && are_one_program(entry, listed_.at(parent))) ||
+           (is_multiprocessing_child(entry) && listed_.at(parent).is_python) ||
            (!placement.scheme.empty() && placement == placements_.at(parent));
   }
 
@@ -169,10 +169,9 @@ class Search {
     const Placement& right = placements_.at(other);
     if (right.scheme.empty()) return false;
     // Slurm's own daemon starts the tasks of an srun.
-    const Resident& resident = listed_.at(one);
-    if (!resident.command.empty() && file_name(resident.command[0]) == "srun" &&
-        !right.job.empty()) {
-      return right.job.starts_with(variable(resident.environment, "SLURM_JOB_ID") + '.');
+    const ListedProcess& entry = listed_.at(one);
+    if (!entry.command.empty() && file_name(entry.command[0]) == "srun" && !right.job.empty()) {
+      return right.job.starts_with(variable(entry.environment, "SLURM_JOB_ID") + '.');
     }
     if (left.scheme != right.scheme || left.world_size != right.world_size) return false;
     if (!left.job.empty() || !right.job.empty()) return left.job == right.job;
@@ -181,8 +180,8 @@ class Search {
   }
 
   [[nodiscard]] bool are_kin(int member, int pid) const {
-    const Resident& one = listed_.at(member);
-    const Resident& other = listed_.at(pid);
+    const ListedProcess& one = listed_.at(member);
+    const ListedProcess& other = listed_.at(pid);
     if (launched_together(member, pid)) return true;
     // Ray's driver sends each task straight to its actor.
     if (one.uses_ray && other.uses_ray && (one.trains || other.trains) && are_connected(one, other))
@@ -208,9 +207,9 @@ std::set<int> job_around(const ProcessList& listed, int pid) {
   return listed.contains(pid) ? Search{listed}.from(pid) : std::set<int>{};
 }
 
-bool reaches_master(const Resident& resident) {
-  return std::any_of(resident.sockets.begin(), resident.sockets.end(), [&](const Socket& socket) {
-    return !socket.connecting && names_port(resident, socket.peer_port);
+bool reaches_master(const ListedProcess& entry) {
+  return std::any_of(entry.sockets.begin(), entry.sockets.end(), [&](const Socket& socket) {
+    return !socket.connecting && names_port(entry, socket.peer_port);
   });
 }
 

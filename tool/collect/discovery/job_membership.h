@@ -13,6 +13,6 @@ namespace ddpdiag {
 std::set<int> job_around(const ProcessList& listed, int pid);
 
 // Whether it has a connection to one of its masters.
-bool reaches_master(const Resident& resident);
+bool reaches_master(const ListedProcess& entry);
 
 }  // namespace ddpdiag

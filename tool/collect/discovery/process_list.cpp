@@ -25,27 +25,27 @@ bool has_torch_threads(int pid) {
                            "pt_data_worker", "pt_main_thread"});
 }
 
-Resident read_resident(const TaskStat& stat, OpenFiles& files) {
+ListedProcess read_listed_process(const TaskStat& stat, OpenFiles& files) {
   const int pid = stat.id;
   const auto maps = read_maps(pid);
-  Resident resident{.parent_pid = stat.parent_pid,
-                    .forked = stat.forked,
-                    .hidden = !maps,
-                    .command = read_command(pid),
-                    .environment = read_environment(pid)};
+  ListedProcess entry{.parent_pid = stat.parent_pid,
+                      .forked = stat.forked,
+                      .hidden = !maps,
+                      .command = read_command(pid),
+                      .environment = read_environment(pid)};
   const std::string program = link_target(proc_path(pid, "exe"));
-  resident.is_python = stat.name.starts_with("python") ||
-                       program.substr(program.rfind('/') + 1).starts_with("python");
-  resident.trains = (maps ? holds_any(*maps, {"/libtorch", "/libnccl"}) : has_torch_threads(pid)) ||
-                    (resident.is_python && !placement_in(resident.environment).scheme.empty());
-  resident.uses_ray = maps && holds_any(*maps, {"/ray/_raylet."});
-  resident.uses_zmq = maps && holds_any(*maps, {"/libzmq"});
-  if (resident.trains || resident.uses_ray) {
-    resident.network = namespace_of(pid, "net");
-    resident.sockets = files.sockets(pid);
-    resident.masters = masters_named_by(Process{.environment = resident.environment});
+  entry.is_python = stat.name.starts_with("python") ||
+                    program.substr(program.rfind('/') + 1).starts_with("python");
+  entry.trains = (maps ? holds_any(*maps, {"/libtorch", "/libnccl"}) : has_torch_threads(pid)) ||
+                 (entry.is_python && !placement_in(entry.environment).scheme.empty());
+  entry.uses_ray = maps && holds_any(*maps, {"/ray/_raylet."});
+  entry.uses_zmq = maps && holds_any(*maps, {"/libzmq"});
+  if (entry.trains || entry.uses_ray) {
+    entry.network = namespace_of(pid, "net");
+    entry.sockets = files.sockets(pid);
+    entry.masters = masters_named_by(Process{.environment = entry.environment});
   }
-  return resident;
+  return entry;
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ ProcessList list_processes() {
   ProcessList listed;
   OpenFiles files;
   for (const auto& [pid, stat] : read_process_table()) {
-    if (pid != getpid() && stat.alive()) listed.emplace(pid, read_resident(stat, files));
+    if (pid != getpid() && stat.alive()) listed.emplace(pid, read_listed_process(stat, files));
   }
   return listed;
 }

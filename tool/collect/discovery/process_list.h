@@ -12,7 +12,7 @@
 
 namespace ddpdiag {
 
-struct Resident {
+struct ListedProcess {
   int parent_pid = 0;
   bool forked = false;
   bool hidden = false;  // Its environment and libraries may not be read.
@@ -30,7 +30,7 @@ struct Resident {
 };
 
 // By pid, without this process.
-using ProcessList = std::map<int, Resident>;
+using ProcessList = std::map<int, ListedProcess>;
 
 ProcessList list_processes();
 

@@ -16,7 +16,7 @@
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/task_stat.h"
 #include "tool/system/clock.h"
-#include "tool/system/errand.h"
+#include "tool/system/io_process.h"
 
 namespace ddpdiag {
 namespace {
@@ -116,18 +116,18 @@ GpuMonitor::GpuMonitor() {
     run_nvml_client(*answers_, parent);
     _exit(0);
   }
-  if (pid_ > 0) note_errand(pid_);
+  if (pid_ > 0) note_io_process(pid_);
 }
 
 GpuMonitor::~GpuMonitor() {
   constexpr int most_milliseconds = 50;
-  if (is_errand(pid_)) kill(pid_, SIGTERM);
+  if (is_io_process(pid_)) kill(pid_, SIGTERM);
   // A container's first process may reap no orphans.
-  for (int waited = 0; is_errand(pid_) && waited < most_milliseconds; ++waited) {
+  for (int waited = 0; is_io_process(pid_) && waited < most_milliseconds; ++waited) {
     if (waitpid(pid_, nullptr, WNOHANG) == 0) {
       usleep(1000);
     } else {
-      forget_errand(pid_);
+      forget_io_process(pid_);
     }
   }
   if (answers_ != nullptr) munmap(answers_, sizeof(NvmlAnswers));
@@ -135,7 +135,7 @@ GpuMonitor::~GpuMonitor() {
 
 // One that crashed or was stopped in a call says nothing about the driver.
 bool GpuMonitor::is_child_running() const {
-  const auto stat = is_errand(pid_) ? read_process_stat(pid_) : std::nullopt;
+  const auto stat = is_io_process(pid_) ? read_process_stat(pid_) : std::nullopt;
   return stat && stat->alive() && stat->state != RunState::stopped &&
          stat->state != RunState::traced;
 }

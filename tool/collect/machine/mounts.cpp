@@ -112,7 +112,7 @@ bool MountMonitor::answers(int pid, const std::string& path, const std::string& 
   };
   return probes_[mount].call(patience_with_mount, ask).has_value();
 } catch (const Error&) {
-  return true;  // The errand was killed, which shows nothing.
+  return true;  // The I/O process was killed, which shows nothing.
 }
 
 std::vector<Reading> MountMonitor::stuck_threads(std::span<const Process> processes,

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "analyzers/model/snapshot.h"
-#include "tool/system/errand.h"
+#include "tool/system/io_process.h"
 
 namespace ddpdiag {
 
@@ -39,9 +39,9 @@ class MountMonitor {
 
   bool answers(int pid, const std::string& path, const std::string& mount);
 
-  std::map<int, Sleep> sleeps_;            // By thread.
-  std::map<std::string, Errands> probes_;  // By mount point.
-  Errands disk_probe_;
+  std::map<int, Sleep> sleeps_;              // By thread.
+  std::map<std::string, IoProcess> probes_;  // By mount point.
+  IoProcess disk_probe_;
 };
 
 }  // namespace ddpdiag

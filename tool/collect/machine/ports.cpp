@@ -67,7 +67,7 @@ std::vector<PortState> read_interfaces(std::uint64_t space, int pid) {
   return ports;
 }
 
-// A line for each port. It changes the namespace of its process, so it is for an errand.
+// A line for each port. It changes the namespace of its process, so it is for an IoProcess.
 std::string describe_ports(const std::map<std::uint64_t, int>& pids_by_space, int parent) {
   std::vector<PortState> ports = read_infiniband_ports("/sys/class/infiniband");
   std::ranges::move(read_interfaces(namespace_of(parent, "net"), parent),
@@ -193,10 +193,10 @@ void PortMonitor::look(std::span<const Process> processes) {
   }
   try {
     const auto text =
-        errands_.call(patience_with_ports, [&] { return describe_ports(other_spaces, own_pid); });
+        io_.call(patience_with_ports, [&] { return describe_ports(other_spaces, own_pid); });
     history_.add_look(parse_ports(text.value_or("")), monotonic_now());
   } catch (const Error&) {
-    // The errand was killed, as when a scheduler ends the job.
+    // The I/O process was killed, as when a scheduler ends the job.
   }
   history_.forget_all_but(pids);
   for (const Process& process : processes) {

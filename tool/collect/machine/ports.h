@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "analyzers/model/snapshot.h"
-#include "tool/system/errand.h"
+#include "tool/system/io_process.h"
 
 namespace ddpdiag {
 
@@ -55,7 +55,7 @@ class PortMonitor {
   [[nodiscard]] std::vector<Reading> readings() const { return history_.readings(); }
 
  private:
-  Errands errands_;  // A dead card's driver can hold these reads for a minute.
+  IoProcess io_;  // A dead card's driver can hold these reads for a minute.
   PortHistory history_;
 };
 

@@ -18,7 +18,7 @@ namespace {
 
 constexpr Seconds search_interval = 1;
 // While the shim sees calls at least this often, NCCL's memory has little to add.
-constexpr Seconds lull_worth_reading = 0.5;
+constexpr Seconds idle_worth_reading = 0.5;
 // Recorded calls that prove a deadlock do so within this, and the debug information is never read.
 constexpr Seconds head_start_of_recorders = 0.3;
 
@@ -222,7 +222,7 @@ class NcclReader::Look {
   TargetMemory memory_{target_};
   NcclState state_;
   NcclMotion motion_;
-  std::map<Address, NcclHistory::Sighting> seen_;
+  std::map<Address, NcclHistory::ProbeResult> seen_;
 };
 
 void NcclReader::add_version(Process& process, Target& target) {
@@ -242,7 +242,7 @@ void NcclReader::read(Process& process, Target& target, NcclHistory& history, bo
   if (target.is_live() && has_history(process.trace) &&
       now - *history.first_seen < head_start_of_recorders)
     return;
-  if (has_shim && !is_close_look && process.idle < lull_worth_reading &&
+  if (has_shim && !is_close_look && process.idle < idle_worth_reading &&
       now - history.read_at.value_or(*history.first_seen) < search_interval)
     return;
   history.read_at = now;

@@ -15,13 +15,13 @@ namespace ddpdiag {
 
 // What lasts of one process from look to look.
 struct NcclHistory {
-  struct Sighting {
+  struct ProbeResult {
     NcclEnd end;
     Seconds since = 0;
   };
   std::vector<Mapping> binaries;  // Those that may hold NCCL.
   std::optional<Seconds> listed_at;
-  std::map<Address, Sighting> ends;
+  std::map<Address, ProbeResult> ends;
   std::set<Address> on_stacks;
   std::optional<Seconds> searched_at;
   std::optional<Seconds> first_seen;

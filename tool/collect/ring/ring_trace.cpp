@@ -285,21 +285,22 @@ class Translator {
     }
   }
 
-  Lapse lapse_of(const ring::Lapse& lapse) {
-    return lapse.count == 0 ? Lapse{} : Lapse{lapse.count, lapse.first_step, site_of(lapse.site)};
+  MissedSteps missed_steps_of(const ring::MissedSteps& missed) {
+    return missed.count == 0 ? MissedSteps{}
+                             : MissedSteps{missed.count, missed.first_step, site_of(missed.site)};
   }
 
   void add_models() {
     for (const ring::Model& model : image_.models) {
       if (model.bucket_count == 0) continue;
-      Model& made =
-          trace_.models.emplace_back(Model{.communicator = index_of(model.group_serial),
-                                           .ordinal = static_cast<std::uint16_t>(model.ordinal),
-                                           .site = site_of(model.site),
-                                           .steps = model.steps,
-                                           .skipped_backward = lapse_of(model.skipped_backward),
-                                           .unreduced = lapse_of(model.unreduced),
-                                           .bucket_count = static_cast<int>(model.bucket_count)});
+      Model& made = trace_.models.emplace_back(
+          Model{.communicator = index_of(model.group_serial),
+                .ordinal = static_cast<std::uint16_t>(model.ordinal),
+                .site = site_of(model.site),
+                .steps = model.steps,
+                .skipped_backward = missed_steps_of(model.skipped_backward),
+                .unreduced = missed_steps_of(model.unreduced),
+                .bucket_count = static_cast<int>(model.bucket_count)});
       if (made.unreduced.count == 0) continue;
       made.first_unreduced_bucket = static_cast<int>(model.reduced_buckets);
       made.unused_parameters = split_at(text_of(model.unused_parameters), '\n');
@@ -328,7 +329,7 @@ class Translator {
       if ((fork.live & ring::cuda_live) != 0) made.live.emplace_back("CUDA");
     }
     trace_.silent_backward =
-        lapse_of({header.silent_backward.count, 0, header.silent_backward.site});
+        missed_steps_of({header.silent_backward.count, 0, header.silent_backward.site});
     trace_.inherited_use = incident_of(header.inherited_use);
     trace_.device_error = incident_of(header.device_error);
     if (header.cuda_device >= 0) trace_.cuda_device = header.cuda_device;

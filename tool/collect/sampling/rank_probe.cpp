@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/process_tree.h"
 
@@ -29,7 +29,7 @@ RankProbe::RankProbe(SampledRank rank, SymbolFinder& finder)
   if (!rank_.ring.empty()) ring_.emplace(rank_.ring);
 }
 
-std::optional<Sighting> RankProbe::look(Seconds now) {
+std::optional<ProbeResult> RankProbe::look(Seconds now) {
   constexpr Seconds check_interval = 1;
   const bool is_check_due = now - checked_at_ >= check_interval;
   if (is_check_due) {
@@ -40,17 +40,17 @@ std::optional<Sighting> RankProbe::look(Seconds now) {
   const ProgramThread thread = ring_ ? ring_->program_thread() : ProgramThread{rank_.tid};
   if (is_gone_ || thread.tid == 0) return std::nullopt;
   if (!stacks_) stacks_.emplace(rank_.pid, finder_);
-  Sighting sighting{.state = SampleState::waiting};
-  if (!thread.is_waiting) sighting.state = state_of(rank_.pid, thread.tid);
-  sighting.stack = stacks_->read(thread.tid);
-  if (is_check_due) sighting.starved = time_without_core(rank_.pid, thread.tid);
-  const bool awaits_loader = is_at(sighting.stack, Spot::loader_waits);
+  ProbeResult probed{.state = SampleState::waiting};
+  if (!thread.is_waiting) probed.state = state_of(rank_.pid, thread.tid);
+  probed.stack = stacks_->read(thread.tid);
+  if (is_check_due) probed.starved = time_without_core(rank_.pid, thread.tid);
+  const bool awaits_loader = is_at(probed.stack, LibraryCode::loader_waits);
   has_loader_ |= awaits_loader;
   list_workers(now, has_loader_ ? 2 : 20);
   // Whatever the rank does, so that these looks give the share of time in which workers are busy.
-  if (++looks_ % 2 == 0) sighting.worker = look_at_a_worker();
-  if (awaits_loader) follow_into_worker(sighting);
-  return sighting;
+  if (++looks_ % 2 == 0) probed.worker = look_at_a_worker();
+  if (awaits_loader) follow_into_worker(probed);
+  return probed;
 }
 
 void RankProbe::list_workers(Seconds now, Seconds interval) {
@@ -74,9 +74,9 @@ Stack RankProbe::read_worker(Workers::value_type& worker) {
 WorkerState RankProbe::look_at_a_worker() {
   if (workers_.empty()) return WorkerState::unseen;
   const Stack stack = read_worker(next_worker(last_looked_at_));
-  if (!is_at(stack, Spot::loader)) return WorkerState::unseen;
+  if (!is_at(stack, LibraryCode::loader)) return WorkerState::unseen;
   has_loader_ = true;
-  return is_at(stack, Spot::loader_fetches) ? WorkerState::fetching : WorkerState::idle;
+  return is_at(stack, LibraryCode::loader_fetches) ? WorkerState::fetching : WorkerState::idle;
 }
 
 // The workers take turns, so that each costs little and all are seen.
@@ -87,16 +87,16 @@ RankProbe::Workers::value_type& RankProbe::next_worker(int& last) {
   return worker;
 }
 
-void RankProbe::follow_into_worker(Sighting& sighting) {
+void RankProbe::follow_into_worker(ProbeResult& probed) {
   constexpr std::size_t most_tries = 4;
   for (std::size_t tries = 0; tries < std::min(most_tries, workers_.size()); ++tries) {
     const Stack stack = read_worker(next_worker(last_followed_));
-    const Frame* fetch = frame_at(stack, Spot::loader_fetches);
+    const Frame* fetch = frame_at(stack, LibraryCode::loader_fetches);
     if (fetch == nullptr) continue;
     std::vector<Frame> joined(stack.data(), fetch + 1);
-    joined.insert(joined.end(), sighting.stack.begin(), sighting.stack.end());
-    sighting.stack = std::move(joined);
-    sighting.state = state_of(last_followed_, last_followed_);
+    joined.insert(joined.end(), probed.stack.begin(), probed.stack.end());
+    probed.stack = std::move(joined);
+    probed.state = state_of(last_followed_, last_followed_);
     return;
   }
 }

@@ -18,7 +18,7 @@ struct SampledRank {
   std::string ring;  // Empty without the shim.
 };
 
-struct Sighting {
+struct ProbeResult {
   Stack stack;
   SampleState state = SampleState::running;
   std::optional<Seconds> starved;  // All that its thread has waited for a core. Only now and then.
@@ -31,7 +31,7 @@ class RankProbe {
 
   [[nodiscard]] bool is_gone() const { return is_gone_; }
   // Nothing for a process that has made no call yet, or is gone.
-  std::optional<Sighting> look(Seconds now);
+  std::optional<ProbeResult> look(Seconds now);
 
  private:
   using Workers = std::map<int, std::unique_ptr<StackSampler>>;
@@ -39,7 +39,7 @@ class RankProbe {
   void list_workers(Seconds now, Seconds interval);
   Workers::value_type& next_worker(int& last);
   Stack read_worker(Workers::value_type& worker);
-  void follow_into_worker(Sighting& sighting);
+  void follow_into_worker(ProbeResult& probed);
   WorkerState look_at_a_worker();
 
   SampledRank rank_;

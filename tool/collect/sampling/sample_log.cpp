@@ -6,15 +6,14 @@
 
 namespace ddpdiag {
 
-void SampleLog::add(std::uint64_t round, Seconds time, Sighting sighting) {
+void SampleLog::add(std::uint64_t round, Seconds time, ProbeResult probed) {
   constexpr std::uint64_t whole_rounds = 512;
-  if (sighting.starved) {
+  if (probed.starved) {
     // A smaller total is another thread's.
-    starved_ += std::max(0.0, *sighting.starved - last_total_.value_or(*sighting.starved));
-    last_total_ = sighting.starved;
+    starved_ += std::max(0.0, *probed.starved - last_total_.value_or(*probed.starved));
+    last_total_ = probed.starved;
   }
-  entries_.push_back(
-      {round, time, std::move(sighting.stack), sighting.state, starved_, sighting.worker});
+  entries_.push_back({round, time, std::move(probed.stack), probed.state, starved_, probed.worker});
   if (round % (whole_rounds / 4) != 0) return;
   // Twice as far back, every other round is left.
   std::erase_if(entries_, [&](const Entry& entry) {

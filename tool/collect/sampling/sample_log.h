@@ -8,7 +8,7 @@ namespace ddpdiag {
 class SampleLog {
  public:
   // Every rank keeps the same rounds, so that their samples can be compared.
-  void add(std::uint64_t round, Seconds time, Sighting sighting);
+  void add(std::uint64_t round, Seconds time, ProbeResult probed);
   [[nodiscard]] Profile profile(std::size_t most_samples) const;
 
  private:

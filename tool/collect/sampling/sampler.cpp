@@ -75,11 +75,11 @@ struct Sampler::Shared {
 
 void Sampler::Shared::keep(std::uint64_t round, Seconds now, std::map<RankKey, RankProbe>& probes) {
   constexpr std::size_t most_departed = 256;
-  std::vector<std::pair<RankKey, Sighting>> sightings;
+  std::vector<std::pair<RankKey, ProbeResult>> probe_results;
   std::vector<RankKey> gone;
   for (auto& [key, probe] : probes) {
     try {
-      if (auto sighting = probe.look(now)) sightings.emplace_back(key, std::move(*sighting));
+      if (auto probed = probe.look(now)) probe_results.emplace_back(key, std::move(*probed));
       if (probe.is_gone()) gone.push_back(key);
     } catch (const Error&) {
       gone.push_back(key);
@@ -87,7 +87,7 @@ void Sampler::Shared::keep(std::uint64_t round, Seconds now, std::map<RankKey, R
   }
   for (const RankKey& key : gone) probes.erase(key);
   const std::scoped_lock lock{mutex};
-  for (auto& [key, sighting] : sightings) logs[key].add(round, now, std::move(sighting));
+  for (auto& [key, probed] : probe_results) logs[key].add(round, now, std::move(probed));
   departed.insert(departed.end(), gone.begin(), gone.end());
   for (; departed.size() > most_departed; departed.erase(departed.begin()))
     logs.erase(departed.front());

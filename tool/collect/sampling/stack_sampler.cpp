@@ -1,6 +1,6 @@
 #include "tool/collect/sampling/stack_sampler.h"
 
-#include "analyzers/libraries/spots.h"
+#include "analyzers/libraries/library_code.h"
 #include "tool/collect/python/absolute_paths.h"
 #include "tool/collect/python/find_python.h"
 #include "tool/collect/python/thread_ids.h"
@@ -31,8 +31,8 @@ const StackSampler::KnownFrame& StackSampler::frame_of(const PythonHeap& heap,
   if (const auto known = frames_.find(key); known != frames_.end()) return known->second;
   Stack alone{heap.frame_at(at.code, at.instruction)};
   make_paths_absolute(target_, alone);
-  const bool tells =
-      !program_frames(alone).empty() || is_at(alone, Spot::loader) || is_at(alone, Spot::c10d);
+  const bool tells = !program_frames(alone).empty() || is_at(alone, LibraryCode::loader) ||
+                     is_at(alone, LibraryCode::c10d);
   return frames_[key] = {alone.front(), tells};
 }
 

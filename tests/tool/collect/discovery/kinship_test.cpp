@@ -11,8 +11,8 @@ using Pids = std::set<int>;
 struct Host {
   ProcessList listed{{1, {.command = {"init"}}}, {2, {.parent_pid = 1, .command = {"bash"}}}};
 
-  Resident& add(int pid, int parent, std::vector<std::string> command,
-                const Environment& variables = {}) {
+  ListedProcess& add(int pid, int parent, std::vector<std::string> command,
+                     const Environment& variables = {}) {
     const bool python = command[0] == "python";
     return listed[pid] = {.parent_pid = parent,
                           .is_python = python,
@@ -21,7 +21,7 @@ struct Host {
                           .environment = variables,
                           .masters = masters_named_by(Process{.environment = variables})};
   }
-  Resident& trainer(int pid, int parent, const Environment& variables = {}) {
+  ListedProcess& trainer(int pid, int parent, const Environment& variables = {}) {
     return add(pid, parent, {"python", "train.py"}, variables);
   }
   [[nodiscard]] Pids around(int pid) const { return job_around(listed, pid); }

@@ -5,7 +5,7 @@
 
 namespace ddpdiag {
 
-enum class Bearing : std::uint8_t {
+enum class Relevance : std::uint8_t {
   none,
   program,   // The driver lays the fault at the program's door.
   possible,  // Worth telling, and no proof.
@@ -15,8 +15,8 @@ enum class Bearing : std::uint8_t {
 // It shows a broken part, whatever ran on it.
 bool is_breakdown(const Reading& reading);
 
-Bearing bearing_on(const Clue& clue, const Finding& finding, const Trouble& trouble,
-                   const JobFacts& facts);
+Relevance relevance_to(const Clue& clue, const Finding& finding, const Trouble& trouble,
+                       const JobFacts& facts);
 
 // What slows all ranks alike makes none of them late, so `all` are compared.
 bool bears_on(const Clue& clue, const Slowdown& slowdown, std::span<const Clue> all,

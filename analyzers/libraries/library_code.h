@@ -7,7 +7,7 @@
 
 namespace ddpdiag {
 
-enum class Spot : std::uint8_t {
+enum class LibraryCode : std::uint8_t {
   c10d,
   creates_store,
   creates_group,
@@ -29,8 +29,8 @@ enum class Spot : std::uint8_t {
 };
 
 // The innermost frame that is there, or null.
-const Frame* frame_at(const Stack& stack, Spot spot);
-inline bool is_at(const Stack& stack, Spot spot) { return frame_at(stack, spot) != nullptr; }
+const Frame* frame_at(const Stack& stack, LibraryCode code);
+inline bool is_at(const Stack& stack, LibraryCode code) { return frame_at(stack, code) != nullptr; }
 
 // What the innermost of the user's lines has called.
 Stack below_users_line(const Stack& stack);

@@ -1,4 +1,4 @@
-#include "tool/system/errand.h"
+#include "tool/system/io_process.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -20,7 +20,7 @@ constexpr Seconds patience_with_started = 5;
 constexpr char succeeded = '+';
 constexpr char threw = '!';
 
-std::set<int>& unreaped_errands() {
+std::set<int>& unreaped_io_processes() {
   static std::set<int> pids;
   return pids;
 }
@@ -31,7 +31,7 @@ bool is_signalled() {
   return sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1;
 }
 
-std::string answer_of(const Errands::Work& work) {
+std::string answer_of(const IoProcess::Work& work) {
   try {
     return work() + succeeded;
   } catch (const std::exception& error) {
@@ -41,20 +41,20 @@ std::string answer_of(const Errands::Work& work) {
 
 }  // namespace
 
-bool is_errand(int pid) { return unreaped_errands().contains(pid); }
-void note_errand(int pid) { unreaped_errands().insert(pid); }
-void forget_errand(int pid) { unreaped_errands().erase(pid); }
+bool is_io_process(int pid) { return unreaped_io_processes().contains(pid); }
+void note_io_process(int pid) { unreaped_io_processes().insert(pid); }
+void forget_io_process(int pid) { unreaped_io_processes().erase(pid); }
 
-Errands::~Errands() {
-  if (pipe_ && is_errand(pid_)) kill(pid_, SIGKILL);
+IoProcess::~IoProcess() {
+  if (pipe_ && is_io_process(pid_)) kill(pid_, SIGKILL);
 }
 
-bool Errands::launch(const Work& work) {
+bool IoProcess::launch(const Work& work) {
   answer_.clear();
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
-  Descriptor reading{ends[0]};
-  const Descriptor writing{ends[1]};
+  Descriptor read_end{ends[0]};
+  const Descriptor write_end{ends[1]};
   pid_ = fork();
   if (pid_ < 0) return false;
   if (pid_ == 0) {
@@ -63,16 +63,16 @@ bool Errands::launch(const Work& work) {
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
     if (stderr_ == Stderr::closed) dup2(nothing, STDERR_FILENO);
-    write_all(writing.get(), answer_of(work));
+    write_all(write_end.get(), answer_of(work));
     _exit(0);
   }
-  note_errand(pid_);
-  pipe_ = std::move(reading);
+  note_io_process(pid_);
+  pipe_ = std::move(read_end);
   return true;
 }
 
-// Slices are counted, not a clock: time in which ddpdiag is suspended is not the errand's.
-bool Errands::finish() {
+// Slices are counted, not a clock: time in which ddpdiag is suspended is not the work's.
+bool IoProcess::finish() {
   constexpr int slice_ms = 100;
   std::array<char, 1 << 16> chunk;
   while (pipe_) {
@@ -85,13 +85,13 @@ bool Errands::finish() {
       answer_.append(chunk.data(), got);
     } else {
       pipe_ = Descriptor{};
-      if (unreaped_errands().erase(pid_) > 0) waitpid(pid_, nullptr, 0);
+      if (unreaped_io_processes().erase(pid_) > 0) waitpid(pid_, nullptr, 0);
     }
   }
   return true;
 }
 
-std::optional<std::string> Errands::call(Seconds patience, const Work& work) {
+std::optional<std::string> IoProcess::call(Seconds patience, const Work& work) {
   if (!finish()) return std::nullopt;
   // The job may have used up the limit of processes.
   if (!launch(work)) answer_ = answer_of(work);
@@ -106,7 +106,7 @@ std::optional<std::string> Errands::call(Seconds patience, const Work& work) {
   return answer;
 }
 
-bool Errands::start(const Work& work) {
+bool IoProcess::start(const Work& work) {
   const Seconds left = std::exchange(patience_left_, 0);
   const bool is_free = finish();
   patience_left_ = is_free ? patience_with_started : left;

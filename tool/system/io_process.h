@@ -14,18 +14,19 @@
 
 namespace ddpdiag {
 
-// One errand at a time, so use one of these for each place that may block. For the main thread.
-class Errands {
+// One piece of work at a time, so use one of these for each place that may block. For the main
+// thread.
+class IoProcess {
  public:
   // It sees a copy of ddpdiag's memory, so all that it can give back is its result.
   using Work = std::function<std::string()>;
   // A reader of stderr waits for everyone who holds it open.
   enum class Stderr : std::uint8_t { closed, kept };
 
-  explicit Errands(Stderr use = Stderr::closed) : stderr_{use} {}
-  Errands(Errands&&) = default;
-  // Ends an errand that is still under way.
-  ~Errands();
+  explicit IoProcess(Stderr use = Stderr::closed) : stderr_{use} {}
+  IoProcess(IoProcess&&) = default;
+  // Ends work that is still under way.
+  ~IoProcess();
 
   // Nothing if it is not done after `patience`, or after 2 s with SIGINT or SIGTERM pending. It
   // then goes on, and until it is done further calls give nothing at once. What `work` throws is
@@ -41,14 +42,14 @@ class Errands {
 
   Stderr stderr_;
   int pid_ = 0;
-  Descriptor pipe_;  // Open while an errand is under way.
+  Descriptor pipe_;  // Open while work is under way.
   std::string answer_;
   Seconds patience_left_ = 0;
 };
 
 // For whoever lists or reaps ddpdiag's children.
-bool is_errand(int pid);
-void note_errand(int pid);
-void forget_errand(int pid);
+bool is_io_process(int pid);
+void note_io_process(int pid);
+void forget_io_process(int pid);
 
 }  // namespace ddpdiag

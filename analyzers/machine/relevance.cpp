@@ -1,4 +1,4 @@
-#include "analyzers/machine/bearing.h"
+#include "analyzers/machine/relevance.h"
 
 #include <algorithm>
 
@@ -30,68 +30,69 @@ bool is_shared(const Finding& finding) {
          finding.cause == Cause::device_error || finding.cause == Cause::rendezvous;
 }
 
-Bearing bearing_of_gpu(const Clue& clue, const Finding& finding, bool is_culprits) {
+Relevance relevance_of_gpu(const Clue& clue, const Finding& finding, bool is_culprits) {
   const Reading& reading = clue.reading;
   const bool is_tied = clue.is_exact || !reading.source.empty();
   if (is_breakdown(reading)) {
     const bool may_be_old = reading.timing == Timing::unknown && reading.sign != Sign::xid &&
                             reading.sign != Sign::gpu_lost;
-    if (is_culprits) return is_tied || is_shared(finding) ? Bearing::machine : Bearing::possible;
-    return is_shared(finding) && !may_be_old ? Bearing::machine : Bearing::none;
+    if (is_culprits)
+      return is_tied || is_shared(finding) ? Relevance::machine : Relevance::possible;
+    return is_shared(finding) && !may_be_old ? Relevance::machine : Relevance::none;
   }
-  if (!is_culprits) return Bearing::none;
-  if (reading.sign == Sign::gpu_silent) return Bearing::possible;
+  if (!is_culprits) return Relevance::none;
+  if (reading.sign == Sign::gpu_silent) return Relevance::possible;
   if (reading.sign == Sign::nvlink_errors && finding.cause == Cause::transport_stall)
-    return Bearing::possible;
-  if (reading.sign != Sign::xid || !is_tied) return Bearing::none;
+    return Relevance::possible;
+  if (reading.sign != Sign::xid || !is_tied) return Relevance::none;
   return meaning_of_xid(reading).kind == XidKind::program && finding.cause == Cause::device_error
-             ? Bearing::program
-             : Bearing::possible;
+             ? Relevance::program
+             : Relevance::possible;
 }
 
-Bearing bearing_of_port(const Clue& clue, const Finding& finding, const Job& job,
-                        bool is_culprits) {
+Relevance relevance_of_port(const Clue& clue, const Finding& finding, const Job& job,
+                            bool is_culprits) {
   const Reading& reading = clue.reading;
   const bool is_on_one_host = !job.members.empty() && !job.members.front().is_imported() &&
                               !job.spans_hosts() && job.unseen_ranks().empty();
   if ((!is_culprits && !is_shared(finding)) || (!clue.is_exact && is_on_one_host))
-    return Bearing::none;
+    return Relevance::none;
   const bool is_sure =
       clue.is_exact || (reading.timing == Timing::during_job && is_shared(finding));
-  return is_sure && reading.sign != Sign::port_errors ? Bearing::machine : Bearing::possible;
+  return is_sure && reading.sign != Sign::port_errors ? Relevance::machine : Relevance::possible;
 }
 
 // An error may name another file system than the one that is full.
-Bearing bearing_of_full_disk(const Reading& full, std::string_view error) {
+Relevance relevance_of_full_disk(const Reading& full, std::string_view error) {
   constexpr double containers_default_shm = 64 << 20;
   const bool is_shm = full.part == "/dev/shm";
   const std::size_t quote = error.find(": '/");
   if (quote != error.npos ? !error.substr(quote + 3).starts_with(full.part)
                           : !is_shm && holds_any(error, {"shm", "shared memory", "</torch_"}))
-    return Bearing::none;
-  return is_shm && full.value == containers_default_shm ? Bearing::program : Bearing::machine;
+    return Relevance::none;
+  return is_shm && full.value == containers_default_shm ? Relevance::program : Relevance::machine;
 }
 
-Bearing bearing_of_storage(const Clue& clue, const Trouble& trouble) {
+Relevance relevance_of_storage(const Clue& clue, const Trouble& trouble) {
   const Reading& reading = clue.reading;
   const Suspects& suspects = trouble.suspicion.suspects;
   if (reading.sign == Sign::disk_full)
-    return suspects.space ? bearing_of_full_disk(reading, trouble.error) : Bearing::none;
-  if (!suspects.storage) return Bearing::none;
+    return suspects.space ? relevance_of_full_disk(reading, trouble.error) : Relevance::none;
+  if (!suspects.storage) return Relevance::none;
   const bool is_sure = clue.is_exact ? !reading.part.empty()
                                      : reading.sign == Sign::disk_errors && !suspects.network;
-  return is_sure ? Bearing::machine : Bearing::possible;
+  return is_sure ? Relevance::machine : Relevance::possible;
 }
 
 // A quota that all ranks share is one of the job's settings.
-Bearing bearing_of_load(const Clue& clue, const Trouble& trouble, const Job& job) {
+Relevance relevance_of_load(const Clue& clue, const Trouble& trouble, const Job& job) {
   constexpr double nearly_always = 0.75;
   const Reading& reading = clue.reading;
   if (reading.sign == Sign::io_pressure && !trouble.suspicion.suspects.storage)
-    return Bearing::none;
-  if (reading.sign != Sign::cpu_throttled) return Bearing::possible;
-  if (!trouble.is_starved || reading.value < nearly_always) return Bearing::none;
-  return clue.ranks.size() < job.members.size() ? Bearing::machine : Bearing::possible;
+    return Relevance::none;
+  if (reading.sign != Sign::cpu_throttled) return Relevance::possible;
+  if (!trouble.is_starved || reading.value < nearly_always) return Relevance::none;
+  return clue.ranks.size() < job.members.size() ? Relevance::machine : Relevance::possible;
 }
 
 }  // namespace
@@ -116,32 +117,32 @@ bool is_breakdown(const Reading& reading) {
   }
 }
 
-Bearing bearing_on(const Clue& clue, const Finding& finding, const Trouble& trouble,
-                   const JobFacts& facts) {
+Relevance relevance_to(const Clue& clue, const Finding& finding, const Trouble& trouble,
+                       const JobFacts& facts) {
   if (clue.reading.timing == Timing::other_time || !is_recent(clue, facts.job))
-    return Bearing::none;
+    return Relevance::none;
   const Suspects& suspects = trouble.suspicion.suspects;
   const bool is_culprits = finding.culprits.empty() || overlap(clue.ranks, finding.culprits) ||
                            (clue.ranks.empty() && !overlap(finding.culprits, facts.job.ranks()));
   switch (part_of(clue.reading.sign)) {
     case Part::gpu:
-      return suspects.gpu ? bearing_of_gpu(clue, finding, is_culprits) : Bearing::none;
+      return suspects.gpu ? relevance_of_gpu(clue, finding, is_culprits) : Relevance::none;
     case Part::host:
       return suspects.gpu && (is_culprits || is_shared(finding) || clue.ranks.empty())
-                 ? Bearing::machine
-                 : Bearing::none;
+                 ? Relevance::machine
+                 : Relevance::none;
     case Part::port:
-      return suspects.network ? bearing_of_port(clue, finding, facts.job, is_culprits)
-                              : Bearing::none;
+      return suspects.network ? relevance_of_port(clue, finding, facts.job, is_culprits)
+                              : Relevance::none;
     case Part::storage:
-      return is_culprits ? bearing_of_storage(clue, trouble) : Bearing::none;
+      return is_culprits ? relevance_of_storage(clue, trouble) : Relevance::none;
     case Part::load:
-      return suspects.load && is_culprits ? bearing_of_load(clue, trouble, facts.job)
-                                          : Bearing::none;
+      return suspects.load && is_culprits ? relevance_of_load(clue, trouble, facts.job)
+                                          : Relevance::none;
     case Part::none:
       break;
   }
-  return Bearing::none;
+  return Relevance::none;
 }
 
 bool bears_on(const Clue& clue, const Slowdown& slowdown, std::span<const Clue> all,
