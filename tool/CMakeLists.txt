@@ -17,9 +17,9 @@ target_link_libraries(tool PUBLIC
   $<LINK_ONLY:Iconv::Iconv>)
 target_link_libraries(tool PRIVATE project_csv nvidia_headers ${CMAKE_DL_LIBS})
 ddpdiag_layer(tool
-  ORDER system text bundle report import collect/proc collect/memory collect/ring collect/native
-        collect/python collect/recorder collect/sampling collect/nccl collect/machine collect
-        collect/discovery cluster/peers cluster/remote doctor run commands
+  ORDER system text bundle output flight_recorder collect/proc collect/memory collect/ring
+        collect/native collect/python collect/recorder collect/sampling collect/nccl collect/machine
+        collect collect/discovery import report cluster/peers cluster/remote doctor run commands
   ALLOW "(tool|analyzers|inject/shared)/.*" "generated/.*" FORBID ".*\\.\\./.*")
 
 # The HTML report's style sheet, as a string constant.

@@ -13,8 +13,8 @@
 namespace ddpdiag::ring {
 
 inline constexpr std::uint64_t magic = 0x676e69722d706464;  // "ddp-ring"
-// Versions 1 and 2 end after File::calls, and version 3 after File::splits. Version 1 has padding
-// in place of Operation::flags, Wait::entering and Header::silent_backward.
+// Version 1 ends after File::calls, and has padding in place of Operation::flags, Wait::entering
+// and Header::silent_backward. Version 3 ends after File::splits. No release wrote version 2.
 inline constexpr std::uint32_t version = 4;
 
 // A ring is `<pid>.ring`. One whose pid was taken over is renamed `<pid>-<time>.ring`. A process

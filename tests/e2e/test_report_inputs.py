@@ -290,17 +290,10 @@ def test_a_json_report_of_the_first_release_is_read_whole():
     assert b"collective-mismatch: rank 2" in report(path).stdout
 
 
-@pytest.mark.parametrize(
-    ("version", "last_calls"),
-    [
-        (1, [(1, "pending"), (1, "pending"), (2, "pending")]),
-        (2, [(1, "finished"), (1, "finished"), (1 << 20, "pending")]),
-    ],
-)
-def test_rings_of_earlier_formats_still_open(version, last_calls, tmp_path):
+def test_rings_of_version_1_still_open(tmp_path):
     """Three ranks made two all-reduces together, and rank 2 gave the third another size."""
     subprocess.run(
-        ["tar", "-xf", DATA / f"rings-version-{version}.tar.zst", "-C", tmp_path], check=True
+        ["tar", "-xf", DATA / "rings-version-1.tar.zst", "-C", tmp_path], check=True
     )
     calls = {
         rank.groups[0].group_rank: [(call.count, call.state) for call in rank.groups[0].collectives]
@@ -308,6 +301,7 @@ def test_rings_of_earlier_formats_still_open(version, last_calls, tmp_path):
     }
 
     together = [(1, "finished")] * 2
+    last_calls = [(1, "pending"), (1, "pending"), (2, "pending")]
     assert calls == {rank: [*together, last] for rank, last in enumerate(last_calls)}
     assert root_cause(diagnosis(tmp_path)) == ("collective-mismatch", [2])
 

@@ -19,6 +19,11 @@ TEST_CASE_FIXTURE(FakeRing, "a file that is not a whole ring is left out with a 
     write_at(offsetof(ring::Header, version), &version, sizeof version);
     cause = "has format version 99";
   }
+  SUBCASE("of no release") {
+    const std::uint32_t version = 2;
+    write_at(offsetof(ring::Header, version), &version, sizeof version);
+    cause = "has format version 2";
+  }
   SUBCASE("truncated") {
     std::filesystem::resize_file(path(), sizeof(ring::File) / 4);
     cause = "is cut short";

@@ -14,7 +14,6 @@
 namespace ddpdiag {
 
 inline constexpr int bundle_version = 1;
-// The newest. A document is given the oldest version that can hold it.
 inline constexpr int document_version = 2;
 // Every document starts with this, so that it is recognised without being parsed.
 inline constexpr std::string_view snapshots_signature = R"({"format":"ddpdiag-snapshots")";

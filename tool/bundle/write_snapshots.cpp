@@ -122,7 +122,7 @@ class Writer {
     std::string body;
     write_list(body, snapshots);
     std::string text = fmt::format(R"({},"version":{},"columns":[{}],)", snapshots_signature,
-                                   writes_changes_ ? document_version : 1, columns_.items());
+                                   document_version, columns_.items());
     tables_.for_each([&](const char* name, const Pool& table) {
       text += fmt::format(R"("{}":[{}],)", name, table.items());
     });

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "analyzers/model/snapshot.h"
-#include "tool/import/core_files.h"
+#include "tool/system/core_file.h"
 
 namespace ddpdiag {
 

@@ -16,12 +16,14 @@
 #include "tool/commands/saved_hangs.h"
 #include "tool/import/files.h"
 #include "tool/import/import.h"
+#include "tool/output/free_names.h"
+#include "tool/output/layout.h"
 #include "tool/report/earlier_reports.h"
-#include "tool/report/free_names.h"
 #include "tool/report/output_folder.h"
 #include "tool/report/run_list.h"
 #include "tool/report/saved_report.h"
 #include "tool/report/tell.h"
+#include "tool/system/file.h"
 
 namespace ddpdiag {
 namespace {

@@ -1,23 +1,14 @@
 // Tells core files by their first bytes, and makes each readable at any offset. What they hold is
-// read in a later layer.
+// read by collect/cores.h.
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 
-#include "analyzers/model/snapshot.h"
-#include "tool/system/file.h"
+#include "tool/system/core_file.h"
 
 namespace ddpdiag {
-
-struct CoreFile {
-  std::string name;
-  Descriptor file;
-  std::optional<Seconds> written_at;  // Unix time. Unknown for a pipe or an archive's member.
-  bool is_cut_short = false;          // Its compression ended early.
-};
 
 // Also one that is compressed.
 bool starts_like_core(std::string_view start);

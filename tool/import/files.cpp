@@ -10,10 +10,8 @@
 #include <set>
 
 #include "tool/bundle/bundle.h"
-#include "tool/report/earlier_reports.h"
-#include "tool/report/formats.h"
-#include "tool/report/free_names.h"
-#include "tool/report/output_folder.h"
+#include "tool/output/free_names.h"
+#include "tool/output/layout.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {
@@ -141,13 +139,6 @@ std::string_view Input::next_bytes() {
   read_up_to(piece_size);
   given_ = buffer_.size();
   return buffer_;
-}
-
-bool is_rendered_report(const std::string& path) {
-  const auto all = formats();
-  const std::string name = usual_name(path);
-  return std::any_of(all.begin(), all.end(),
-                     [&](const Format& format) { return name == format.file_name; });
 }
 
 }  // namespace ddpdiag

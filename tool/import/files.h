@@ -51,8 +51,4 @@ class Input {
 // All of it, into `bytes`.
 inline void read_input(const std::string& path, std::string& bytes) { Input{path, bytes}.whole(); }
 
-// Whether it is named like a report in an output folder. Reports quote logs, and would pass for
-// them.
-bool is_rendered_report(const std::string& path);
-
 }  // namespace ddpdiag

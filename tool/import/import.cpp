@@ -22,7 +22,7 @@
 #include "tool/import/log/ras_json.h"
 #include "tool/import/machine/machine_files.h"
 #include "tool/import/scan.h"
-#include "tool/report/earlier_reports.h"
+#include "tool/output/layout.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {

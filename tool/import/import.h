@@ -16,7 +16,7 @@ struct Imported {
   std::vector<Snapshot> snapshots;
   std::vector<std::string> problems;  // Each names a file and says why it was not used, or not all.
   std::vector<std::string> verdicts;  // Of each bundle, as it was saved. Empty if it does not say.
-  std::vector<CoreFile> cores;        // Their reader lies in a later layer.
+  std::vector<CoreFile> cores;        // For read_cores.
   // The name and text of the last JSON report. It holds findings, but nothing to analyse.
   std::optional<std::pair<std::string, std::string>> finished_report;
 };

@@ -10,9 +10,8 @@
 
 #include "tool/bundle/bundle.h"
 #include "tool/bundle/seals.h"
-#include "tool/report/formats.h"
-#include "tool/report/free_names.h"
-#include "tool/report/output_folder.h"
+#include "tool/output/free_names.h"
+#include "tool/output/layout.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {
@@ -22,12 +21,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t max_report_bytes = 1 << 30;
 constexpr std::size_t time_length = 17;
-
-// "20261231T074012Z-uneven-steps".
-bool is_earlier_name(std::string_view name) {
-  return name.find_first_not_of("0123456789") == 8 && name.substr(8, 1) == "T" &&
-         name.find_first_not_of("0123456789", 9) == 15 && name.substr(15, 2) == "Z-";
-}
 
 // Its cause, or else its verdict. Nothing if it is no report.
 std::optional<std::string> label_of(const fs::path& report) {
@@ -56,13 +49,13 @@ struct ReportFiles {
 // Without checksums: the report of an earlier release, or one whose bundle was taken away.
 void add_likely_files(const fs::path& folder, ReportFiles& files) {
   if (!label_of(folder / json_file_name)) return;
-  for (const Format& format : formats()) {
-    const fs::path path = folder / format.file_name;
+  for (const std::string_view name : report_file_names) {
+    const fs::path path = folder / name;
     std::error_code ignored;
     if (!is_regular_file(fs::symlink_status(path, ignored))) continue;
     const std::string text = read_file(path, 4096).value_or("");
-    if (format.file_name == json_file_name || text.find("ddpdiag") != text.npos ||
-        (format.name == "perfetto" && text.find("traceEvents") != text.npos))
+    if (name == json_file_name || text.find("ddpdiag") != text.npos ||
+        (name == perfetto_file_name && text.find("traceEvents") != text.npos))
       files.paths.push_back(path);
   }
 }
@@ -73,10 +66,10 @@ ReportFiles find_report(const fs::path& folder) {
     const std::optional<Manifest> manifest = read_manifest(bundle);
     if (!manifest) continue;
     files = {{bundle}, !manifest->checksums.empty()};
-    for (const Format& format : formats()) {
-      const auto listed = manifest->checksums.find(std::string{format.file_name});
+    for (const std::string_view name : report_file_names) {
+      const auto listed = manifest->checksums.find(std::string{name});
       if (listed == manifest->checksums.end()) continue;
-      for (const fs::path& path : files_named_like(folder / format.file_name)) {
+      for (const fs::path& path : files_named_like(folder / name)) {
         if (checksum_of(read_file(path, max_report_bytes).value_or("")) == listed->second)
           files.paths.push_back(path);
       }
@@ -179,13 +172,6 @@ void clear_last_report(const fs::path& folder) {
 
 void set_bundle_aside(const fs::path& bundle, std::string_view label) {
   set_aside({{bundle}}, label);
-}
-
-bool is_set_aside(const fs::path& path) {
-  const auto is_pair = [](const fs::path& parent, const fs::path& child) {
-    return usual_name(parent) == earlier_folder_name && is_earlier_name(child.native());
-  };
-  return std::adjacent_find(path.begin(), path.end(), is_pair) != path.end();
 }
 
 }  // namespace ddpdiag

@@ -9,7 +9,6 @@
 
 namespace ddpdiag {
 
-inline constexpr std::string_view earlier_folder_name = "earlier";
 // Beyond this many, the middle one of the commonest cause goes. So the first and the latest of a
 // restart loop stay, and so does another job's single report.
 inline constexpr std::size_t max_earlier_reports = 100;
@@ -18,8 +17,5 @@ inline constexpr std::size_t max_earlier_reports = 100;
 void clear_last_report(const std::filesystem::path& folder);
 // To earlier/TIME-LABEL beside it. Throws Error.
 void set_bundle_aside(const std::filesystem::path& bundle, std::string_view label);
-
-// Whether the path leads to or through such a folder.
-bool is_set_aside(const std::filesystem::path& path);
 
 }  // namespace ddpdiag

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "tool/output/layout.h"
 #include "tool/report/details_text.h"
 #include "tool/report/html/page.h"
 #include "tool/report/json.h"
@@ -17,14 +18,15 @@ namespace ddpdiag {
 
 std::span<const Format> formats() {
   static constexpr std::array all{
-      Format{"text", "report.txt", [](const Report& report) { return render_text(report); }},
-      Format{"html", "report.html", render_html},
-      Format{"junit", "report.xml", render_junit},
-      Format{"markdown", "report.md", render_markdown},
-      Format{"perfetto", "report.perfetto.json", render_perfetto},
+      Format{"text", text_file_name, [](const Report& report) { return render_text(report); }},
+      Format{"html", html_file_name, render_html},
+      Format{"junit", junit_file_name, render_junit},
+      Format{"markdown", markdown_file_name, render_markdown},
+      Format{"perfetto", perfetto_file_name, render_perfetto},
       // Last, so that a script that waits for it finds the other files too.
-      Format{"json", "report.json", render_json},
+      Format{"json", json_file_name, render_json},
   };
+  static_assert(all.size() == report_file_names.size());
   return all;
 }
 

@@ -5,13 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "tool/output/layout.h"
 #include "tool/report/report.h"
 
 namespace ddpdiag {
-
-inline constexpr std::string_view json_file_name = "report.json";
-// A bundle that `run` keeps while a wait is long. Where it is left, it is newer than the reports.
-inline constexpr std::string_view long_wait_file_name = "long-wait.tar.zst";
 
 // Those with a folder throw Error, and block for as long as the file system does.
 

@@ -161,7 +161,7 @@ TEST_CASE("the ranks of a large job are stored as changes to one another, and co
   const std::string alike = snapshot_to_json({.processes = std::vector(256, trainer(5))});
   CHECK(alike.find(R"("version":2)") != std::string::npos);
   CHECK(alike.size() < 256 * 20);
-  CHECK(snapshot_to_json({.processes = {trainer(5)}}).find(R"("version":1)") != std::string::npos);
+  CHECK(snapshot_to_json({.processes = {trainer(5)}}).find(R"("version":2)") != std::string::npos);
 }
 
 TEST_CASE("equal histories are stored once") {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tool/collect/python/python_heap.h"
-#include "tool/import/recorder_trace.h"
+#include "tool/flight_recorder/recorder_trace.h"
 
 namespace ddpdiag {
 

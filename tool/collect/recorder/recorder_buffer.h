@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "tool/collect/memory/target_memory.h"
-#include "tool/import/recorder_trace.h"
+#include "tool/flight_recorder/recorder_trace.h"
 
 namespace ddpdiag {
 

@@ -86,9 +86,10 @@ ring::Header RingFile::read_header() const {
   const auto start = read<std::uint64_t>(0, 2);
   if (start[0] != ring::magic) throw Error{fmt::format("{} is not a ring", path_)};
   if (const auto version = static_cast<std::uint32_t>(start[1]);
-      version < 1 || version > ring::version) {
-    throw Error{fmt::format("the ring {} has format version {}, and this ddpdiag reads 1 to {}",
-                            path_, version, ring::version)};
+      version != 1 && (version < 3 || version > ring::version)) {
+    throw Error{
+        fmt::format("the ring {} has format version {}, and this ddpdiag reads 1 and 3 to {}",
+                    path_, version, ring::version)};
   }
   return read<ring::Header>(0, 1).front();
 }

@@ -83,7 +83,7 @@ class Translator {
 
  private:
   // Version 1 has padding in their place.
-  [[nodiscard]] bool has_flags() const { return image_.header.version >= 2; }
+  [[nodiscard]] bool has_flags() const { return image_.header.version > 1; }
   [[nodiscard]] Seconds timeout_of(std::uint32_t milliseconds) const {
     return image_.header.version >= 4 ? milliseconds / 1000.0 : 0;
   }

@@ -9,7 +9,7 @@
 
 #include "inject/shared/packed_shape.h"
 #include "tool/bundle/snapshot_json.h"
-#include "tool/import/recorder_trace.h"
+#include "tool/flight_recorder/recorder_trace.h"
 #include "tool/import/scan.h"
 #include "tool/system/file.h"
 

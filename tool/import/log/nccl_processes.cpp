@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "tool/import/recorder_trace.h"
+#include "tool/flight_recorder/recorder_trace.h"
 #include "tool/import/scan.h"
 
 namespace ddpdiag {

@@ -5,8 +5,8 @@
 #include <cctype>
 #include <set>
 
+#include "tool/flight_recorder/recorder_trace.h"
 #include "tool/import/log/statements.h"
-#include "tool/import/recorder_trace.h"
 #include "tool/import/scan.h"
 
 namespace ddpdiag {

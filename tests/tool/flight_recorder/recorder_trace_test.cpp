@@ -1,4 +1,4 @@
-#include "tool/import/recorder_trace.h"
+#include "tool/flight_recorder/recorder_trace.h"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "tool/report/free_names.h"
+#include "tool/output/free_names.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
