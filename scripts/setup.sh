@@ -78,6 +78,12 @@ find_torch() {
   fi
 }
 
+# The last PyTorch with the classic NCCL process group.
+find_classic_torch() {
+  torch_venv "$cache/venv-torch2.14" torch==2.14.1
+  export DDPDIAG_TEST_CLASSIC_PYTHON=$cache/venv-torch2.14/bin/python
+}
+
 # overlay NAME: sets `python` to a new environment that also sees the packages of the present one.
 overlay() {
   local folder site

@@ -35,10 +35,10 @@ std::vector<Vertex> graph_of(const std::vector<WaitEdge>& edges) {
     const auto [set, is_new] = of_set.try_emplace(edge.awaited.identity(), vertices.size());
     vertices[of_rank[edge.member->rank]].edges.push_back(set->second);
     if (!is_new) continue;
-    std::vector<std::size_t>& edges = vertices.emplace_back().edges;
+    std::vector<std::size_t>& awaited = vertices.emplace_back().edges;
     for (const Rank rank : edge.awaited) {
       if (const auto found = of_rank.find(rank); found != of_rank.end())
-        edges.push_back(found->second);
+        awaited.push_back(found->second);
     }
   }
   return vertices;

@@ -1,26 +1,25 @@
-"""Times `ddpdiag report` beside torchfrtrace on the same Flight Recorder dumps.
+"""`report` on Flight Recorder dumps of 2,000 calls each, beside torchfrtrace, which reads pickles."""
 
-dumps.py [FOLDER]    By default it generates 256 ranks' dumps, of 2,000 calls each.
-"""
+import json
+import pickle
 
-import sys
-import tempfile
-from pathlib import Path
+from measuring import Row, ddpdiag, measure, scratch
+from saved_jobs import dump
 
-from harness import DDPDIAG
-from measuring import measure
-from saved_jobs import write_dumps
+RANKS = 240
 
 
-def median_of_five(command, status):
-    return sorted(measure(command, status) for _ in range(5))[2]
+def costs_of(ranks, encode):
+    with scratch() as folder:
+        for rank in range(ranks):
+            entries = dump(rank, ranks, late=5, steps=1000, tensor_parallel=8)
+            (folder / f"trace_{rank}").write_bytes(encode(entries))
+        has_peer = ranks == RANKS and encode is pickle.dumps
+        peers = {"torchfrtrace": measure(["torchfrtrace", folder]).seconds} if has_peer else {}
+        return ddpdiag("report", folder, says="rank 5 "), peers
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    folder = sys.argv[1:] or [write_dumps(Path(scratch), 256, steps=1000, tensor_parallel=8)]
-    ours = median_of_five([DDPDIAG, "report", *folder], status=1)
-    peer = median_of_five([Path(sys.executable).with_name("torchfrtrace"), *folder], status=0)
-print(ours[2].splitlines()[2])
-for tool, (seconds, memory, _) in (("ddpdiag", ours), ("torchfrtrace", peer)):
-    print(f"{tool:14}{seconds:7.2f} s{memory:8.0f} MiB")
-print(f"{'ratio':14}{peer[0] / ours[0]:7.0f} x{peer[1] / ours[1]:8.0f} x")
+def rows():
+    for name, encode in (("pickles", pickle.dumps), ("JSON", lambda one: json.dumps(one).encode())):
+        (cost, peers), (tenth, _) = costs_of(RANKS, encode), costs_of(RANKS // 10, encode)
+        yield Row("`report` on dumps", f"{RANKS} ranks, as {name}", cost, tenth, peers)

@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from measuring import PROGRAMS, environment
+from measuring import PROGRAMS, Cost, Row, environment
 
 
 def memory_of(pid, rings):
@@ -30,9 +30,9 @@ def memory():
                 print(name, turns, file=job.stdin, flush=True)
                 job.stdout.readline()
                 figures[shim, turns] = memory_of(job.pid, env.get("DDPDIAG_RINGS", "/nowhere"))
-    labels = ["1 million calls", "100 million calls", "1,000 groups more", "10,000 groups more"]
-    for label, (_, turns) in zip(labels, stages):
-        print(f"memory after {label:20}{figures[True, turns] - figures[False, turns]:6.2f} MiB")
+    for label, turns in (("1 million calls", 10**6), ("100 million, and 10,000 groups", 9000)):
+        mib = figures[True, turns] - figures[False, turns]
+        yield Row("The shim in a rank", label, Cost(mib=mib))
 
 
 def start():
@@ -42,10 +42,10 @@ def start():
             began = time.perf_counter()
             os.waitpid(os.posix_spawn("/bin/true", ["true"], shimmed if shim else plain), 0)
             times[shim].append(time.perf_counter() - began)
-    without, with_it = (statistics.median(times[shim]) * 1e3 for shim in (False, True))
-    print(f"/bin/true takes {without:.2f} ms, and {with_it - without:.2f} ms more with the shim")
+    added = statistics.median(times[True]) - statistics.median(times[False])
+    return Row("The shim in any other process", "Its start", Cost(added))
 
 
-if __name__ == "__main__":
-    memory()
-    start()
+def rows():
+    yield from memory()
+    yield start()

@@ -1,6 +1,7 @@
-// generate_job RANKS FAULT BUNDLE: writes the bundle of a hung 3D-parallel job, as the shim and the
+// generate_job RANKS FAULT PATH: writes the bundle of a hung 3D-parallel job, as the shim and the
 // collector would have seen it. Each host has a tensor-parallel group of 8, and there are 8
 // pipeline stages. Every rank has made about 2,000 calls, and has its own times, ids and sockets.
+// If PATH is a folder, each host's file there gets what `collect` prints.
 //
 //   late      One rank sleeps instead of making a tensor-parallel call.
 //   mismatch  One rank makes that call with another size.
@@ -8,9 +9,11 @@
 // The rest of its stage then waits in data-parallel calls, and the other stages in a barrier.
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <random>
 
 #include "tool/bundle/bundle.h"
+#include "tool/bundle/snapshot_json.h"
 #include "tool/system/file.h"
 
 namespace ddpdiag {
@@ -239,14 +242,20 @@ class Generator {
 int main(int argc, char** argv) try {
   using namespace ddpdiag;
   const int ranks = argc == 4 ? std::atoi(argv[1]) : 0;
-  if (ranks <= 0 || ranks % 128 != 0)
-    throw Error{"usage: generate_job MULTIPLE-OF-128 late|mismatch BUNDLE"};
+  if (ranks <= 0 || ranks % 64 != 0)
+    throw Error{"usage: generate_job MULTIPLE-OF-64 late|mismatch PATH"};
   Generator generator{ranks, argv[2]};
   std::vector<Snapshot> snapshots;
   snapshots.reserve(ranks / tensor_parallel);
   for (int host = 0; host < ranks / tensor_parallel; ++host)
     snapshots.push_back(generator.host(host));
-  write_file_atomically(argv[3], make_bundle(snapshots));
+  const std::filesystem::path path = argv[3];
+  if (!is_directory(path)) {
+    write_file_atomically(path, make_bundle(snapshots));
+    return 0;
+  }
+  for (const Snapshot& one : snapshots)
+    write_file_atomically(path / one.host, snapshot_to_json(one) + '\n');
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 2;

@@ -1,20 +1,14 @@
-"""Times `ddpdiag report` on long logs, beside `grep -ciE 'error|timeout'`, and on many runs.
+"""`report` on long logs, beside `grep -ciE 'error|timeout'`, which only counts lines."""
 
-logs.py [MIB]    The size of each long log: 1,024 by default.
-"""
-
+import csv
+import io
 import itertools
 import json
-import resource
-import sys
-import tempfile
-from pathlib import Path
 
-from harness import DDPDIAG
 from log_lines import call, init, labelled, summary, timeout, traceback, warning, watchdog
-from measuring import measure
+from measuring import Row, ddpdiag, measure, scratch
 
-SIZE = int(sys.argv[1] if sys.argv[1:] else 1024) << 20
+MIB = 250
 WORLD = 512
 
 
@@ -34,48 +28,45 @@ def collectives():
         yield "".join(call(rank, number) for rank in range(WORLD))
 
 
-def docker():
-    for text in training():
-        yield "".join(
-            json.dumps({"log": line, "stream": "stderr", "time": "2026-06-14T08:15:00Z"}) + "\n"
-            for line in text.splitlines(True)
-        )
-
-
-def runs():
+def tracebacks():
     for number in itertools.count():
         yield labelled(1, traceback(f"KeyError: {number}")) + summary(1, 1, [0])
 
 
-def cpu_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def as_docker(text):
+    return "".join(
+        json.dumps({"log": line, "stream": "stderr", "time": "2026-06-14T08:15:00Z"}) + "\n"
+        for line in text.splitlines(True)
+    )
 
 
-def timed(command, status):
-    before = cpu_seconds()
-    seconds, memory, _ = measure(command, status)
-    return seconds, cpu_seconds() - before, memory
+def as_csv(text):
+    table = io.StringIO()
+    csv.writer(table).writerows(["2026-06-14T08:15:00Z", line] for line in text.splitlines())
+    return table.getvalue()
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    path = Path(scratch) / "job.log"
-    print(f"{'log':14}{'s':>7}{'CPU s':>7}{'MiB':>6}{'x grep':>8}{'in CPU':>8}")
-    for pieces in (training, collectives, docker, runs):
-        with path.open("w") as log:
-            size = 0
-            for piece in pieces():
-                if (size := size + log.write(piece)) >= SIZE:
-                    break
-            log.write(timeout(0) + timeout(2))
-        seconds, cpu, memory = timed([DDPDIAG, "report", path], 1)
-        grep, grep_cpu, _ = timed(["grep", "-ciE", "error|timeout", path], 0)
-        print(
-            f"{pieces.__name__:14}{seconds:7.1f}{cpu:7.1f}{memory:6.0f}"
-            f"{seconds / grep:8.1f}{cpu / grep_cpu:8.1f}",
-            flush=True,
-        )
-    for count in (300, 3000):
-        path.write_text("".join(itertools.islice(runs(), count)))
-        seconds, cpu, memory = timed([DDPDIAG, "report", path], 1)
-        print(f"{f'{count} runs':14}{seconds:7.2f}{cpu:7.2f}{memory:6.0f}")
+def write(path, size, pieces, wrap=str, head=""):
+    with path.open("w") as log:
+        log.write(head)
+        for piece in pieces():
+            if (size := size - log.write(wrap(piece))) <= 0:
+                break
+        log.write(wrap(timeout(0) + timeout(2)))
+    return path
+
+
+def rows():
+    kinds = {
+        "training output": [training],
+        "Docker's JSON": [training, as_docker],
+        "a CSV export": [training, as_csv, "timestamp,message\n"],
+        "NCCL's call log": [collectives],
+        "nothing but failed runs": [tracebacks],
+    }
+    with scratch() as folder:
+        path = folder / "job.log"
+        for name, kind in kinds.items():
+            tenth, cost = (ddpdiag("report", write(path, n << 20, *kind)) for n in (MIB // 10, MIB))
+            grep = measure(["grep", "-ciE", "error|timeout", path]).seconds
+            yield Row("`report` on a log", f"{MIB} MiB of {name}", cost, tenth, {"grep": grep})

@@ -5,7 +5,7 @@ Both run in a hot loop over an NCCL that does nothing but give the plugin its ev
 
 import subprocess
 
-from measuring import PROGRAMS, environment
+from measuring import PROGRAMS, Cost, Row, environment
 
 ROUNDS = 15
 
@@ -18,8 +18,9 @@ def loops(shim, names):
     return [min(times[index :: len(names)]) for index in range(len(names))]
 
 
-floor, bare = loops(False, ["floor", "nccl"])
-hook, plugin = loops(True, ["nccl", "plugin"])
-print(f"the floor, a clock read and a 64-byte write: {floor:.0f} ns")
-print(f"a hook: {hook - bare:.0f} ns")
-print(f"the plugin: {plugin:.0f} ns, {plugin / (hook - bare):.2f} x hook")
+def rows():
+    floor, bare = loops(False, ["floor", "nccl"])
+    hook, plugin = loops(True, ["nccl", "plugin"])
+    yield Row("Recording an NCCL call", "By the shim", Cost((hook - bare) / 1e9))
+    yield Row("", "By the profiler plugin", Cost(plugin / 1e9))
+    yield Row("", "The floor: a clock read and 64 bytes", Cost(floor / 1e9))

@@ -1,5 +1,5 @@
-// replay_job RANKS: times the analysis of a simulated 3D-parallel job with one slow rank, whose
-// dumps hold about 2,000 calls each. The floor is one pass that adds up the durations of all calls.
+// replay_job RANKS: prints the seconds that the analysis takes of a simulated 3D-parallel job with one
+// slow rank, whose dumps hold 1,932 calls each.
 #include <fmt/core.h>
 
 #include <chrono>
@@ -30,20 +30,9 @@ int benchmark(int size) {
   };
   const std::vector<Snapshot> snapshots = ParallelJob{layout, work}.snapshots();
   const std::vector<Job> jobs = find_jobs(snapshots);
-  std::size_t calls = 0;
-  Seconds sum = 0;
-  const Seconds floor = time_of([&] {
-    for (const Member& member : jobs.at(0).members) {
-      calls += member.trace().starts.size();
-      for (const CallStart& start : member.trace().starts) sum += start.duration;
-    }
-  });
   JobPace pace;
   const Seconds time = time_of([&] { pace = pace_of(jobs.at(0), false); });
-  fmt::print(
-      "{} ranks, {} calls each, {:.0f} s in calls: {:.2f} s, {:.0f} times one pass over them\n",
-      size, calls / jobs[0].members.size(), sum / size, time, time / floor);
-  for (const Slowdown& slowdown : pace.slowdowns) fmt::print("  {}\n", slowdown.summary);
+  fmt::print("{}\n", time);
   const bool is_right = pace.slowdowns.size() == 2 && pace.slowdowns[0].culprits == RankSet{slow};
   return is_right ? 0 : 1;
 }

@@ -1,23 +1,17 @@
-"""Times `ddpdiag report` on the bundles of generated 3D-parallel jobs: scale.py [RANKS...]"""
+"""`report` on the bundles of generated jobs of a million ranks."""
 
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from measuring import Row, ddpdiag, faulty_rank, generate_job, scratch
 
-from harness import DDPDIAG
-from measuring import PROGRAMS, measure
+RANKS = 1_024_000
 
-with tempfile.TemporaryDirectory() as scratch:
-    bundle = Path(scratch) / "bundle"
-    for fault in ("late", "mismatch"):
-        for ranks in map(int, sys.argv[1:] or (16_384, 131_072)):
-            subprocess.run([PROGRAMS / "generate_job", str(ranks), fault, bundle], check=True)
-            seconds, memory, text = measure([DDPDIAG, "report", bundle], status=1)
-            lines = text.splitlines()
-            if f"rank {ranks // 2 + 27} " not in text.split("\n\n")[1]:
-                sys.exit(f"the faulty rank was not named:\n{text}")
-            print(
-                f"{fault:9}{ranks:8,} ranks{bundle.stat().st_size / 2**20:6.0f} MiB of bundle"
-                f"{seconds:7.1f} s{memory:7.0f} MiB{len(lines):4} lines"
-            )
+
+def cost_of(ranks, fault):
+    with scratch() as folder:
+        bundle = generate_job(ranks, fault, folder / "bundle")
+        return ddpdiag("report", bundle, says=faulty_rank(ranks))
+
+
+def rows():
+    for fault, name in (("late", "one late"), ("mismatch", "one with another size")):
+        costs = cost_of(RANKS, fault), cost_of(RANKS // 10, fault)
+        yield Row("`report` on a bundle", f"{RANKS:,} ranks, {name}", *costs)

@@ -1,17 +1,16 @@
 """What the shim adds to a DDP step of a small model, on two ranks.
 
-Identical runs differ by more than the shim costs, so beside the step times it samples the ranks
+Identical runs differ by more than the shim costs, so it samples the ranks
 with perf. The shim's share is its CPU time, in all threads, over the time that the steps took.
 """
 
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 
 from harness import ON_DEVICE
-from measuring import SAMPLES_PER_SECOND, Profile, environment, print_shares
+from measuring import SAMPLES_PER_SECOND, Profile, Row, environment, print_shares
 
 RANKS = 2
 STEPS = 2000
@@ -42,41 +41,28 @@ def train(rank, backend, store):
     dist.destroy_process_group()
 
 
-def run(backend, shim, prefix=()):
+def run(backend, prefix):
     """When the steps began and ended."""
-    with environment(shim) as env, tempfile.TemporaryDirectory() as folder:
+    with environment(True) as env, tempfile.TemporaryDirectory() as folder:
         device = [ON_DEVICE] if backend == "nccl" else []
         command = [*prefix, *device, sys.executable, __file__, backend, f"{folder}/store"]
         return [*map(float, subprocess.check_output(command, env=env).split())]
 
 
-def print_profile(backend):
-    with tempfile.TemporaryDirectory() as folder:
-        profile = Profile(folder)
-        start, end = run(backend, True, profile.prefix)
-        samples = profile.samples("--time", f"{start:.6f},{end:.6f}")
-    possible = (end - start) * SAMPLES_PER_SECOND * RANKS
-    print(f"{backend}, the shim's share: {len(samples) / possible:.2%}")
-    print_shares(samples, possible)
-
-
-def main():
-    for backend in ("gloo", "nccl"):
-        times = {False: [], True: []}
-        for shim in (False, True, True, False, False, True):
-            start, end = run(backend, shim)
-            times[shim].append((end - start) / STEPS * 1e6)
-        for shim, name in ((False, "without"), (True, "with")):
-            spread = f"{min(times[shim]):.0f} to {max(times[shim]):.0f}"
-            print(f"{backend}, {name} the shim: {statistics.median(times[shim]):.0f} us ({spread})")
-        print_profile(backend)
+def rows():
+    for backend, name in (("gloo", "Gloo"), ("nccl", "NCCL on the simulated device")):
+        with tempfile.TemporaryDirectory() as folder:
+            profile = Profile(folder)
+            start, end = run(backend, profile.prefix)
+            samples = profile.samples("--time", f"{start:.6f},{end:.6f}")
+        possible = (end - start) * SAMPLES_PER_SECOND * RANKS
+        step = f"{name}, {(end - start) / STEPS * 1e3:.1f} ms"
+        yield Row("Recording a DDP step", step, text=f"{len(samples) / possible:.2%}")
+        print_shares(samples, possible)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        import torch._dynamo
-        import torch.multiprocessing
+    import torch._dynamo
+    import torch.multiprocessing
 
-        torch.multiprocessing.start_processes(train, sys.argv[1:], RANKS, start_method="fork")
-    else:
-        main()
+    torch.multiprocessing.start_processes(train, sys.argv[1:], RANKS, start_method="fork")

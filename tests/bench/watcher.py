@@ -11,8 +11,9 @@ import time
 from pathlib import Path
 
 from harness import DDPDIAG, ROOT, Command
+from measuring import Cost, Row
 
-RUNS = 5
+RUNS = 3
 JOB = """
 import os, sys, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
@@ -56,11 +57,8 @@ def watch(step, seconds):
     sys.exit("no deadlock was reported")
 
 
-if __name__ == "__main__":
-    for step in (0.05, 2):
-        share, _ = watch(step, 30)
-        print(f"with steps of {step} s, the watcher takes {share:.2%} of a core")
-    delays = [watch(0.05, 2 + run / 20)[1] for run in range(RUNS)]
-    print(
-        f"a deadlock is named after {statistics.median(delays):.2f} s, at most {max(delays):.2f} s"
-    )
+def rows():
+    share, _ = watch(0.05, 30)
+    yield Row("`run`, watching", "8 ranks, steps of 50 ms", text=f"{share:.2%} of a core")
+    delay = statistics.median(watch(0.05, 2 + run / 20)[1] for run in range(RUNS))
+    yield Row("`run`, naming a deadlock", "8 ranks", Cost(delay))
