@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(ddpdiag VERSION 0.1.0 LANGUAGES C CXX)
+project(ddpdiag VERSION 0.3.0 LANGUAGES C CXX)
 
 option(DDPDIAG_WERROR "Treat warnings as errors" OFF)
 option(DDPDIAG_TESTS "Build the tests" OFF)

@@ -126,8 +126,7 @@ JobDiagnosis diagnose_job(const Job& job, std::span<const Snapshot> machine_file
 }
 
 // Adds, in their order among the others, the jobs of logs that name no rank.
-void add_jobs_without_ranks(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> snapshots) {
-  const auto machine_files = machine_files_in(snapshots);
+void add_jobs_without_ranks(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> snapshots, std::span<const Snapshot> machine_files) {
   std::vector<JobDiagnosis> all;
   auto next = jobs.begin();
   for (const Snapshot& snapshot : snapshots) {
@@ -186,8 +185,7 @@ void sort_by_start(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> sn
 }
 
 // The ranks of an ended hang look alive, and must not be mixed with those that replaced them.
-std::vector<JobDiagnosis> diagnose_jobs(std::span<const Snapshot> snapshots) {
-  const auto machine_files = machine_files_in(snapshots);
+std::vector<JobDiagnosis> diagnose_jobs(std::span<const Snapshot> snapshots, std::span<const Snapshot> machine_files) {
   std::vector<JobDiagnosis> jobs;
   const bool is_damaged = std::ranges::any_of(snapshots, &Snapshot::damaged);
   for (auto first = snapshots.begin(), last = first; first != snapshots.end(); first = last) {
@@ -204,8 +202,9 @@ std::vector<JobDiagnosis> diagnose_jobs(std::span<const Snapshot> snapshots) {
 
 Diagnosis diagnose(std::span<const Snapshot> snapshots, const RankFilter& is_wanted) {
   Diagnosis diagnosis;
-  std::vector<JobDiagnosis>& jobs = diagnosis.other_jobs = diagnose_jobs(snapshots);
-  add_jobs_without_ranks(jobs, snapshots);
+  const auto machine_files = machine_files_in(snapshots);
+  std::vector<JobDiagnosis>& jobs = diagnosis.other_jobs = diagnose_jobs(snapshots, machine_files);
+  add_jobs_without_ranks(jobs, snapshots, machine_files);
   if (jobs.empty()) {
     diagnosis.job.unknowns.push_back(why_no_rank(snapshots));
   } else {

@@ -10,7 +10,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${reader_sources} "${CMAKE_CURRENT_SOURCE_DIR}/main.cpp")
 add_library(tool STATIC ${sources})
 ddpdiag_compile_by_folder(tool)
-target_compile_definitions(tool PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tool PUBLIC
   analyzers ring_reader nlohmann_json::nlohmann_json Threads::Threads
   PkgConfig::elfutils PkgConfig::libunwind PkgConfig::libarchive PkgConfig::zlib
@@ -29,7 +28,13 @@ file(CONFIGURE OUTPUT generated/report_css.h @ONLY
   CONTENT "#pragma once\ninline constexpr const char* report_css = R\"css(@css@)css\";\n")
 target_include_directories(tool PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 
+set(version_source "${CMAKE_CURRENT_BINARY_DIR}/generated/version.cpp")
+add_custom_target(version BYPRODUCTS "${version_source}" VERBATIM
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" "-DRELEASE=${PROJECT_VERSION}"
+          "-DOUTPUT=${version_source}" -P "${PROJECT_SOURCE_DIR}/cmake/Version.cmake")
+target_sources(tool PRIVATE "${version_source}")
+set_source_files_properties("${version_source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_executable(ddpdiag main.cpp)
-target_compile_definitions(ddpdiag PRIVATE DDPDIAG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ddpdiag PRIVATE tool CLI11::CLI11)
 set_target_properties(ddpdiag PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

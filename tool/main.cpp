@@ -19,6 +19,7 @@
 #include "tool/report/formats.h"
 #include "tool/report/tell.h"
 #include "tool/run/command.h"
+#include "tool/system/version.h"
 #include "tool/text/quoting.h"
 
 namespace ddpdiag {
@@ -278,7 +279,7 @@ int dispatch(CLI::App& app, const std::vector<Command>& commands, int argc, char
 int main(int argc, char** argv) try {
   using namespace ddpdiag;
   CLI::App app{"Explains why a distributed PyTorch job hangs or is slow.", "ddpdiag"};
-  app.set_version_flag("--version", "ddpdiag " DDPDIAG_VERSION);
+  app.set_version_flag("--version", std::string{"ddpdiag "} + build_version);
   app.require_subcommand(0, 1);
   const std::vector<Command> commands{
       add_run(app),     add_attach(app), add_top(app), add_report(app),

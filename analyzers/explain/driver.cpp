@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "analyzers/explain/finding_parts.h"
+#include "analyzers/libraries/launchers.h"
 #include "analyzers/libraries/worker_loops.h"
 
 namespace ddpdiag {
@@ -36,7 +38,7 @@ std::optional<Driver> driver_above(const Job& job, const Member& worker, WorkerL
     if (process == nullptr || is_rank(job, *process)) break;
     const Thread* thread = driving_thread(*process);
     if (thread == nullptr || (loop == WorkerLoop::ray && is_rays_own(*process))) continue;
-    if (is_launching(*thread)) break;
+    if (is_launching(thread->python)) break;
     return Driver{&worker, process, thread};
   }
   return std::nullopt;
@@ -75,7 +77,6 @@ void put_lines_first(Finding& finding, const Driver& driver, Rank worker) {
   add_lines(lines, *driver.neighbour, driver.thread->python, 2,
             fmt::format("driver {}", driver.process->pid));
   for (Location& location : lines.locations) location.rank = worker;
-  constexpr std::size_t max_locations = 8;
   finding.locations.insert(finding.locations.begin(), lines.locations.begin(),
                            lines.locations.end());
   finding.locations.resize(std::min(finding.locations.size(), max_locations));

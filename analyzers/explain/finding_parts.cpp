@@ -14,7 +14,6 @@
 namespace ddpdiag {
 namespace {
 
-constexpr std::size_t max_locations = 8;
 
 Location location_of(const Member& member, const Frame& frame) {
   return {member.rank, frame.file, frame.line,

@@ -8,6 +8,8 @@
 
 namespace ddpdiag {
 
+constexpr std::size_t max_locations = 8;
+
 // The innermost of the user's lines in the stack.
 std::optional<Location> locate(const Member& member, const Stack& stack);
 

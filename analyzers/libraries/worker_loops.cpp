@@ -35,9 +35,4 @@ bool may_be_dismissed_by_ray(const Process& process) {
   return is_actor && process.ending && (process.ending->exit_code == 1 || process.sent_signal);
 }
 
-bool is_launching(const Thread& thread) {
-  return find_frame(thread.python, "/torch/distributed/elastic/") != nullptr ||
-         find_frame(thread.python, "/torch/multiprocessing/spawn.py", "join") != nullptr;
-}
-
 }  // namespace ddpdiag

@@ -15,7 +15,4 @@ bool is_rays_own(const Process& process);
 // When their driver ends, Ray ends its actors: by a signal, or by having them exit with status 1.
 bool may_be_dismissed_by_ray(const Process& process);
 
-// The thread only watches ranks that it started, as torchrun and torch.multiprocessing.spawn do.
-bool is_launching(const Thread& thread);
-
 }  // namespace ddpdiag

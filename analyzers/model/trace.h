@@ -243,8 +243,8 @@ struct Model {
   int ordinal = 0;          // From 1, among the models of that communicator.
   SiteId site = 0;          // Where it was built.
   std::uint32_t steps = 0;  // Synchronising backward passes that were begun.
-  MissedSteps
-      skipped_backward;   // A synchronising forward, at `site`, was followed by another forward.
+  // A synchronising forward, at `site`, was followed by another forward.
+  MissedSteps skipped_backward;
   MissedSteps unreduced;  // A backward, at `site`, returned and left buckets unreduced.
   int bucket_count = 0;
   int first_unreduced_bucket = 0;
@@ -289,8 +289,8 @@ struct Trace {
   std::uint64_t network = 0;      // Equal for processes that share loopback. 0 if unknown.
   std::vector<CallStart> starts;  // By order. In a large job, only of the calls that matter most.
   std::vector<Model> models;
-  MissedSteps
-      silent_backward;  // Calls of backward() that made no call. `site` is the latest one's.
+  // Calls of backward() that made no call. `site` is the latest one's.
+  MissedSteps silent_backward;
   std::optional<Store> store;
   std::vector<Fork> forks;       // The latest ones.
   Rare<Incident> inherited_use;  // The first one.

@@ -21,7 +21,7 @@ COMPLETIONS = [
 
 
 def test_version_and_the_list_of_commands():
-    assert re.fullmatch(r"ddpdiag \d+\.\d+\.\d+\n", ddpdiag("--version").stdout)
+    assert re.fullmatch(r"ddpdiag \d+\.\d+\.\d+(\+g[0-9a-f]{7,})?\n", ddpdiag("--version").stdout)
     listed = re.findall(r"^  ([a-z]+) {2,}", ddpdiag("--help").stdout, re.M)
     assert listed == COMMANDS
     assert set(re.findall(r"^\.It Cm (\w+)$", (ROOT / "man/ddpdiag.1").read_text(), re.M)) == set(

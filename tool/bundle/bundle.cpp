@@ -12,6 +12,7 @@
 #include "tool/bundle/seals.h"
 #include "tool/bundle/snapshot_json.h"
 #include "tool/system/file.h"
+#include "tool/system/version.h"
 #include "tool/text/quoting.h"
 
 namespace ddpdiag {
@@ -75,7 +76,7 @@ std::string zstd_frame(std::string_view bytes) {
 
 std::string manifest_text(std::size_t snapshots, const Manifest& manifest) {
   std::string text = fmt::format(R"({},"version":{},"writer":"ddpdiag {}","snapshots":{})",
-                                 manifest_signature, bundle_version, DDPDIAG_VERSION, snapshots);
+                                 manifest_signature, bundle_version, build_version, snapshots);
   if (!manifest.checksums.empty())
     text += ",\"crc32\":" + nlohmann::json(manifest.checksums).dump();
   if (!manifest.verdict.empty()) text += ",\"verdict\":" + json_string(manifest.verdict);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "analyzers/libraries/launchers.h"
+
 namespace ddpdiag {
 namespace {
 
@@ -12,21 +14,11 @@ std::string_view file_name(std::string_view path) { return path.substr(path.rfin
 
 // Everything below one of these is one job.
 bool is_launcher(const ListedProcess& entry) {
-  static const std::set<std::string_view> names{"torchrun",
-                                                "torch.distributed.run",
-                                                "torch.distributed.launch",
-                                                "deepspeed.launcher.launch",
-                                                "mpirun",
-                                                "mpiexec",
-                                                "orterun",
-                                                "orted",
-                                                "prterun",
-                                                "hydra_pmi_proxy"};
   const auto& words = entry.command;
   // Python names the program after its own options; `timeout 9 torchrun` is no launcher itself.
   const auto end = words.begin() + std::min<std::size_t>(words.size(), entry.is_python ? 4 : 1);
   return std::any_of(words.begin(), end,
-                     [](const std::string& word) { return names.contains(file_name(word)); });
+                     [](const std::string& word) { return is_launcher_name(file_name(word)); });
 }
 
 bool is_multiprocessing_child(const ListedProcess& entry) {

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "analyzers/libraries/launchers.h"
 #include "tool/collect/proc/proc_file.h"
 
 namespace ddpdiag {
@@ -14,7 +15,7 @@ bool adopts_orphans(const TaskStat& process) {
   if (process.name == "systemd") return true;
   if (inner_id(process.id, process.id) != 1) return false;
   const std::string program = link_target(proc_path(process.id, "exe"));
-  return program.find("python") == std::string::npos && process.name != "torchrun";
+  return program.find("python") == std::string::npos && !is_launcher_name(process.name);
 }
 
 bool is_service(int pid) {

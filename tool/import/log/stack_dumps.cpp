@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analyzers/libraries/call_site.h"
+#include "analyzers/libraries/launchers.h"
 #include "analyzers/libraries/short_paths.h"
 #include "tool/import/log/signs.h"
 #include "tool/import/scan.h"
@@ -47,17 +48,13 @@ std::optional<Frame> py_spy_frame(std::string_view text) {
 }  // namespace
 
 void add_stack(Statement stack, StatementList& statements) {
-  constexpr std::pair<std::string_view, std::string_view> no_ranks[] = {
-      {"/torch/distributed/launcher/", ""},
-      {"/torch/multiprocessing/spawn.py", "join"},
+  constexpr std::pair<std::string_view, std::string_view> helpers[] = {
       {"/torch/utils/data/", "_worker_loop"},
       {"/compile_worker/", ""},
       {"/resource_tracker.py", "main"},
       {"/multiprocessing/pool.py", "worker"},
-      {"/accelerate/commands/", ""},
-      {"/deepspeed/launcher/", ""},
       {"/concurrent/futures/process.py", "_process_worker"}};
-  if (stack.stack.empty() || std::ranges::any_of(no_ranks, [&](const auto& row) {
+  if (stack.stack.empty() || is_launching(stack.stack) || std::ranges::any_of(helpers, [&](const auto& row) {
         return find_frame(stack.stack, row.first, row.second) != nullptr;
       }))
     return;

@@ -14,6 +14,7 @@
 #include "tool/report/origin.h"
 #include "tool/report/pace_phrases.h"
 #include "tool/report/phrases.h"
+#include "tool/system/version.h"
 
 namespace ddpdiag {
 
@@ -225,7 +226,7 @@ std::string render_html(const Report& report) {
 </html>
 )",
                      job.findings.empty() ? name_of(job.verdict) : name_of(job.root_cause().cause),
-                     report_css, body, DDPDIAG_VERSION);
+                     report_css, body, build_version);
 }
 
 }  // namespace ddpdiag
