@@ -126,7 +126,8 @@ JobDiagnosis diagnose_job(const Job& job, std::span<const Snapshot> machine_file
 }
 
 // Adds, in their order among the others, the jobs of logs that name no rank.
-void add_jobs_without_ranks(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> snapshots, std::span<const Snapshot> machine_files) {
+void add_jobs_without_ranks(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> snapshots,
+                            std::span<const Snapshot> machine_files) {
   std::vector<JobDiagnosis> all;
   auto next = jobs.begin();
   for (const Snapshot& snapshot : snapshots) {
@@ -185,7 +186,8 @@ void sort_by_start(std::vector<JobDiagnosis>& jobs, std::span<const Snapshot> sn
 }
 
 // The ranks of an ended hang look alive, and must not be mixed with those that replaced them.
-std::vector<JobDiagnosis> diagnose_jobs(std::span<const Snapshot> snapshots, std::span<const Snapshot> machine_files) {
+std::vector<JobDiagnosis> diagnose_jobs(std::span<const Snapshot> snapshots,
+                                        std::span<const Snapshot> machine_files) {
   std::vector<JobDiagnosis> jobs;
   const bool is_damaged = std::ranges::any_of(snapshots, &Snapshot::damaged);
   for (auto first = snapshots.begin(), last = first; first != snapshots.end(); first = last) {

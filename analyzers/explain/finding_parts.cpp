@@ -14,7 +14,6 @@
 namespace ddpdiag {
 namespace {
 
-
 Location location_of(const Member& member, const Frame& frame) {
   return {member.rank, frame.file, frame.line,
           source_line(member.snapshot->sources, frame.file, frame.line)};

@@ -69,7 +69,8 @@ StoreServers::StoreServers(std::span<const Snapshot> snapshots) {
     for (const Process& process : snapshot.processes) {
       for (const Socket& socket : process.sockets) {
         if (const Acceptor* acceptor = acceptor_of(process, socket))
-          connected_hosts_.insert(std::minmax(&snapshot, acceptor->snapshot));
+          connected_hosts_.insert(
+              {{&snapshot, acceptor->snapshot}, {acceptor->snapshot, &snapshot}});
       }
     }
   }
@@ -118,6 +119,24 @@ StoreServer StoreServers::find(const Member& client, const std::string& name, in
   return server;
 }
 
+std::vector<std::size_t> StoreServers::keys_of(const StoreServer& server) const {
+  const std::hash<std::string> of_text;
+  const std::hash<const void*> of_address;
+  const Process& client = *server.client->process;
+  const Snapshot* host = server.client->snapshot;
+  std::vector<std::size_t> keys{of_text(host->host)};
+  if (server.listener != nullptr) keys.push_back(of_address(server.listener));
+  if (client.trace.network != 0) keys.push_back(client.trace.network);
+  if (const std::string step = variable_of(client, "SLURM_STEP_ID"); !step.empty())
+    keys.push_back(of_text(variable_of(client, "SLURM_JOB_ID") + '.' + step));
+  for (auto pair = connected_hosts_.lower_bound({host, nullptr});
+       pair != connected_hosts_.end() && pair->first == host; ++pair) {
+    const auto [low, high] = std::minmax({of_address(host), of_address(pair->second)});
+    keys.push_back(low * 0x9e3779b97f4a7c15 + high);
+  }
+  return keys;
+}
+
 ServerMatch StoreServers::compare(const StoreServer& one, const StoreServer& other) const {
   if (one.port != other.port || (one.port == 0 && one.name != other.name))
     return ServerMatch::different;
@@ -127,7 +146,7 @@ ServerMatch StoreServers::compare(const StoreServer& one, const StoreServer& oth
   const Member& second = *other.client;
   const bool are_apart = first.snapshot != second.snapshot;
   // Address translation or a proxy hides the connection to the store, but not all others.
-  if (are_apart && (connected_hosts_.contains(std::minmax(first.snapshot, second.snapshot)) ||
+  if (are_apart && (connected_hosts_.contains({first.snapshot, second.snapshot}) ||
                     are_of_one_step(*first.process, *second.process)))
     return ServerMatch::seen;
   if (one.port == 0)

@@ -38,6 +38,8 @@ class StoreServers {
 
   [[nodiscard]] StoreServer find(const Member& client, const std::string& name, int port) const;
   [[nodiscard]] ServerMatch compare(const StoreServer& one, const StoreServer& other) const;
+  // compare() gives `seen` only for servers that have one of these in common.
+  [[nodiscard]] std::vector<std::size_t> keys_of(const StoreServer& server) const;
   // Two hosts hold the same place in a group at this address, so there are two such networks.
   [[nodiscard]] bool has_namesake(const StoreServer& server) const {
     return shared_addresses_.contains(server.address);
@@ -55,7 +57,7 @@ class StoreServers {
   [[nodiscard]] const Acceptor* acceptor_of(const Process& client, const Socket& socket) const;
 
   std::multimap<Connection, Acceptor> accepted_;
-  std::set<std::pair<const Snapshot*, const Snapshot*>> connected_hosts_;
+  std::set<std::pair<const Snapshot*, const Snapshot*>> connected_hosts_;  // Both ways.
   std::set<std::string> shared_addresses_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <unordered_map>
 
 #include "analyzers/job/placement.h"
 #include "analyzers/job/startup.h"
@@ -138,18 +139,25 @@ class HostJoiner {
   }
 
   void join() {
+    const bool all_meet_at_stores = std::ranges::none_of(parts_, needs_no_server);
     for (const Fit least : {Fit::seen, Fit::named, Fit::same_port, Fit::possible}) {
-      std::vector<Gathering*> wholes;
-      for (Gathering& part : parts_) {
+      // Hosts that were not seen to meet stay apart at first, and are too many to compare in pairs.
+      std::unordered_map<std::size_t, std::set<std::size_t>> wholes_by_key;
+      for (std::size_t index = 0; index < parts_.size(); ++index) {
+        Gathering& part = parts_[index];
         if (part.members.empty()) continue;
+        const auto keys = least == Fit::seen && all_meet_at_stores ? servers_.keys_of(part.server)
+                                                                   : std::vector<std::size_t>{0};
         // Another host's attempts are filled in order.
-        const auto whole = std::ranges::find_if(
-            wholes, [&](const Gathering* one) { return fit(*one, part) >= least; });
-        if (whole == wholes.end()) {
-          wholes.push_back(&part);
-        } else {
-          merge(**whole, part, least < Fit::named);
+        std::size_t first = index;
+        for (const std::size_t key : keys) {
+          for (const std::size_t whole : wholes_by_key[key]) {
+            if (whole >= first) break;
+            if (fit(parts_[whole], part) >= least) first = whole;
+          }
         }
+        if (first != index) merge(parts_[first], part, least < Fit::named);
+        for (const std::size_t key : keys) wholes_by_key[key].insert(first);
       }
     }
   }
@@ -157,17 +165,21 @@ class HostJoiner {
  private:
   enum class Fit : std::uint8_t { none, possible, same_port, named, seen };
 
+  // It has an NCCL id, or is known from a dump or a log.
+  static bool needs_no_server(const Gathering& part) {
+    return (part.server.port == 0 && !has_store(part.first())) || part.first().is_imported();
+  }
+
   static void merge(Gathering& whole, Gathering& part, bool is_guess) {
     // Whoever gives dumps or logs together says that they are of one job.
     whole.is_assumed |= part.is_assumed || (is_guess && !part.first().is_imported());
     if (whole.server.listener == nullptr && part.server.listener != nullptr)
       whole.server = part.server;
-    for (Member* member : std::exchange(part.members, {})) whole.add(*member);
+    for (Member* member : std::exchange(part, {}).members) whole.add(*member);
   }
 
   [[nodiscard]] Fit fit_at_one_point(const Gathering& whole, const Gathering& part) const {
-    const bool has_nccl_id = part.server.port == 0 && !has_store(part.first());
-    if (has_nccl_id || part.first().is_imported() || whole.first().is_imported()) return Fit::seen;
+    if (needs_no_server(part) || whole.first().is_imported()) return Fit::seen;
     const ServerMatch server_match = servers_.compare(whole.server, part.server);
     if (server_match == ServerMatch::seen) return Fit::seen;
     if (!whole.established && !part.established)

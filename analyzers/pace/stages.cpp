@@ -1,6 +1,7 @@
 #include "analyzers/pace/stages.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 namespace ddpdiag {
@@ -16,18 +17,24 @@ std::vector<Neighbours> neighbours_of(const Job& job, const TiedRanks& ranks) {
   constexpr std::size_t latest = 256;
   const RankIndex index{job, ranks};
   std::vector<Neighbours> neighbours(ranks.size());
+  std::map<const Call*, std::map<int, bool>> peers_of_history;  // Like ranks share theirs.
   for (const Group& group : job.groups) {
     for (const GroupEndpoint& end : group.ends) {
       const std::span<const Call> calls{end.communicator->transfers};
       const std::optional<std::size_t> own = index.of(end.member);
       if (!own || calls.size() < least_recurring_calls) continue;
       if (calls.front().seq == 1) neighbours[*own].opening = calls.front().op.kind;
-      for (const Call& call : calls.last(std::min(calls.size(), latest))) {
-        const auto peer = index.of(job.member(group.rank_at(call.op.peer)));
+      const auto [peers, is_new] = peers_of_history.try_emplace(calls.data());
+      if (is_new) {
+        for (const Call& call : calls.last(std::min(calls.size(), latest)))
+          peers->second[call.op.peer] |= call.op.kind == OpKind::send;
+      }
+      for (const auto& [group_rank, is_sent_to] : peers->second) {
+        const auto peer = index.of(job.member(group.rank_at(group_rank)));
         if (!peer) continue;
         neighbours[*own].all.insert(*peer);
         neighbours[*peer].all.insert(*own);
-        if (call.op.kind == OpKind::send) neighbours[*own].sent_to.insert(*peer);
+        if (is_sent_to) neighbours[*own].sent_to.insert(*peer);
       }
     }
   }

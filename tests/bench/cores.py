@@ -26,4 +26,6 @@ def rows():
         subprocess.run(["zstd", "-q", "-1", *cores[:2]], check=True)
         packed = [f"{core}.zst" for core in cores[:2]]
         peers = {"`zstd -t`": measure(["zstd", "-t", *packed]).seconds}
-        yield Row(what, f"2 ranks, {size_of(cores[:2])}, in zstd", ddpdiag("report", *packed), peers=peers)
+        yield Row(
+            what, f"2 ranks, {size_of(cores[:2])}, in zstd", ddpdiag("report", *packed), peers=peers
+        )

@@ -1,4 +1,4 @@
-"""The commands that read living processes, on a crowded host: many ranks, each with many threads."""
+"""The commands that read living processes, on a host of many ranks with many threads each."""
 
 from measuring import Row, ddpdiag, gloo_job, stack_dumpers, wait_for_files
 

@@ -1,4 +1,4 @@
-"""`report` on Flight Recorder dumps of 2,000 calls each, beside torchfrtrace, which reads pickles."""
+"""`report` on Flight Recorder dumps of 2,000 calls each, beside torchfrtrace."""
 
 import json
 import pickle

@@ -52,7 +52,7 @@ enum class Fate : std::uint8_t { in_data, in_tensor, before_tensor, in_other_ten
 // All that ranks of one stage with one fate have in common.
 class Behaviour {
  public:
-  Behaviour(int stage, Fate fate) : stage_{stage} {
+  Behaviour(int ranks, int stage, Fate fate) : stage_{stage} {
     trace.source = TraceSource::shim;
     trace.sites = {Stack{}, stack_at("all_reduce", "/home/me/layers.py", 40),
                    stack_at("send", "/home/me/pipeline.py", 88),
@@ -62,6 +62,8 @@ class Behaviour {
     for (int step = 1; step <= steps; ++step)
       add_step(step < steps ? std::nullopt : std::optional{fate});
     for (Communicator& one : trace.communicators) add_counts(one);
+    trace.communicators[world].size = ranks;
+    add_times();
   }
 
   Trace trace;
@@ -97,6 +99,16 @@ class Behaviour {
     if (is_stuck) call.state = CallState::pending;
     if (is_stuck) stuck = call;
     calls.push_back(call);
+  }
+
+  void add_times() {
+    for (std::uint64_t order = 1; order <= call_count; ++order)
+      trace.starts.push_back({order, now - 100 + static_cast<Seconds>(order) / 100});
+    for (std::uint64_t step = 1; step < steps; ++step) {
+      const CallStart& start = trace.starts[step * trace.starts.size() / steps];
+      trace.marks.push_back({.time = start.time, .calls = start.order, .steps = step});
+    }
+    forget_old_starts(trace);
   }
 
   void add_counts(Communicator& group) {
@@ -156,23 +168,14 @@ class Generator {
     auto& groups = trace.communicators;
     groups[world].name = "0";
     groups[world].is_world = true;
-    groups[world].size = ranks_;
     groups[world].group_rank = rank;
     place(groups[tensor], rank, 1, tensor_parallel);
     place(groups[pipeline], rank, tensor_parallel, stages);
     place(groups[data], rank, tensor_parallel * stages, ranks_ / tensor_parallel / stages);
     trace.store = Store{"gpu00000", 29500, false, true, rank, ranks_};
-    for (std::uint64_t order = 1; order <= behaviour.call_count; ++order) {
-      const Seconds jitter = static_cast<Seconds>(random_() % 1'000'000) / 1e9;
-      trace.starts.push_back(
-          {order, now - 100 + static_cast<Seconds>(order) / 100 + jitter, process.pid});
-    }
-    for (std::uint64_t step = 1; step < steps; ++step) {
-      const CallStart& start = trace.starts[step * trace.starts.size() / steps];
-      trace.marks.push_back(
-          {.time = start.time, .waited = start.time / 4, .calls = start.order, .steps = step});
-    }
-    forget_old_starts(trace);
+    const auto jitter = [&] { return static_cast<Seconds>(random_() % 1'000'000) / 1e9; };
+    for (CallStart& start : trace.starts) start = {start.order, start.time + jitter(), process.pid};
+    for (PaceMark& mark : trace.marks) mark.waited = (mark.time += jitter()) / 4;
   }
 
   void add_threads(Process& process, const Behaviour& behaviour) {
@@ -196,7 +199,7 @@ class Generator {
   Process process(Rank rank) {
     const int stage = stage_of(rank);
     const Behaviour& behaviour =
-        behaviours_.try_emplace({stage, fate_of(rank)}, stage, fate_of(rank)).first->second;
+        behaviours_.try_emplace({stage, fate_of(rank)}, ranks_, stage, fate_of(rank)).first->second;
     Process process{.pid = static_cast<int>(random_() % 400'000) * 8 + 1000 + rank % 8,
                     .parent_pid = 900,
                     .started_at = 90,

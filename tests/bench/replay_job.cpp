@@ -1,5 +1,5 @@
-// replay_job RANKS: prints the seconds that the analysis takes of a simulated 3D-parallel job with one
-// slow rank, whose dumps hold 1,932 calls each.
+// replay_job RANKS: prints the seconds that the analysis takes of a simulated 3D-parallel job with
+// one slow rank, whose dumps hold 1,932 calls each.
 #include <fmt/core.h>
 
 #include <chrono>

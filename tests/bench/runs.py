@@ -29,5 +29,7 @@ def rows():
             shutil.rmtree(folder / "runs", ignore_errors=True)
             for number in range(count):
                 add_run(folder, number)
-            costs.append(ddpdiag("report", folder / "runs", says=rf"{count // 1000 or count}.* runs"))
+            costs.append(
+                ddpdiag("report", folder / "runs", says=rf"{count // 1000 or count}.* runs")
+            )
         yield Row("`report` on folders", f"{RUNS:,} runs of 64 ranks", *costs)

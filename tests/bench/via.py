@@ -1,6 +1,5 @@
 """`attach --via` on many hosts, each of which answers at once with a saved snapshot of 8 ranks."""
 
-
 from measuring import Row, ddpdiag, faulty_rank, generate_job, scratch
 
 HOSTS = 256  # The generator makes hosts by the eight, so the tenth is 24.

@@ -292,9 +292,7 @@ def test_a_json_report_of_the_first_release_is_read_whole():
 
 def test_rings_of_version_1_still_open(tmp_path):
     """Three ranks made two all-reduces together, and rank 2 gave the third another size."""
-    subprocess.run(
-        ["tar", "-xf", DATA / "rings-version-1.tar.zst", "-C", tmp_path], check=True
-    )
+    subprocess.run(["tar", "-xf", DATA / "rings-version-1.tar.zst", "-C", tmp_path], check=True)
     calls = {
         rank.groups[0].group_rank: [(call.count, call.state) for call in rank.groups[0].collectives]
         for rank in read_rings(tmp_path).values()

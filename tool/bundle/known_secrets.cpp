@@ -1,6 +1,7 @@
 #include "tool/bundle/known_secrets.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "inject/shared/environment.h"
 #include "inject/shared/secret_prints.h"
@@ -105,6 +106,12 @@ void KnownSecrets::mask_found(std::string& text, bool only_certain) const {
 KnownSecrets& secrets_of_environments() {
   static KnownSecrets secrets;
   return secrets;
+}
+
+void learn_from_environment(std::string_view variable) {
+  static std::mutex mutex;
+  const std::scoped_lock lock{mutex};
+  secrets_of_environments().learn_variable(variable);
 }
 
 }  // namespace ddpdiag

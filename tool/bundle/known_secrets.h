@@ -38,5 +38,7 @@ class KnownSecrets {
 // From each environment and ring that ddpdiag has read. They enter no snapshot, so they are kept
 // here.
 KnownSecrets& secrets_of_environments();
+// Adds "NAME=value" to those. Several threads may do so at once.
+void learn_from_environment(std::string_view variable);
 
 }  // namespace ddpdiag

@@ -66,8 +66,8 @@ std::size_t cost_of(const SharedList<Call>& calls) {
 
 class Reader {
  public:
-  Reader(const Tree& tree, std::size_t& allowance, ListPool& lists)
-      : tree_{tree}, allowance_{allowance}, lists_{lists} {}
+  Reader(const Tree& tree, std::size_t limit, std::size_t& allowance, ListPool& lists)
+      : tree_{tree}, limit_{limit}, allowance_{allowance}, lists_{lists} {}
 
   std::vector<Snapshot> document(Value root) {
     read_field(root, "columns", columns_);
@@ -86,7 +86,7 @@ class Reader {
 
   void charge(std::size_t count, std::size_t size = 1) {
     if (count > allowance_ / size) {
-      throw Error{fmt::format("it expands to more than {} GiB", max_expanded_size >> 30)};
+      throw Error{fmt::format("it expands to more than {} GiB", limit_ >> 30)};
     }
     allowance_ -= count * size;
   }
@@ -268,6 +268,7 @@ class Reader {
   }
 
   const Tree& tree_;
+  std::size_t limit_;
   std::size_t& allowance_;
   ListPool& lists_;
   std::string_view field_;
@@ -352,6 +353,13 @@ std::vector<std::string_view> documents_in(std::string_view output) {
 SnapshotReader::SnapshotReader() : lists_{std::make_unique<ListPool>()} {}
 SnapshotReader::~SnapshotReader() = default;
 
+void SnapshotReader::allow_for(std::size_t file_size) {
+  constexpr std::size_t per_byte = 64;
+  const std::size_t more = std::min(per_byte * file_size, max_expanded_size - limit_);
+  limit_ += more;
+  allowance_ += more;
+}
+
 void SnapshotReader::share(Trace& trace) { lists_->share(trace); }
 
 std::vector<Snapshot> SnapshotReader::read(std::string_view text) {
@@ -364,7 +372,7 @@ std::vector<Snapshot> SnapshotReader::read(std::string_view text) {
   }
   check_version(version.number, document_version);
   std::size_t left = allowance_;
-  std::vector<Snapshot> snapshots = Reader{tree, left, *lists_}.document(root);
+  std::vector<Snapshot> snapshots = Reader{tree, limit_, left, *lists_}.document(root);
   Validator validator;
   for (Snapshot& snapshot : snapshots) {
     for (Process& process : snapshot.processes) validator.check(process);

@@ -19,8 +19,9 @@ inline constexpr int document_version = 2;
 inline constexpr std::string_view snapshots_signature = R"({"format":"ddpdiag-snapshots")";
 
 inline constexpr int max_world_size = 1 << 20;
-// Shared tables let a small document describe much more data. This bounds it, in bytes of memory.
-inline constexpr std::size_t max_expanded_size = std::size_t{4} << 30;
+// Shared tables let a small document describe much more data. These bound it, in bytes of memory.
+inline constexpr std::size_t expansion_always_allowed = std::size_t{4} << 30;
+inline constexpr std::size_t max_expanded_size = std::size_t{16} << 30;
 
 // Without a line end. Invalid UTF-8 becomes U+FFFD. Secrets are not removed: see redact.h.
 std::string snapshots_to_json(std::span<const Snapshot> snapshots);
@@ -33,8 +34,7 @@ void check_version(std::uint64_t version, int newest);
 
 class ListPool;
 
-// What is shared between documents is held once, and all of them together are held to
-// `max_expanded_size`.
+// What is shared between documents is held once, and one limit is for all of them together.
 class SnapshotReader {
  public:
   SnapshotReader();
@@ -42,11 +42,14 @@ class SnapshotReader {
 
   // Missing fields keep their defaults, and unknown ones are ignored. Throws Error.
   std::vector<Snapshot> read(std::string_view text);
+  // A large file may expand to more than a small one.
+  void allow_for(std::size_t file_size);
   // For a trace from another source.
   void share(Trace& trace);
 
  private:
-  std::size_t allowance_ = max_expanded_size;
+  std::size_t limit_ = expansion_always_allowed;
+  std::size_t allowance_ = limit_;
   std::unique_ptr<ListPool> lists_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <mutex>
 #include <set>
 
 #include "analyzers/progress/endless_sleep.h"
@@ -18,6 +19,7 @@
 #include "tool/collect/ring_merge.h"
 #include "tool/collect/system_call.h"
 #include "tool/system/clock.h"
+#include "tool/system/parallel.h"
 
 namespace ddpdiag {
 namespace {
@@ -30,6 +32,7 @@ struct Knowledge : Readers {
   std::set<std::uint64_t> unowned_sockets;  // Listeners whose holder was searched for in vain.
   Cgroups own_cgroups = cgroups_of(getpid());
   std::uint64_t own_namespace = namespace_of(getpid(), "pid");
+  TcpTables tcp_tables;
   KernelLog kernel_log;
   Resolver resolver;
   std::optional<MachineReader> machine;
@@ -48,12 +51,14 @@ class Round {
   Snapshot take() {
     known_.oom.advance();
     // Rings come last: a process that is seen gone has then written all that it ever will.
-    for (const int pid : request_.pids) add_live(pid);
+    in_parallel(
+        request_.pids.size(), [&](std::size_t at) { add_live(request_.pids[at]); },
+        request_.threads);
     add_vanished();
     add_rings();
-    for (auto& [key, process] : processes_) read_inside(key, process);
+    for_each_process(&Round::read_inside);
     // Before the bystanders are added: they are no part of the job.
-    if (request_.native_stacks) add_native_stacks();
+    if (request_.native_stacks) for_each_process(&Round::add_native_stacks);
     if (!request_.is_glance) {
       add_nccl_state();
       add_values();
@@ -64,6 +69,14 @@ class Round {
   }
 
  private:
+  void for_each_process(void (Round::*read)(const ProcessKey&, Process&)) {
+    std::vector<std::pair<const ProcessKey, Process>*> all;
+    for (auto& entry : processes_) all.push_back(&entry);
+    in_parallel(
+        all.size(), [&](std::size_t at) { (this->*read)(all[at]->first, all[at]->second); },
+        request_.threads);
+  }
+
   ProcessHistory& history_of(const ProcessKey& key, const Cgroups& cgroups) {
     const auto [entry, added] = known_.histories.try_emplace(key);
     if (added || entry->second.cgroups != cgroups) {
@@ -78,9 +91,12 @@ class Round {
     const auto stat = read_process_stat(pid);
     if (!stat) return std::nullopt;
     const ProcessKey key{pid, stat->start_ticks};
-    if (processes_.contains(key)) return std::nullopt;
+    std::unique_lock lock{mutex_};
+    if (!present_parents_.try_emplace(key, stat->parent_pid).second || processes_.contains(key))
+      return std::nullopt;
     // A zombie has left its control groups.
     ProcessHistory& history = stat->alive() ? history_of(key, cgroups_of(pid)) : gone_history(key);
+    lock.unlock();
     Process process = read_live_process(*stat, history.cgroups, history.cpu);
     if (stat->alive() && !request_.is_glance) {
       process.sockets = files_.sockets(pid);
@@ -99,7 +115,7 @@ class Round {
       if (process.environment.empty()) process.environment = last.environment;
       if (process.directory.empty()) process.directory = last.directory;
     }
-    present_parents_[key] = stat->parent_pid;
+    lock.lock();
     learn_ids(process);
     processes_.emplace(key, std::move(process));
     return key;
@@ -189,6 +205,7 @@ class Round {
   }
 
   Target& target_of(const ProcessKey& key) {
+    const std::scoped_lock lock{mutex_};
     return targets_.try_emplace(key, key.pid, processes_.at(key).parent_pid).first->second;
   }
 
@@ -200,17 +217,19 @@ class Round {
       if (sleeps(thread))
         thread.system_call = read_system_call(process, target, thread.tid, files_);
     }
-    rereaders_[key] = known_.python.read(process, target);
+    StackRereader rereader = known_.python.read(process, target);
     ProcessHistory& history = known_.histories.at(key);
     history.entries.fill(process, target);
     history.activity.add_look(process, monotonic_now());
+    const std::scoped_lock lock{mutex_};
+    rereaders_[key] = std::move(rereader);
   }
 
-  void add_native_stacks() {
-    for (auto& [key, process] : processes_) {
-      if (process.state != RunState::gone && key.pid != getpid())
-        known_.native.read(process, target_of(key), rereaders_[key]);
-    }
+  void add_native_stacks(const ProcessKey& key, Process& process) {
+    if (process.state == RunState::gone || key.pid == getpid()) return;
+    const auto rereader = rereaders_.find(key);
+    known_.native.read(process, target_of(key),
+                       rereader == rereaders_.end() ? StackRereader{} : rereader->second);
   }
 
   void add_nccl_state() {
@@ -313,7 +332,8 @@ class Round {
   Knowledge& known_;
   const CollectRequest& request_;
   Seconds began_at_ = monotonic_now();
-  OpenFiles files_;
+  std::mutex mutex_;  // Of the maps here and in `known_`, while processes are read side by side.
+  OpenFiles files_{known_.tcp_tables};
   std::optional<ProcessTable> table_;
   std::map<ProcessKey, Process> processes_;
   std::map<ProcessKey, int> present_parents_;
@@ -342,6 +362,8 @@ void Collector::start_sampling(SamplingRate rate, const CollectRequest& request)
   Sampler& sampler = memory_->known.sampler.emplace(rate);
   for (const std::string& folder : request.ring_folders) sampler.follow_rings(folder);
 }
+
+TcpTables& Collector::tcp_tables() { return memory_->known.tcp_tables; }
 
 Snapshot Collector::take(const CollectRequest& request) {
   return Round{memory_->known, request}.take();

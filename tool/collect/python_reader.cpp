@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <mutex>
+#include <set>
 #include <utility>
 
 #include "tool/collect/memory/access.h"
@@ -53,13 +55,21 @@ std::optional<std::int64_t> read_variable(const PythonHeap& heap, const Frame& c
 
 PythonThreadStates read_python(Process& process, Target& target, const PythonHeap& heap,
                                SymbolFinder& finder, Cells& cells) {
-  InterpreterState state = read_interpreter_state(heap);
-  cells.merge(state.cells);
+  const ThreadIds ids{process, target, heap.memory()};
+  std::set<int> sleepers;
+  for (const Thread& thread : process.threads) {
+    // A short sleep may be a wait for the GIL.
+    if (thread.system_call && (!thread.system_call->timed || thread.cpu_share == 0.0))
+      sleepers.insert(thread.tid);
+  }
+  InterpreterState state = read_interpreter_state(heap, [&](const PythonThreadState& thread) {
+    return !thread.holds_gil && sleepers.contains(ids.tid_of(thread.pthread, thread.native_id));
+  });
+  cells = std::move(state.cells);
   process.python_version = state.python_version;
   if (!state.torch_version.empty()) process.torch_version = state.torch_version;
   for (const auto& [name, value] : state.environment) process.environment[name] = value;
   process.group_creations = state.groups.creation_count;
-  const ThreadIds ids{process, target, heap.memory()};
   PythonThreadStates states;
   if (state.threads) {
     states = fill_threads(process, std::move(*state.threads), ids);
@@ -83,16 +93,19 @@ PythonThreadStates read_python(Process& process, Target& target, const PythonHea
 
 struct PythonReader::Cache {
   SymbolFinder finder;
+  std::mutex mutex;
   Cells cells;
-  std::map<int, std::pair<cpython::Runtime, PythonThreadStates>>
-      unasked;  // By pid, until read_values().
+  // By pid, until read_values().
+  std::map<int, std::pair<cpython::Runtime, PythonThreadStates>> unasked;
 };
 
 PythonReader::PythonReader() : cache_{std::make_unique<Cache>()} {}
 PythonReader::~PythonReader() = default;
 
 StackRereader PythonReader::read(Process& process, Target& target) {
+  std::unique_lock lock{cache_->mutex};
   cache_->unasked.erase(process.pid);
+  lock.unlock();
   if (const int denial = target.denial(); denial != 0) {
     process.gaps.push_back(explain_denial(process.pid, denial));
     return {};
@@ -105,9 +118,13 @@ StackRereader PythonReader::read(Process& process, Target& target) {
   const std::size_t earlier_gaps = process.gaps.size();
   StackRereader rereader;
   if (runtime) {
+    Cells cells;
     PythonThreadStates states =
-        read_python(process, target, PythonHeap{memory, *runtime}, cache_->finder, cache_->cells);
+        read_python(process, target, PythonHeap{memory, *runtime}, cache_->finder, cells);
+    lock.lock();
+    cache_->cells.merge(cells);
     cache_->unasked.insert_or_assign(process.pid, std::pair{*runtime, states});
+    lock.unlock();
     rereader = [&target, known = *runtime, states = std::move(states)](int tid) {
       const auto thread = states.find(tid);
       return thread == states.end() ? std::nullopt : reread_stack(target, known, thread->second);

@@ -15,7 +15,6 @@
 #include "tool/collect/proc/process_tree.h"
 #include "tool/collect/proc/sleep_point.h"
 #include "tool/collect/proc/system_call_table.h"
-#include "tool/system/file.h"
 
 namespace ddpdiag {
 namespace {
@@ -137,12 +136,7 @@ class Decoder {
     }
     const Socket& near = own->second;
     call_.target = fmt::format("{}:{}", near.peer_address, near.peer_port);
-    for (const auto& [other, far] : table) {
-      if (far.local_port == near.peer_port && far.peer_port == near.local_port &&
-          far.local_address == near.peer_address) {
-        call_.holders = files_->socket_holders(other, OpenFiles::Search::known);
-      }
-    }
+    call_.holders = files_->socket_peers(pid_, near);
   }
 
   void path(int folder, std::uint64_t address) {
@@ -234,7 +228,7 @@ class Decoder {
 };
 
 const CallInfo* call_by_wait_channel(int pid, int tid) {
-  return system_call_sleeping_in(read_or_empty(task_path(pid, tid, "wchan")));
+  return system_call_sleeping_in(read_task_file(pid, tid, "wchan"));
 }
 
 std::optional<SystemCall> without_arguments(int pid, int tid) {
@@ -273,9 +267,9 @@ std::optional<SystemCall> decode_call(const Process& process, Target& target,
 
 std::optional<SystemCall> read_system_call(const Process& process, Target& target, int tid,
                                            OpenFiles& files) {
-  const auto text = read_file(task_path(process.pid, tid, "syscall"));
-  if (!text) return without_arguments(process.pid, tid);
-  auto point = parse_sleep_point(*text);
+  const std::string text = read_task_file(process.pid, tid, "syscall");
+  if (text.empty()) return without_arguments(process.pid, tid);
+  auto point = parse_sleep_point(text);
   if (!point) return std::nullopt;
   // A sleep that was stopped once goes on under another number, with its arguments in place.
   if (point->system_call == SYS_restart_syscall) {

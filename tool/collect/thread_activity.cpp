@@ -37,7 +37,7 @@ bool counts_on(const Stack& before, const Stack& now) {
 }
 
 ThreadCounters counters_of(int pid, const Thread& thread, bool process_saves) {
-  const WriteTotals totals = parse_write_totals(read_or_empty(task_path(pid, thread.tid, "io")));
+  const WriteTotals totals = parse_write_totals(read_task_file(pid, thread.tid, "io"));
   return {totals.written, is_in_transfer(thread) ? times_slept(pid, thread.tid) : 0, totals.dirtied,
           process_saves};
 }

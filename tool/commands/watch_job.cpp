@@ -31,8 +31,11 @@ Snapshot look_until_decided(JobWatch& watch, const std::vector<int>& pids, bool 
   // Without the shim only native stacks show that a rank waits for its GPU, and so give a proof.
   enum class Closeness : std::uint8_t { not_yet, next, tried } closeness = Closeness::not_yet;
   for (bool doubted = false; !watch.is_over();) {
-    const Snapshot first = closeness == Closeness::next ? watch.look_closely() : watch.look();
+    const bool is_close =
+        closeness == Closeness::next || (wants_stacks && watch.may_end_in_stall());
+    Snapshot first = is_close ? watch.look_closely(false) : watch.look();
     require_something_left(first, pids);
+    if (is_close && watch.is_over()) return first;
     const Diagnosis diagnosis = diagnose_for({&first, 1}, pids);
     if (closeness == Closeness::next) closeness = Closeness::tried;
     if (closeness == Closeness::not_yet && diagnosis.job.likely_deadlock)

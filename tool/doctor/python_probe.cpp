@@ -11,7 +11,7 @@ namespace {
 constexpr Seconds patience = 300;  // A first import from a network file system is slow.
 
 constexpr const char* script = R"(
-import sys
+import os, sys
 del sys.path[0]
 print("\nddpdiag-python", sys.implementation.name, *sys.version_info[:2], flush=True)
 try:
@@ -23,6 +23,8 @@ else:
     for path in {line.split(None, 5)[-1].strip() for line in open("/proc/self/maps")}:
         if path.rpartition("/")[2].startswith(("libtorch", "libc10", "libnccl", "libcudart")):
             print("ddpdiag-library", path)
+sys.stdout.flush()
+os._exit(0)  # PyTorch's clean-up would be a fifth of the time.
 )";
 
 }  // namespace

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <future>
 #include <mutex>
 #include <set>
-#include <thread>
 #include <utility>
 
 #include "inject/shared/ring_format.h"
@@ -24,11 +22,11 @@
 #include "tool/import/scan.h"
 #include "tool/output/layout.h"
 #include "tool/system/file.h"
+#include "tool/system/parallel.h"
 
 namespace ddpdiag {
 namespace {
 
-constexpr std::size_t max_threads = 8;
 constexpr int max_archive_depth = 3;
 
 // An object with a first key, unlike a log line such as "{'loss': 2.3}".
@@ -84,7 +82,7 @@ std::vector<std::optional<Dump>> read_pickled_dumps(const std::vector<std::strin
   std::vector<std::optional<Dump>> dumps(files.size());
   std::atomic<std::size_t> next = 0;
   std::mutex sharing;
-  const auto work = [&] {
+  const auto work = [&](std::size_t /*thread*/) {
     std::string bytes;
     Tree tree;
     for (std::size_t i = next++; i < files.size(); i = next++) {
@@ -101,12 +99,7 @@ std::vector<std::optional<Dump>> read_pickled_dumps(const std::vector<std::strin
       }
     }
   };
-  const auto threads =
-      std::min<std::size_t>({std::thread::hardware_concurrency(), files.size(), max_threads});
-  std::vector<std::future<void>> helpers;
-  for (std::size_t i = 1; i < threads; ++i) helpers.push_back(std::async(work));
-  work();
-  for (std::future<void>& helper : helpers) helper.get();
+  in_parallel(std::min(usable_cores(), files.size()), work);
   return dumps;
 }
 
@@ -183,6 +176,7 @@ class Importer {
     }
     const std::string_view bytes = input.whole();
     unpack_allowance_ = unpack_allowance(bytes.size());
+    reader_.allow_for(bytes.size());
     add_content(name, bytes, 0);
   }
 

@@ -36,7 +36,7 @@ std::string find_entry(const std::string& folder, std::string_view part) {
 // Only a process group starts threads with these names.
 bool has_process_group(int pid) {
   return std::ranges::any_of(numbered_entries(proc_path(pid, "task")), [&](int tid) {
-    const std::string name = read_or_empty(task_path(pid, tid, "comm"));
+    const std::string name = read_task_file(pid, tid, "comm");
     return name.starts_with("pt_gloo") || name.starts_with("gloo_tcp_loop") ||
            name.starts_with("pt_nccl");
   });

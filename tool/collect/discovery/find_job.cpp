@@ -108,7 +108,7 @@ int process_of(int id) {
 
 CollectRequest find_jobs(const JobQuery& query, Collector& collector) {
   const std::vector<int>& pids = query.pids;
-  ProcessList listed = list_processes();
+  ProcessList listed = list_processes(collector.tcp_tables());
   std::set<int> members;
   for (const int pid : pids) {
     for (const std::string& folder : listed.contains(pid) ? Folders{} : query.abandoned_folders) {

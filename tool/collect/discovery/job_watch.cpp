@@ -14,13 +14,13 @@
 #include "tool/collect/proc/process_tree.h"
 #include "tool/collect/relay.h"
 #include "tool/system/clock.h"
+#include "tool/system/parallel.h"
 
 namespace ddpdiag {
 namespace {
 
 constexpr Seconds interval = 0.1;
-// No answer rests on a single look.
-constexpr Seconds shortest_watch = 2 * interval;
+constexpr Seconds shortest_stall = 2 * interval;
 constexpr Seconds long_watch = 20;
 constexpr Seconds relay_patience = 5;
 
@@ -64,6 +64,15 @@ bool is_moving(const Snapshot& snapshot) {
   });
 }
 
+// The share of a core that a thread uses takes two looks, some time apart.
+bool has_unmeasured_work(const Snapshot& snapshot) {
+  return std::ranges::any_of(snapshot.processes, [](const Process& process) {
+    return std::ranges::any_of(process.threads, [](const Thread& thread) {
+      return thread.state == RunState::running && !thread.cpu_share;
+    });
+  });
+}
+
 // A job seems healthy, but has not moved in the `overtime` since the watch was due to end.
 bool has_stopped(const Snapshot& snapshot, Seconds overtime) {
   const auto is_undecided = [&](const JobDiagnosis& job) {
@@ -79,8 +88,10 @@ bool has_stopped(const Snapshot& snapshot, Seconds overtime) {
 JobWatch::JobWatch(const JobQuery& query, Seconds duration, bool allow_idle,
                    std::optional<SamplingRate> rate)
     : request_{find_jobs(query, collector_)},
-      duration_{std::max(duration, shortest_watch)},
+      duration_{std::max(duration, interval)},
+      stall_after_{std::max(duration, shortest_stall)},
       allow_idle_{allow_idle} {
+  request_.threads = usable_cores();
   collector_.start_sampling(rate.value_or(duration > long_watch ? live_rate : brief_rate),
                             request_);
 }
@@ -88,6 +99,10 @@ JobWatch::JobWatch(const JobQuery& query, Seconds duration, bool allow_idle,
 bool JobWatch::is_over() const {
   const bool has_nothing = request_.pids.empty() && request_.ring_folders.empty();
   return has_nothing || is_decided_;
+}
+
+bool JobWatch::may_end_in_stall() const {
+  return first_look_ && !was_moving_ && look_due_ >= *first_look_ + duration_;
 }
 
 // Loader workers and restarted ranks appear while we watch.
@@ -106,36 +121,37 @@ void JobWatch::follow_children() {
   request_.pids.assign(pids.begin(), pids.end());
 }
 
-Snapshot JobWatch::take(bool native_stacks) {
+Snapshot JobWatch::take(bool native_stacks, bool is_urgent) {
   if (first_look_) {
-    const Seconds due = native_stacks ? last_began_ + interval : last_look_ + pause_;
+    const Seconds due = is_urgent ? close_look_due_ : look_due_;
     std::this_thread::sleep_for(std::chrono::duration<Seconds>{due - monotonic_now()});
     follow_children();
   }
   request_.native_stacks = native_stacks || (first_look_ && needs_native_stacks_);
-  last_began_ = monotonic_now();
+  const Seconds began = monotonic_now();
   Snapshot snapshot = collector_.take(request_);
   needs_native_stacks_ &= std::ranges::any_of(snapshot.processes, goes_by_native_stacks);
-  last_look_ = monotonic_now();
-  if (!first_look_) first_look_ = last_look_;
+  const Seconds now = monotonic_now();
+  if (!first_look_) first_look_ = now;
+  was_moving_ = is_moving(snapshot);
   // Looking all the time would slow the job that is being measured.
-  const Seconds until_end = *first_look_ + duration_ - last_look_;
-  pause_ = std::max(interval, is_moving(snapshot)
-                                  ? std::min({10 * (last_look_ - last_began_), 0.5, until_end})
-                                  : 0);
-  snapshot.stall_after = duration_;
+  const Seconds until_end = *first_look_ + duration_ - now;
+  look_due_ =
+      now + std::max(interval, was_moving_ ? std::min({10 * (now - began), 0.5, until_end}) : 0);
+  close_look_due_ = has_unmeasured_work(snapshot) ? began + interval : now;
+  snapshot.stall_after = stall_after_;
   snapshot.allow_idle = allow_idle_;
   explain_blindness(snapshot);
-  const Seconds overtime = last_look_ - *first_look_ - duration_;
+  const Seconds overtime = now - *first_look_ - duration_;
   if (!is_decided_ && overtime >= 0)
     is_decided_ = overtime > duration_ + interval || !has_stopped(snapshot, overtime);
   return snapshot;
 }
 
-Snapshot JobWatch::look() { return take(false); }
+Snapshot JobWatch::look() { return take(false, false); }
 
-Snapshot JobWatch::look_closely() {
-  Snapshot own = take(true);
+Snapshot JobWatch::look_closely(bool is_urgent) {
+  Snapshot own = take(true, is_urgent);
   if (request_.ring_folders.size() != 1 ||
       std::none_of(own.processes.begin(), own.processes.end(), is_denied)) {
     return own;
@@ -145,7 +161,7 @@ Snapshot JobWatch::look_closely() {
     own.gaps.emplace_back("No `ddpdiag run` answered when asked for the stacks of this job.");
     return own;
   }
-  relayed->stall_after = duration_;
+  relayed->stall_after = stall_after_;
   relayed->allow_idle |= allow_idle_;
   return std::move(*relayed);
 }

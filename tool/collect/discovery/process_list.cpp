@@ -11,6 +11,7 @@
 #include "tool/collect/proc/proc_file.h"
 #include "tool/collect/proc/process_tree.h"
 #include "tool/system/file.h"
+#include "tool/system/parallel.h"
 
 namespace ddpdiag {
 namespace {
@@ -19,7 +20,7 @@ namespace {
 bool has_torch_threads(int pid) {
   std::string names;
   for (const int tid : numbered_entries(proc_path(pid, "task"))) {
-    names += read_or_empty(task_path(pid, tid, "comm"));
+    names += read_task_file(pid, tid, "comm");
   }
   return holds_any(names, {"pt_tcpstore", "pt_gloo", "gloo_tcp_loop", "pt_nccl", "pt_elastic",
                            "pt_data_worker", "pt_main_thread"});
@@ -50,12 +51,16 @@ ListedProcess read_listed_process(const TaskStat& stat, OpenFiles& files) {
 
 }  // namespace
 
-ProcessList list_processes() {
+ProcessList list_processes(TcpTables& tcp_tables) {
   ProcessList listed;
-  OpenFiles files;
+  OpenFiles files{tcp_tables};
+  std::vector<std::pair<TaskStat, ListedProcess*>> unread;
   for (const auto& [pid, stat] : read_process_table()) {
-    if (pid != getpid() && stat.alive()) listed.emplace(pid, read_listed_process(stat, files));
+    if (pid != getpid() && stat.alive()) unread.emplace_back(stat, &listed[pid]);
   }
+  in_parallel(unread.size(), [&](std::size_t at) {
+    *unread[at].second = read_listed_process(unread[at].first, files);
+  });
   return listed;
 }
 

@@ -9,6 +9,7 @@
 
 #include "tool/collect/masters.h"
 #include "tool/collect/proc/invocation.h"
+#include "tool/collect/proc/tcp_table.h"
 
 namespace ddpdiag {
 
@@ -32,7 +33,7 @@ struct ListedProcess {
 // By pid, without this process.
 using ProcessList = std::map<int, ListedProcess>;
 
-ProcessList list_processes();
+ProcessList list_processes(TcpTables& tcp_tables);
 
 // What a launcher told a process about its place in a job of several ranks.
 struct Placement {

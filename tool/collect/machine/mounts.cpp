@@ -66,8 +66,7 @@ std::string file_of(const Thread& thread) {
 bool sleeps_in_file_system(int pid, const Thread& thread) {
   if (thread.state == RunState::disk_sleep) return true;
   return thread.state == RunState::sleeping && !file_of(thread).empty() &&
-         holds_any(read_or_empty(task_path(pid, thread.tid, "wchan")),
-                   {"request_wait_answer", "fuse_"});
+         holds_any(read_task_file(pid, thread.tid, "wchan"), {"request_wait_answer", "fuse_"});
 }
 
 // "INDEX SIZE" for each that is full.

@@ -67,7 +67,7 @@ std::optional<std::string> LiveTarget::absolute_path(std::string_view relative) 
 
 std::optional<RestingThread> LiveTarget::at_rest(int tid) {
   const std::uint64_t sleeps = times_slept(pid_, tid);
-  const auto point = parse_sleep_point(read_or_empty(task_path(pid_, tid, "syscall")));
+  const auto point = parse_sleep_point(read_task_file(pid_, tid, "syscall"));
   if (!point) return std::nullopt;
   return RestingThread{.point = *point, .times_slept = sleeps};
 }

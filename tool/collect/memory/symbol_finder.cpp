@@ -68,6 +68,7 @@ std::optional<Symbols> SymbolFinder::find(Target& target, const Mapping& binary,
                                           std::span<const std::string_view> names) {
   const std::pair key{fmt::format("{} {} {}", binary.identity, binary.file_offset, binary.path),
                       kind};
+  const std::scoped_lock lock{mutex_};
   auto found = known_.find(key);
   if (found == known_.end()) {
     const std::string path = target.file_of(binary).path;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +32,7 @@ class SymbolFinder {
                               std::span<const std::string_view> names);
 
  private:
+  std::mutex mutex_;
   // Relative to Mapping::start.
   std::map<std::pair<std::string, SymbolKind>, Symbols> known_;
 };

@@ -127,6 +127,7 @@ void NativeReader::read(Process& process, Target& target, const PythonNow& pytho
   for (Thread& thread : std::span{process.threads}.first(count)) {
     std::vector<NativeFrame> frames;
     auto [addresses, python, is_sampled] = walker.walk(thread);
+    std::unique_lock lock{mutex_};
     for (const Address address : addresses) {
       const Module* module = memory.module_at(address);
       if (module == nullptr) {
@@ -139,6 +140,7 @@ void NativeReader::read(Process& process, Target& target, const PythonNow& pytho
         frames.push_back({frame, role_of(*found, frame)});
       }
     }
+    lock.unlock();
     if (frames.empty() || !python) continue;
     // Without the interpreter's loop, nothing says where among the Python frames these belong.
     if (is_sampled && !python->empty() &&

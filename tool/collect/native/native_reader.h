@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <mutex>
 #include <span>
 #include <string>
 #include <utility>
@@ -30,6 +31,7 @@ class NativeReader {
   Library& library(int pid, const std::string& name);
   Library& library(Target& target, const Mapping& mapping);
 
+  std::mutex mutex_;  // Of the libraries, while several threads read().
   std::map<std::pair<std::string, std::string>, Library> libraries_;  // By path and identity.
 };
 

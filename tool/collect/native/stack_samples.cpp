@@ -27,7 +27,7 @@ struct Usage {
 
 Usage usage_of(int pid, int tid) {
   Usage usage{read_thread_stat(pid, tid).value_or(TaskStat{.state = RunState::gone})};
-  const std::string schedule = read_or_empty(task_path(pid, tid, "schedstat"));
+  const std::string schedule = read_task_file(pid, tid, "schedstat");
   if (const auto fields = tokens(schedule); fields.size() == 3) {
     usage.run_ns = leading_number<std::uint64_t>(fields[0]);
     usage.turns = leading_number<std::uint64_t>(fields[2]);

@@ -30,7 +30,7 @@ std::vector<std::string> parse_command(std::string_view text) {
 Environment parse_environment(std::string_view text) {
   Environment environment;
   for (const std::string_view entry : tokens(text, nul)) {
-    secrets_of_environments().learn_variable(entry);
+    learn_from_environment(entry);
     const std::size_t equals = entry.find('=');
     if (equals != std::string_view::npos && is_recorded_variable(entry.substr(0, equals))) {
       environment.emplace(entry.substr(0, equals), entry.substr(equals + 1, max_value_bytes));

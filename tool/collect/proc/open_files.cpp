@@ -22,11 +22,16 @@ bool is_open_for_writing(int pid, int fd) {
 }  // namespace
 
 const std::map<int, std::string>& OpenFiles::descriptors(int pid) {
-  const auto [entry, added] = descriptors_.try_emplace(pid);
+  std::unique_lock lock{mutex_};
+  if (const auto known = descriptors_.find(pid); known != descriptors_.end()) return known->second;
+  lock.unlock();
+  std::map<int, std::string> links;
+  for (const int fd : numbered_entries(proc_path(pid, "fd")))
+    links[fd] = link_target(descriptor_path(pid, fd));
+  lock.lock();
+  const auto [entry, added] = descriptors_.try_emplace(pid, std::move(links));
   if (added) {
-    for (const int fd : numbered_entries(proc_path(pid, "fd"))) {
-      entry->second[fd] = link_target(descriptor_path(pid, fd));
-    }
+    for (const auto& [fd, target] : entry->second) by_link_.emplace(target, std::pair{pid, fd});
   }
   return entry->second;
 }
@@ -37,11 +42,17 @@ std::string OpenFiles::link(int pid, int fd) {
   return found == links.end() ? std::string{} : found->second;
 }
 
-const TcpTable& OpenFiles::tcp_table(int pid) {
-  const auto [entry, added] = tcp_tables_.try_emplace(namespace_of(pid, "net"));
-  if (added) entry->second = read_tcp_table(pid);
-  return entry->second;
+const TcpListing& OpenFiles::network_of(int pid) {
+  const std::uint64_t space = namespace_of(pid, "net");
+  std::unique_lock lock{mutex_};
+  if (const auto known = networks_.find(space); known != networks_.end()) return *known->second;
+  lock.unlock();
+  auto listing = tcp_tables_.of(pid);
+  lock.lock();
+  return *networks_.try_emplace(space, std::move(listing)).first->second;
 }
+
+const TcpTable& OpenFiles::tcp_table(int pid) { return network_of(pid).sockets; }
 
 std::vector<Socket> OpenFiles::sockets(int pid) {
   std::set<std::uint64_t> inodes;
@@ -49,8 +60,10 @@ std::vector<Socket> OpenFiles::sockets(int pid) {
   inodes.erase(0);
   std::vector<Socket> found;
   if (inodes.empty()) return found;
-  for (const auto& [inode, socket] : tcp_table(pid)) {
-    if (inodes.contains(inode)) found.push_back(socket);
+  const TcpTable& table = tcp_table(pid);
+  for (const std::uint64_t inode : inodes) {
+    if (const auto socket = table.find(inode); socket != table.end())
+      found.push_back(socket->second);
   }
   return found;
 }
@@ -65,22 +78,27 @@ std::vector<std::string> OpenFiles::gpu_files(int pid) {
 
 template <class Accept>
 std::vector<int> OpenFiles::holders(const std::string& link, Search search, Accept accept) {
-  std::vector<int> found;
-  for (const auto& process : descriptors_) {
-    const auto holds = [&](const auto& file) {
-      return file.second == link && accept(process.first, file.first);
-    };
-    if (std::any_of(process.second.begin(), process.second.end(), holds)) {
-      found.push_back(process.first);
+  std::set<int> found;
+  {
+    const std::scoped_lock lock{mutex_};
+    for (auto [file, end] = by_link_.equal_range(link); file != end; ++file) {
+      const auto [pid, fd] = file->second;
+      if (accept(pid, fd)) found.insert(pid);
     }
   }
-  if (!found.empty() || search == Search::known) return found;
+  if (!found.empty() || search == Search::known) return {found.begin(), found.end()};
   for (const int pid : numbered_entries("/proc")) descriptors(pid);
   return holders(link, Search::known, accept);
 }
 
 std::vector<int> OpenFiles::socket_holders(std::uint64_t inode, Search search) {
   return holders(fmt::format("socket:[{}]", inode), search, [](int, int) { return true; });
+}
+
+std::vector<int> OpenFiles::socket_peers(int pid, const Socket& near) {
+  const auto& by_end = network_of(pid).by_end;
+  const auto far = by_end.find({near.peer_address, near.peer_port, near.local_port});
+  return far == by_end.end() ? std::vector<int>{} : socket_holders(far->second, Search::known);
 }
 
 std::vector<int> OpenFiles::pipe_peers(int pid, int fd, Search search) {

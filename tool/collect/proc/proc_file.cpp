@@ -1,6 +1,7 @@
 #include "tool/collect/proc/proc_file.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -22,6 +23,13 @@ std::string task_path(int pid, int tid, std::string_view name) {
 }
 
 std::string read_or_empty(const std::string& path) { return read_file(path).value_or(""); }
+
+std::string read_task_file(int pid, int tid, std::string_view name) {
+  const Descriptor file{open(task_path(pid, tid, name).c_str(), O_RDONLY | O_CLOEXEC)};
+  std::array<char, 16 << 10> text;
+  const ssize_t size = file ? read(file.get(), text.data(), text.size()) : 0;
+  return size > 0 ? std::string(text.data(), size) : std::string{};
+}
 
 std::string link_target(const std::string& path) {
   std::array<char, PATH_MAX> target;
@@ -51,18 +59,20 @@ std::uint64_t namespace_of(int pid, std::string_view kind) {
 }
 
 int inner_id(int pid, int tid) {
-  const std::string status = read_or_empty(task_path(pid, tid, "status"));
+  const std::string status = read_task_file(pid, tid, "status");
   const auto ids = tokens(value_after(status, "NSpid:"));
   return ids.empty() ? tid : leading_number(ids.back());
 }
 
 std::vector<std::string_view> tokens(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> parts;
-  std::size_t start = text.find_first_not_of(separators);
-  while (start != std::string_view::npos) {
-    const std::size_t end = text.find_first_of(separators, start);
-    parts.push_back(text.substr(start, end - start));
-    start = text.find_first_not_of(separators, end);
+  std::array<bool, 256> separates{};
+  for (const unsigned char separator : separators) separates[separator] = true;
+  const auto is_separator = [&](unsigned char letter) { return separates[letter]; };
+  for (const auto* at = text.begin();
+       (at = std::find_if_not(at, text.end(), is_separator)) != text.end();
+       at += parts.back().size()) {
+    parts.emplace_back(at, std::find_if(at, text.end(), is_separator));
   }
   return parts;
 }

@@ -17,6 +17,8 @@ std::string proc_path(int pid, std::string_view name);
 std::string task_path(int pid, int tid, std::string_view name);
 
 std::string read_or_empty(const std::string& path);
+// One of a thread's short files. A host may have tens of thousands, so this makes few system calls.
+std::string read_task_file(int pid, int tid, std::string_view name);
 std::string link_target(const std::string& path);
 // The entries of a folder whose names are numbers, in rising order.
 std::vector<int> numbered_entries(const std::string& folder);

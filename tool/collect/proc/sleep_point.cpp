@@ -21,7 +21,7 @@ std::optional<SleepPoint> parse_sleep_point(std::string_view text) {
 }
 
 std::uint64_t times_slept(int pid, int tid) {
-  const std::string status = read_or_empty(task_path(pid, tid, "status"));
+  const std::string status = read_task_file(pid, tid, "status");
   return leading_number<std::uint64_t>(value_after(status, "voluntary_ctxt_switches:"));
 }
 

@@ -70,7 +70,7 @@ std::optional<TaskStat> read_process_stat(int pid) {
 }
 
 std::optional<TaskStat> read_thread_stat(int pid, int tid) {
-  return parse_task_stat(read_or_empty(task_path(pid, tid, "stat")));
+  return parse_task_stat(read_task_file(pid, tid, "stat"));
 }
 
 Seconds start_time(const TaskStat& stat) {

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "tool/collect/proc/proc_file.h"
+#include "tool/system/clock.h"
 
 namespace ddpdiag {
 namespace {
@@ -51,9 +52,19 @@ TcpTable parse_tcp_table(std::string_view text) {
   return table;
 }
 
-TcpTable read_tcp_table(int pid) {
-  return parse_tcp_table(read_or_empty(proc_path(pid, "net/tcp")) +
-                         read_or_empty(proc_path(pid, "net/tcp6")));
+std::shared_ptr<const TcpListing> TcpTables::of(int pid) {
+  constexpr Seconds lifetime = 0.08;
+  const std::uint64_t space = namespace_of(pid, "net");
+  const std::scoped_lock lock{mutex_};
+  const Seconds oldest = monotonic_now() - lifetime;
+  std::erase_if(latest_, [&](const auto& entry) { return entry.second->read_at < oldest; });
+  if (const auto known = latest_.find(space); known != latest_.end()) return known->second;
+  TcpListing listing{parse_tcp_table(read_or_empty(proc_path(pid, "net/tcp")) +
+                                     read_or_empty(proc_path(pid, "net/tcp6")))};
+  for (const auto& [inode, one] : listing.sockets)
+    listing.by_end[{one.local_address, one.local_port, one.peer_port}] = inode;
+  listing.read_at = monotonic_now();
+  return latest_[space] = std::make_shared<TcpListing>(std::move(listing));
 }
 
 bool is_loopback_address(std::string_view address) {

@@ -10,6 +10,7 @@ namespace {
 // 0 if it waits for no thread that can be told.
 int joined_thread(const ThreadObjects& waiter, const std::vector<PythonThread>& threads,
                   const ThreadIds& ids) {
+  if (waiter.joined_pthread == 0 && waiter.awaited_future == 0) return 0;
   for (const PythonThread& other : threads) {
     const Address future = other.objects.running_future;
     if (other.state.pthread == waiter.joined_pthread ||

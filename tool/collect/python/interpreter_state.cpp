@@ -49,8 +49,8 @@ bool learn_secrets_of_environ(const PythonHeap& heap) {
   const Items modules = main_interpreter_dict(heap, heap.layout().interpreter.modules);
   const Items posix = heap.module_globals(heap.lookup(modules, "posix"));
   for (const DictItem& item : heap.dict_items(heap.lookup(posix, "environ"))) {
-    secrets_of_environments().learn_variable(heap.byte_string(item.key, 256).value_or("") + '=' +
-                                             heap.byte_string(item.value, 1 << 16).value_or(""));
+    learn_from_environment(heap.byte_string(item.key, 256).value_or("") + '=' +
+                           heap.byte_string(item.value, 1 << 16).value_or(""));
   }
   return true;
 }
@@ -62,14 +62,12 @@ InterpreterState read_modules(const PythonHeap& heap) {
   return {.python_version = version.substr(0, version.find(' ')),
           .torch_version = heap.string(heap.lookup(torch_version, "__version__"), 64).value_or(""),
           .environment = read_environ(heap, heap.lookup(modules, "posix")),
-          .groups =
-              read_process_groups(heap, heap.lookup(modules, "torch.distributed.distributed_c10d")),
-          .cells = attempt([&] { return read_cells(heap, modules); }).value_or(Cells{})};
+          .groups = read_process_groups(
+              heap, heap.lookup(modules, "torch.distributed.distributed_c10d"))};
 }
 
 PythonThread read_thread(const PythonHeap& heap, const PythonThreadState& thread,
-                         const ProcessGroups& groups) {
-  const std::optional<FrameChain> frames = read_settled_frames(heap, thread);
+                         const std::optional<FrameChain>& frames, const ProcessGroups& groups) {
   if (!frames) throw BadMemory{};
   Stack stack;
   for (const cpython::CodeFrame& at : *frames) {
@@ -113,9 +111,44 @@ std::optional<PythonException> read_exception(const PythonHeap& heap, const Pyth
   return describe_exception(heap, exception);
 }
 
+std::vector<PythonThread> read_threads(const PythonHeap& heap,
+                                       const std::vector<PythonThreadState>& states,
+                                       const ProcessGroups& groups, const IsAsleep& is_asleep) {
+  const auto add_exception = [&](PythonThread& thread) {
+    thread.exception = attempt([&] { return read_exception(heap, thread); }).value_or(std::nullopt);
+  };
+  // Sleepers mostly share their code, so all are read at once, and then all checked at once.
+  std::vector<PythonThread> threads;
+  for (const PythonThreadState& state : states) {
+    PythonThread& thread = threads.emplace_back(PythonThread{state});
+    if (!is_asleep || !is_asleep(state)) continue;
+    const auto read = [&] { return read_thread(heap, state, walk_frames(heap, state), groups); };
+    thread = attempt(read).value_or(PythonThread{state});
+    add_exception(thread);
+  }
+  heap.memory().refresh();
+  for (PythonThread& thread : threads) {
+    const PythonThreadState state = thread.state;
+    if (thread.stack && attempt([&] { return walk_frames(heap, state); }) == thread.frames)
+      continue;
+    const auto read = [&] {
+      return read_thread(heap, state, read_settled_frames(heap, state), groups);
+    };
+    thread = with_retries(heap, read).value_or(PythonThread{state});
+    add_exception(thread);
+  }
+  return threads;
+}
+
+// The search for IPython among the modules would be most of the time that a look takes.
+bool runs_ipython(const PythonThread& thread) {
+  return thread.stack && (find_frame(*thread.stack, "/IPython/") != nullptr ||
+                          find_frame(*thread.stack, "/ipykernel/") != nullptr);
+}
+
 }  // namespace
 
-InterpreterState read_interpreter_state(const PythonHeap& heap) {
+InterpreterState read_interpreter_state(const PythonHeap& heap, const IsAsleep& is_asleep) {
   InterpreterState state =
       with_retries(heap, [&] { return read_modules(heap); }).value_or(InterpreterState{});
   if (state.python_version.empty()) {
@@ -124,12 +157,12 @@ InterpreterState read_interpreter_state(const PythonHeap& heap) {
   heap.memory().refresh();
   const auto thread_states = with_retries(heap, [&] { return read_thread_states(heap); });
   if (!thread_states) return state;
-  std::vector<PythonThread> threads;
-  for (const PythonThreadState& thread_state : *thread_states) {
-    const auto read = [&] { return read_thread(heap, thread_state, state.groups); };
-    PythonThread& thread =
-        threads.emplace_back(with_retries(heap, read).value_or(PythonThread{thread_state}));
-    thread.exception = attempt([&] { return read_exception(heap, thread); }).value_or(std::nullopt);
+  std::vector<PythonThread> threads = read_threads(heap, *thread_states, state.groups, is_asleep);
+  if (std::ranges::any_of(threads, runs_ipython)) {
+    state.cells =
+        attempt([&] {
+          return read_cells(heap, main_interpreter_dict(heap, heap.layout().interpreter.modules));
+        }).value_or(Cells{});
   }
   if (std::ranges::any_of(threads, [](const auto& thread) { return thread.exception.has_value(); }))
     with_retries(heap, [&] { return learn_secrets_of_environ(heap); });

@@ -1,6 +1,7 @@
 // Everything that a snapshot takes from one CPython, out of its memory alone.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -30,7 +31,10 @@ struct InterpreterState {
   std::optional<std::vector<PythonThread>> threads;  // Nothing if their list could not be read.
 };
 
+// Whether the kernel has just shown the thread in a lasting sleep.
+using IsAsleep = std::function<bool(const PythonThreadState&)>;
+
 // What cannot be read is left out.
-InterpreterState read_interpreter_state(const PythonHeap& heap);
+InterpreterState read_interpreter_state(const PythonHeap& heap, const IsAsleep& is_asleep = {});
 
 }  // namespace ddpdiag

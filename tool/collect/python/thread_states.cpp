@@ -91,6 +91,10 @@ std::vector<PythonThreadState> read_thread_states(const PythonHeap& heap) {
 
 FrameChain read_frames(const PythonHeap& heap, const PythonThreadState& thread) {
   heap.memory().refresh();
+  return walk_frames(heap, thread);
+}
+
+FrameChain walk_frames(const PythonHeap& heap, const PythonThreadState& thread) {
   require(heap.load(thread.address + heap.layout().thread.pthread) == thread.pthread);
   FrameChain frames;
   const auto keep = [&](const cpython::CodeFrame& frame) {

@@ -25,6 +25,9 @@ std::vector<PythonThreadState> read_thread_states(const PythonHeap& heap);
 // One reading, which is enough for a thread that stands still. Throws BadMemory.
 FrameChain read_frames(const PythonHeap& heap, const PythonThreadState& thread);
 
+// The same, from pages that may have been read before.
+FrameChain walk_frames(const PythonHeap& heap, const PythonThreadState& thread);
+
 // A thread that runs may change its frames while they are read, so they are read several times.
 // Nothing if no two readings fit together.
 std::optional<FrameChain> read_settled_frames(const PythonHeap& heap,

@@ -16,7 +16,7 @@ SampleState state_of(int pid, int tid) {
 
 // The second field of schedstat, which not every kernel keeps.
 std::optional<Seconds> time_without_core(int pid, int tid) {
-  const std::string text = read_or_empty(task_path(pid, tid, "schedstat"));
+  const std::string text = read_task_file(pid, tid, "schedstat");
   const std::vector<std::string_view> fields = tokens(text);
   if (fields.size() < 2) return std::nullopt;
   return static_cast<Seconds>(leading_number<std::uint64_t>(fields[1])) * 1e-9;

@@ -3,13 +3,12 @@
 #include <iconv.h>
 
 #include <algorithm>
-#include <future>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "tool/import/scan.h"
 #include "tool/import/text/exports.h"
+#include "tool/system/parallel.h"
 
 namespace ddpdiag {
 namespace {
@@ -145,7 +144,7 @@ std::size_t row_end(std::string_view text, std::size_t at) {
 // Where the next wanted line has its mark, or the text's size. RE2 takes a byte at a time, so a
 // stretch that has begun without any is shared among the cores.
 std::size_t next_mark(std::string_view text, Attention attention) {
-  static const unsigned cores = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
+  const std::size_t cores = usable_cores();
   const auto search = [=](std::size_t from, std::size_t to) {
     const std::size_t mark = find_wanted(text.substr(from, to - from), attention);
     return mark == npos ? text.size() : from + mark;
@@ -154,15 +153,13 @@ std::size_t next_mark(std::string_view text, Attention attention) {
   std::size_t mark = search(0, end);
   while (mark == text.size() && end < text.size()) {
     const std::size_t share = std::min<std::size_t>((text.size() - end) / cores, 2 << 20);
-    const std::size_t own_start = std::exchange(end, row_end(text, end + share));
-    const std::size_t own_end = end;
-    std::vector<std::future<std::size_t>> others;
-    while (others.size() + 1 < cores && end < text.size()) {
-      const std::size_t start = std::exchange(end, row_end(text, end + share));
-      others.push_back(std::async(search, start, end));
-    }
-    mark = search(own_start, own_end);
-    for (std::future<std::size_t>& other : others) mark = std::min(mark, other.get());
+    std::vector<std::size_t> bounds{end};
+    while (bounds.size() <= cores && end < text.size())
+      bounds.push_back(end = row_end(text, end + share));
+    std::vector<std::size_t> marks(bounds.size() - 1);
+    in_parallel(marks.size(),
+                [&](std::size_t at) { marks[at] = search(bounds[at], bounds[at + 1]); });
+    mark = std::ranges::min(marks);
   }
   return mark;
 }

@@ -54,7 +54,8 @@ void add_stack(Statement stack, StatementList& statements) {
       {"/resource_tracker.py", "main"},
       {"/multiprocessing/pool.py", "worker"},
       {"/concurrent/futures/process.py", "_process_worker"}};
-  if (stack.stack.empty() || is_launching(stack.stack) || std::ranges::any_of(helpers, [&](const auto& row) {
+  if (stack.stack.empty() || is_launching(stack.stack) ||
+      std::ranges::any_of(helpers, [&](const auto& row) {
         return find_frame(stack.stack, row.first, row.second) != nullptr;
       }))
     return;
