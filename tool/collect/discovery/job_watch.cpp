@@ -102,7 +102,7 @@ bool JobWatch::is_over() const {
 }
 
 bool JobWatch::may_end_in_stall() const {
-  return first_look_ && !was_moving_ && look_due_ >= *first_look_ + duration_;
+  return first_look_ && !was_moving_ && look_due_ >= end_due_;
 }
 
 // Loader workers and restarted ranks appear while we watch.
@@ -132,18 +132,21 @@ Snapshot JobWatch::take(bool native_stacks, bool is_urgent) {
   Snapshot snapshot = collector_.take(request_);
   needs_native_stacks_ &= std::ranges::any_of(snapshot.processes, goes_by_native_stacks);
   const Seconds now = monotonic_now();
-  if (!first_look_) first_look_ = now;
+  const bool is_first = !first_look_;
+  if (is_first) {
+    first_look_ = now;
+    end_due_ = began + duration_;
+  }
   was_moving_ = is_moving(snapshot);
   // Looking all the time would slow the job that is being measured.
-  const Seconds until_end = *first_look_ + duration_ - now;
-  look_due_ =
-      now + std::max(interval, was_moving_ ? std::min({10 * (now - began), 0.5, until_end}) : 0);
+  const Seconds pause = was_moving_ ? std::min({10 * (now - began), 0.5, end_due_ - now}) : 0;
+  look_due_ = (is_first && !was_moving_ ? began : now) + std::max(interval, pause);
   close_look_due_ = has_unmeasured_work(snapshot) ? began + interval : now;
   snapshot.stall_after = stall_after_;
   snapshot.allow_idle = allow_idle_;
   explain_blindness(snapshot);
-  const Seconds overtime = now - *first_look_ - duration_;
-  if (!is_decided_ && overtime >= 0)
+  const Seconds overtime = std::max(now - *first_look_ - duration_, 0.0);
+  if (!is_decided_ && !is_first && now >= end_due_)
     is_decided_ = overtime > duration_ + interval || !has_stopped(snapshot, overtime);
   return snapshot;
 }

@@ -39,6 +39,7 @@ class JobWatch {
   Seconds stall_after_;
   bool allow_idle_;
   std::optional<Seconds> first_look_;
+  Seconds end_due_ = 0;
   Seconds look_due_ = 0;
   Seconds close_look_due_ = 0;
   bool was_moving_ = false;

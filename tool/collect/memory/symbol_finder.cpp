@@ -4,6 +4,7 @@
 #include <gelf.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "tool/collect/memory/elf_symbols.h"
 
@@ -28,12 +29,14 @@ bool is_zero_filled(Elf* elf, std::size_t section) {
 }
 
 bool is_candidate(Elf* elf, const GElf_Sym& symbol, SymbolKind kind) {
-  constexpr std::size_t max_variable_size = 56;
+  constexpr std::size_t pointer_size = 8;
+  constexpr std::size_t hash_map_size = 56;
   if (symbol.st_shndx == SHN_UNDEF) return false;
   if (kind == SymbolKind::exported) return true;
   return GELF_ST_TYPE(symbol.st_info) == STT_OBJECT &&
          (kind == SymbolKind::variable ||
-          (symbol.st_size <= max_variable_size && is_zero_filled(elf, symbol.st_shndx)));
+          ((symbol.st_size == pointer_size || symbol.st_size == hash_map_size) &&
+           is_zero_filled(elf, symbol.st_shndx)));
 }
 
 Symbols read_symbols(const std::string& path, const Mapping& binary, SymbolKind kind,
@@ -46,8 +49,12 @@ Symbols read_symbols(const std::string& path, const Mapping& binary, SymbolKind 
   Symbols found;
   for (const Elf64_Sym& symbol : table.symbols) {
     if (!is_candidate(elf.get(), symbol, kind)) continue;
-    const std::string_view name = table.name_of(symbol);
-    if (std::ranges::find(names, name) != names.end()) found.emplace(name, symbol.st_value - *base);
+    // Most differ in their first letters, and are too long to measure.
+    const char* name = table.name_of(symbol);
+    for (const std::string_view wanted : names) {
+      if (std::strncmp(name, wanted.data(), wanted.size()) == 0 && name[wanted.size()] == '\0')
+        found.emplace(wanted, symbol.st_value - *base);
+    }
   }
   return found;
 }

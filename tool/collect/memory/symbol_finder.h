@@ -17,7 +17,7 @@ std::vector<Mapping> loaded_binaries(std::span<const Mapping> mappings);
 
 enum class SymbolKind : std::uint8_t {
   exported,
-  static_variable,  // One that starts as zero. A stripped binary has none.
+  static_variable,  // A pointer or a hash map that starts as zero. A stripped binary has none.
   variable,         // Any, which takes longer to find.
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "analyzers/model/words.h"
 #include "tool/collect/native/source_lines.h"
 
 namespace ddpdiag {
@@ -28,12 +29,15 @@ bool is_installed(std::string_view path) {
 Library::Library(std::string name, const std::string& path)
     : name_{std::move(name)}, elf_{open_elf(path)}, dwarf_{nullptr, dwarf_end} {
   if (!elf_) return;
-  auto exported = functions_of(elf_.get(), SymbolTable::exported);
-  is_interpreter_ = std::any_of(exported.begin(), exported.end(), [](const auto& function) {
+  const auto is_loop = [](const ElfFunction& function) {
     return std::strcmp(function.name, interpreter_loop_name.data()) == 0;
-  });
+  };
+  // PyTorch exports a hundred thousand names.
+  is_interpreter_ = !holds(name_, "/torch/lib/") &&
+                    std::ranges::any_of(functions_of(elf_.get(), SymbolTable::exported), is_loop);
   std::vector<ElfFunction> all = functions_of(elf_.get(), SymbolTable::full);
-  functions_ = FunctionIndex{std::move(all.empty() ? exported : all)};
+  if (all.empty()) all = functions_of(elf_.get(), SymbolTable::exported);
+  functions_ = FunctionIndex{std::move(all)};
   if (!is_interpreter_ && !is_installed(name_)) {
     dwarf_.reset(dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr));
   }
