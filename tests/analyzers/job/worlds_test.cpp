@@ -77,6 +77,12 @@ TEST_CASE("hosts are of one job only on evidence that they met") {
     serve_store(first, "127.0.0.1", 40002);
     CHECK(job().verdict == Verdict::deadlock);
   }
+  SUBCASE("any other connection between the hosts") {
+    first.sockets = {{.local_port = 5000, .listening = true},
+                     {"10.0.0.1", 5000, "10.0.0.2", 40002}};
+    second.sockets = {{"10.0.0.2", 40002, "10.0.0.1", 5000}};
+    CHECK(job().verdict == Verdict::deadlock);
+  }
   SUBCASE("one step of a scheduler") {
     first.environment = second.environment = {{"SLURM_JOB_ID", "7"}, {"SLURM_STEP_ID", "0"}};
     CHECK(job().verdict == Verdict::deadlock);

@@ -189,6 +189,16 @@ TEST_CASE("equal histories are held once, even if they come from different hosts
   CHECK(trace_of(51).sites.identity() == first.sites.identity());
 }
 
+TEST_CASE("a large file may expand further than a small one, up to a limit") {
+  const std::string huge = document("{}", R"("histories":[{"length":4000000000}],)");
+  SnapshotReader reader;
+  CHECK_THROWS_WITH_AS(reader.read(huge), Contains{"more than 4 GiB"}, Error);
+  reader.allow_for(std::size_t{32} << 20);
+  CHECK_THROWS_WITH_AS(reader.read(huge), Contains{"more than 6 GiB"}, Error);
+  reader.allow_for(std::size_t{1} << 30);
+  CHECK_THROWS_WITH_AS(reader.read(huge), Contains{"more than 16 GiB"}, Error);
+}
+
 TEST_CASE("invalid UTF-8 is replaced") {
   CHECK(snapshots_from_json(snapshot_to_json({.host = "a\xff\x1b"})).at(0).host == "a\uFFFD\x1b");
 }

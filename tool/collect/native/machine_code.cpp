@@ -40,14 +40,16 @@ std::int32_t displacement(const void* bytes) {
 
 }  // namespace
 
-// An entry of the table is `jmp *offset(%rip)`, perhaps after `endbr64` and `bnd`.
+// An entry of the table is `jmp *offset(%rip)`, perhaps after `endbr64` and `bnd`, or the `mov`
+// to r11d that mold puts there.
 Address MachineCode::past_linkage_table(Address target) {
-  std::array<char, 11> bytes{};
+  std::array<char, 17> bytes{};
   if (!memory_.read(target, bytes.data(), bytes.size())) return target;
   std::string_view code{bytes.data(), bytes.size()};
   for (const std::string_view prefix : {"\xf3\x0f\x1e\xfa", "\xf2"}) {
     if (code.starts_with(prefix)) code.remove_prefix(prefix.size());
   }
+  if (code.starts_with("\x41\xbb")) code.remove_prefix(6);
   if (!code.starts_with("\xff\x25")) return target;
   const Address next = target + (bytes.size() - code.size()) + 6;
   Address function = 0;

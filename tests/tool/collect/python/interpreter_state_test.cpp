@@ -36,6 +36,28 @@ TEST_CASE("an interpreter's stack, exception, environment and groups are read") 
   CHECK(exception.raised_at == Stack{{"/job/train.py", 11, "train"}});
 }
 
+TEST_CASE("a sleeper is read fewer times, and again if it has woken meanwhile") {
+  FakePython python;
+  int reads = 0;
+  int wakes_at = -1;
+  const auto depth = [&](const IsAsleep& is_asleep) {
+    const TargetMemory memory{python};
+    reads = 0;
+    return read_interpreter_state({memory, python.runtime}, is_asleep).threads->at(0).stack->size();
+  };
+  python.meanwhile = [&] {
+    if (++reads == wakes_at) python.call("/job/train.py", "step", 30);
+  };
+  CHECK(depth({}) == 2);
+  const int reads_if_awake = reads;
+  const auto asleep = [&](const PythonThreadState& /*thread*/) { return true; };
+  CHECK(depth(asleep) == 2);
+  CHECK(reads < reads_if_awake / 2);
+
+  wakes_at = reads - 1;
+  CHECK(depth(asleep) == 3);
+}
+
 TEST_CASE("frames that cannot be right give no stack, rather than a part of one") {
   FakePython python;
   const Address outer = python.innermost;
