@@ -34,8 +34,7 @@ def gist(text):
 @pytest.fixture
 def shell(tmp_path):
     shutil.copytree(SAMPLES, tmp_path / "samples")
-    shutil.copy(SAMPLES / "common.py", tmp_path)
-    shutil.copy(SAMPLES / "slow_rank.py", tmp_path / "train.py")
+    shutil.copy(ROOT / "docs/example/train.py", tmp_path)
     shutil.copy(ROOT / "tests/data/logs/exception.log", tmp_path / "slurm-4242.out")
     path = f"{DDPDIAG.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
 
@@ -57,9 +56,12 @@ def finish(command, status):
 def test_the_readme(shell):
     attach, top, report, run = commands(README)
     with shell(run) as job:
-        job.wait_for_output("slow-rank")
-        assert "HEALTHY, but slow" in finish(shell(attach, job), 0)
-        assert "STEP TIME" in finish(shell(top, job), 0)
+        job.wait_for_output("Proof:")
+        [shown] = blocks(README, "")
+        for paragraph in shown.split("\n\n"):
+            assert gist(paragraph) in gist(job.output())
+        for asked in (attach, top):
+            assert "rank 2 skipped" in finish(shell(asked, job), 1)
     assert "rank-exited" in finish(shell(report), 1)
 
 

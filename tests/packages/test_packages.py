@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, ON_DEVICE, ROOT, SAMPLES, Command, free_port
+from dumping import gcore
+from harness import BUILD, ON_DEVICE, ROOT, SAMPLES, Command, free_port, wait_until
 
 AS_ROOT = ROOT / "tests/e2e/as-root"
 # Nothing of the machine's CUDA Toolkit, if it has one, is to be used.
@@ -60,11 +61,21 @@ def use(prefix, folder):
     job = [*torchrun, "--nproc-per-node", 2, "uneven_steps.py"]
     with Command([program, "run", "--kill", "--out", "out", "--", *job], folder) as run:
         assert run.wait() == 124
-    from_bundle = subprocess.run(
-        [program, "report", "--format", "json", "out"], cwd=folder, capture_output=True
-    )
-    finding = json.loads(from_bundle.stdout)["findings"][0]
-    assert (finding["cause"], finding["culprit_ranks"]) == ("uneven-steps", [1])
+
+    def blame(command, *arguments):
+        """The report, if it has the right cause and rank."""
+        words = [program, command, "--format", "json", *map(str, arguments)]
+        report = json.loads(subprocess.run(words, cwd=folder, capture_output=True).stdout or "{}")
+        found = [(one["cause"], one["culprit_ranks"]) for one in report.get("findings", [])]
+        return found == [("uneven-steps", [1])] and report
+
+    assert blame("report", "out")
+    with Command(job, folder) as bare:
+        attached = wait_until(lambda: blame("attach", bare.pid), "the hang")
+        cores = gcore(bare, [rank["pid"] for rank in attached["ranks"]])
+    assert blame("report", *cores)
+    for core in cores:
+        core.unlink()
 
     # Only the plugin sees this job's calls.
     job = [sys.executable, ROOT / "tests/e2e/hook_jobs/ctypes_job.py", "skips_first"]
