@@ -22,7 +22,8 @@ inline std::string_view after(std::string_view text, std::string_view marker) {
 }
 
 inline std::string_view up_to_any(std::string_view text, std::string_view characters) {
-  return text.substr(0, text.find_first_of(characters));
+  // The member of that name calls memchr for each character.
+  return {text.begin(), std::ranges::find_first_of(text, characters)};
 }
 
 inline std::string_view trimmed(std::string_view text) {

@@ -37,6 +37,7 @@ class RowParser {
   std::optional<TableRow> next() {
     rest_.remove_prefix(std::min(rest_.find_first_not_of("\r\n"), rest_.size()));
     if (rest_.empty()) return std::nullopt;
+    cells_.reserve(8);
     std::size_t end = 0;
     std::size_t first_end = 0;
     for (is_complete_ = false; !is_complete_ && end < std::min(rest_.size(), max_row_size);) {
@@ -154,6 +155,10 @@ std::optional<ExportedText> text_of_csv(std::string_view text) {
   RowParser parser{text, columns->separator};
   for (std::size_t row = 0; row < columns->skipped_rows; ++row) parser.next();
   std::vector<LogRecord> records;
+  // Growing would hold a long export three times over. Empty lines make no records.
+  constexpr std::size_t shortest_usual_row = 32;
+  records.reserve(
+      std::min<std::size_t>(std::ranges::count(text, '\n'), text.size() / shortest_usual_row));
   while (std::optional<TableRow> row = parser.next()) {
     Cells& cells = row->cells;
     // A log may go on after a table that it has printed.
