@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzers/model/words.h"
 #include "inject/shared/environment.h"
 #include "tool/bundle/known_secrets.h"
 #include "tool/collect/python/exceptions.h"
@@ -142,8 +143,10 @@ std::vector<PythonThread> read_threads(const PythonHeap& heap,
 
 // The search for IPython among the modules would be most of the time that a look takes.
 bool runs_ipython(const PythonThread& thread) {
-  return thread.stack && (find_frame(*thread.stack, "/IPython/") != nullptr ||
-                          find_frame(*thread.stack, "/ipykernel/") != nullptr);
+  // The shell's own frames, or a cell's.
+  return thread.stack && std::ranges::any_of(*thread.stack, [](const Frame& frame) {
+           return holds_any(frame.file, {"/IPython/", "ipykernel", "<ipython-input"});
+         });
 }
 
 }  // namespace
