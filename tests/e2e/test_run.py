@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from attaching import ddpdiag
+from dumping import state_of
 from harness import DDPDIAG, ON_DEVICE, PATIENCE, SHIM, wait_until
 from running import (
     DEADLOCK,
@@ -192,9 +193,8 @@ class TestSignals:
 
     def test_ctrl_c_ends_a_loop_and_ctrl_z_suspends_it_all(self):
         # What is typed is echoed, so nothing that is expected is spelled out.
-        waits = quoted(
-            [DDPDIAG, "run", "--", "sh", "-c", "echo turn $((40 + $0)); exec sed -u 's/.*/\\U&/'"]
-        )
+        reads = "echo $$ >pid; echo turn $((40 + $0)); exec sed -u 's/.*/\\U&/'"
+        waits = quoted([DDPDIAG, "run", "--", "sh", "-c", reads])
         shell = ["env", "-u", "LD_PRELOAD", "PS1=ready>", "bash", "--norc", "-i"]
         with on_terminal(shell) as (_, terminal):
             Path("loop.sh").write_text(f"for n in 1 2; do {waits} $n; done\n")
@@ -202,6 +202,8 @@ class TestSignals:
             terminal.expect("turn 41")
             terminal.type("\x1a")
             terminal.expect("Stopped")
+            # Until it has taken its signal, sed still reads what is typed for the shell.
+            wait_until(lambda: state_of(int(Path("pid").read_text())) == "T", "sed to stop")
             terminal.type("fg\nheard\n")
             terminal.expect("HEARD")
             terminal.screen = ""
