@@ -96,7 +96,7 @@ def test_ddpdiag_is_looked_for_at_its_own_path_and_then_on_the_path(folder):
         ("echo 'sh: ddpdiag: not found' >&2; exit 127", "ddpdiag was not found there"),
         ("printf 'ssh: No route to \\033[31mhost\\r\\n' >&2; exit 255", "No route to \x1b[31mhost"),
         ("head -c 200 node1.json", "cut short"),
-        ('sed \'s/"version":2/"version":9/\' node1.json', "version 9"),
+        ('sed \'s/"version":./"version":9/\' node1.json', "version 9"),
         ("true", "printed nothing"),
     ],
 )

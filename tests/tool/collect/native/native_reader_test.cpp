@@ -68,7 +68,7 @@ std::atomic<int>& shared_counter() {
 }
 
 // With alloca the unwind tables need the frame pointer, which /proc does not show.
-[[gnu::noinline]] void sleep_with_frame_pointer(std::size_t size) {
+[[gnu::noinline, maybe_unused]] void sleep_with_frame_pointer(std::size_t size) {
   std::memset(alloca(size), 0, size);
   for (;;) syscall(SYS_ppoll, 0, 0, 0, 0);
 }
