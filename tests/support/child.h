@@ -16,9 +16,11 @@ namespace ddpdiag::testing {
 class Child {
  public:
   template <class Body>
-  explicit Child(Body body) : pid_{fork()} {
+  explicit Child(Body body, int parent = getpid()) : pid_{fork()} {
     if (pid_ != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    // An orphan would keep ctest waiting. A parent outside its PID namespace reads as 0.
+    if (getppid() != parent && getppid() != 0) _exit(0);
     // doctest's handlers would report the child's signals as a failed test.
     for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
     body();
