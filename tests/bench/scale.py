@@ -1,17 +1,15 @@
-"""`report` on the bundles of generated jobs of a million ranks."""
+"""`report` on the bundle of a generated job of a million ranks, of which one is late."""
 
 from measuring import Row, ddpdiag, faulty_rank, generate_job, scratch
 
 RANKS = 1_024_000
 
 
-def cost_of(ranks, fault):
+def cost_of(ranks):
     with scratch() as folder:
-        bundle = generate_job(ranks, fault, folder / "bundle")
+        bundle = generate_job(ranks, "late", folder / "bundle")
         return ddpdiag("report", bundle, says=faulty_rank(ranks))
 
 
 def rows():
-    for fault, name in (("late", "one late"), ("mismatch", "one with another size")):
-        costs = cost_of(RANKS, fault), cost_of(RANKS // 10, fault)
-        yield Row("`report` on a bundle", f"{RANKS:,} ranks, {name}", *costs)
+    yield Row("`report`", f"A bundle of {RANKS:,} ranks", cost_of(RANKS), cost_of(RANKS // 10))
