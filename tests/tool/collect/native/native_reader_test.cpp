@@ -54,9 +54,10 @@ std::atomic<int>& shared_counter() {
   for (std::size_t at = 0; at < size; ++at) room[at] = 0;
 }
 
-// At a known instruction: a stop in a function's prologue can cut the stack short.
+// At a known instruction: a stop in a function's prologue can cut the stack short. So does
+// one in kill() on aarch64, which keeps its return address in a register that /proc does not show.
 [[gnu::noinline]] void stop_here(std::atomic<int>& counter) {
-  kill(getpid(), SIGSTOP);
+  raise(SIGSTOP);
   ++counter;
 }
 
