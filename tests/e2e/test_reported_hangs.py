@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -115,7 +116,10 @@ def test_lookalikes_get_no_finding(tmp_path):
     for name in names:
         job += ["--job", 3, f"'{script}' {name}"]
     with Command([DDPDIAG, "run", "--kill", "--out", "out", "--", *job], tmp_path) as run:
-        assert (run.wait(), "ddpdiag:" in run.output()) == (0, False)
+        assert run.wait() == 0
+        # The first job does stand in a circle until its timeout, which a look may or may not meet.
+        notice = r"ddpdiag: STALLED.*?has set a timeout.*?ddpdiag: the job is moving again"
+        assert "ddpdiag:" not in re.sub(notice, "", run.output(), count=1, flags=re.S)
         report = json.loads((tmp_path / "out/report.json").read_text())
         jobs = [(one["verdict"], one["findings"]) for one in (report, *report["other_jobs"])]
         assert jobs == [("healthy", [])] * len(names)
