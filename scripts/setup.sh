@@ -149,10 +149,14 @@ ensure_built_with_device() {
   cmake --build "$build" --target simulated_device
 }
 
-# build_sanitized PRESET
-build_sanitized() {
+install_sanitizers() {
   install_build_packages
   install_system_packages doctest-dev clang libclang-rt-dev zstd
+}
+
+# build_sanitized PRESET
+build_sanitized() {
+  install_sanitizers
   configure --preset "$1" -DDDPDIAG_TESTS=ON
   (cd "$root" && cmake --build --preset "$1")
 }
