@@ -144,16 +144,19 @@ def test_a_process_in_other_namespaces_is_read_through_its_own_root(tmp_path):
         command.wait_for_output("READY")
         facts = json.loads(command.output().partition("READY")[0])
         (pid,) = set(command.pids()) - {command.pid}
-        seen = read(pid)
         assert facts["pid"] == 1
-        for inner, expected in facts["stacks"].items():
-            (status,) = (
-                path
-                for path in Path(f"/proc/{pid}/task").glob("*/status")
-                if f"NSpid:\t{path.parent.name}\t{inner}\n" in path.read_text()
-            )
-            stack = seen["threads"][status.parent.name]["stack"]
-            assert [frame["line"] for frame in stack] == [line for _, line, _ in expected]
+        stacks = {}
+        for status in Path(f"/proc/{pid}/task").glob("*/status"):
+            # The thread that said READY is ending.
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                outer, inner = status.read_text().partition("NSpid:")[2].split()[:2]
+                if inner in facts["stacks"]:
+                    stacks[outer] = facts["stacks"][inner]
+        assert len(stacks) == len(facts["stacks"])
+        seen = read_at_rest({"pid": pid, "stacks": stacks})
+    for tid, expected in stacks.items():
+        stack = seen["threads"][tid]["stack"]
+        assert [frame["line"] for frame in stack] == [line for _, line, _ in expected]
 
 
 def test_a_process_without_python_has_no_stacks_and_no_gap(tmp_path):
