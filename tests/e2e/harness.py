@@ -27,6 +27,7 @@ LOOPBACK_ONLY = [
     "-",
 ]
 SAMPLES = ROOT / "samples"
+JOB_SITE = ROOT / "tests/e2e/job_site"
 # This interpreter, which has PyTorch, and others without it.
 PYTHONS = [sys.executable, *filter(None, os.environ.get("DDPDIAG_TEST_PYTHONS", "").split(":"))]
 # Only ends a test that is already broken: nothing is asserted about time.
@@ -61,6 +62,7 @@ class Command:
         inherited = {
             name: value for name, value in os.environ.items() if not name.startswith("GITHUB_")
         }
+        base["PYTHONPATH"] = ":".join(filter(None, [str(JOB_SITE), os.environ.get("PYTHONPATH")]))
         with open(self.log, "wb") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             self.process = subprocess.Popen(
