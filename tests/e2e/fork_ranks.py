@@ -10,6 +10,7 @@ import time
 
 import torch._dynamo  # noqa: F401  DDP would import it in each rank.
 from harness import free_port
+from job_site.sitecustomize import let_gloo_rest
 
 FORK = multiprocessing.get_context("fork")
 MONITOR_INTERVAL = 0.1
@@ -20,7 +21,9 @@ def run_script(words, variables):
     sys.argv = words
     sys.path.insert(0, os.path.dirname(words[0]))
     print(f"rank {variables.get('RANK')} is process {os.getpid()}", flush=True)
-    runpy.run_path(words[0], run_name="__main__")
+    variables_of_script = runpy.run_path(words[0], run_name="__main__")
+    let_gloo_rest()
+    del variables_of_script
 
 
 def run_job(words, environments):

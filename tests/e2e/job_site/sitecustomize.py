@@ -1,7 +1,8 @@
 """Keeps a race of PyTorch's out of the tests' jobs, which have this folder in their PYTHONPATH.
 
-A Gloo thread frees a call's tensors after it has woken the caller. If Python has begun to finalize
-by then, as happens on busy cores, a healthy job aborts, with or without ddpdiag.
+A Gloo thread needs the GIL to free a call's tensors, after it has woken the caller. On busy cores,
+a healthy job then aborts if Python has begun to finalize, or hangs if the DDP model is being freed.
+Both happen without ddpdiag too.
 """
 
 import atexit
@@ -12,9 +13,12 @@ import time
 
 
 def is_gloo_busy():
-    for task in os.listdir("/proc/self/task"):
+    # PyTorch 2.4 does not name its threads.
+    is_named = not sys.modules["torch"].__version__.startswith("2.4.")
+    running = b"(pt_gloo_runloop) R" if is_named else b") R"
+    for task in set(os.listdir("/proc/self/task")) - {str(os.getpid())}:
         with contextlib.suppress(OSError), open(f"/proc/self/task/{task}/stat", "rb") as stat:
-            if b"(pt_gloo_runloop) R" in stat.read():
+            if running in stat.read():
                 return True
     return False
 
