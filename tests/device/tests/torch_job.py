@@ -142,10 +142,13 @@ def check_graph(rank: int) -> None:
 
 
 def check_abort(rank: int) -> None:
+    os.environ["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "0"  # as PyTorch asks of a job that aborts
     group, on_host = dist.new_group(), dist.new_group(backend="gloo")
     assert isinstance(group, dist.ProcessGroup)
     dist.all_reduce(on_device(1), group=group)
     torch.cuda.synchronize()
+    # A kernel may end before its proxy thread has sent the last bytes, which an abort would drop.
+    dist.all_reduce(torch.zeros(1), group=on_host)
     if rank == 0:
         dist.all_reduce(on_device(1), group=group)
         assert not torch.cuda.current_stream().query()
