@@ -10,7 +10,7 @@ import time
 
 import torch._dynamo  # noqa: F401  DDP would import it in each rank.
 from harness import free_port
-from job_site.sitecustomize import let_gloo_rest
+from job_site.gloo_rest import let_gloo_rest
 
 FORK = multiprocessing.get_context("fork")
 MONITOR_INTERVAL = 0.1
