@@ -21,6 +21,7 @@ def run_script(words, variables):
     sys.argv = words
     sys.path.insert(0, os.path.dirname(words[0]))
     print(f"rank {variables.get('RANK')} is process {os.getpid()}", flush=True)
+    # They keep its DDP model alive: freeing it while Gloo is busy can hang.
     variables_of_script = runpy.run_path(words[0], run_name="__main__")
     let_gloo_rest()
     del variables_of_script
